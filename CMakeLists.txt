@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(bivy VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BIVY_TESTS "Build the unit tests and benchmarks" ON)
+option(BIVY_WERROR "Treat warnings as errors" OFF)
+set(BIVY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/settings.cmake)
+include(cmake/rooms.cmake)
+
+# Bottom row first: see docs/architecture.md.
+foreach(room base graph nn compile cpu net data exec cluster features launch models train cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
+    add_subdirectory(src/${room})
+  endif()
+endforeach()

@@ -1,0 +1,66 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace bivy {
+namespace {
+
+constexpr size_t kLongestQuote = 80;
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto fold = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (fold(letter) == fold(b[j - 1]) ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string quote(std::string_view text) {
+  // fmt's debug form escapes control characters and broken UTF-8, a character cut in half included.
+  return fmt::format("{:?}{}", text.substr(0, kLongestQuote), text.size() > kLongestQuote ? "..." : "");
+}
+
+std::string quote_list(std::span<const std::string> items, size_t most) {
+  std::string list;
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) {
+    if (i > 0) list += i + 1 == items.size() ? " and " : ", ";
+    list += quote(items[i]);
+  }
+  if (items.size() > most) list += fmt::format(" and {} more", items.size() - most);
+  return list;
+}
+
+std::string did_you_mean(std::string_view given, std::span<const std::string> known) {
+  given = given.substr(0, kLongestQuote);
+  const std::string* closest = nullptr;
+  size_t least = std::min(given.size(), std::max<size_t>(2, given.size() / 3) + 1);
+  for (const std::string& candidate : known) {
+    if (const size_t distance = edit_distance(given, candidate); distance < least) {
+      least = distance;
+      closest = &candidate;
+    }
+  }
+  return closest == nullptr ? "" : fmt::format(" Did you mean {}?", quote(*closest));
+}
+
+std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
+std::string counted(int64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
+}
+
+}  // namespace bivy

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace bivy {
+
+/// The process's compute threads. They spin briefly between jobs, because a step's kernels come microseconds apart,
+/// and then sleep, because a waiting worker must use no CPU. Blocking I/O belongs on other threads.
+class ThreadPool {
+ public:
+  /// `threads` counts the caller, which takes part in every job.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int size() const { return static_cast<int>(helpers_.size()) + 1; }
+  bool busy() const { return busy_.load(std::memory_order_relaxed); }
+
+  /// Calls `task(i)` for each i below `count`, and returns when all have ended. If any throw, the lowest-numbered
+  /// task's exception is rethrown. A call made while the pool is busy runs on the calling thread alone.
+  template <typename Task>
+  void run(int64_t count, const Task& task) {
+    dispatch({count, &task, [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); }});
+  }
+
+ private:
+  struct Job {
+    int64_t count = 0;
+    const void* task = nullptr;
+    void (*call)(const void*, int64_t) = nullptr;
+  };
+
+  void dispatch(const Job& job);
+  void run_unclaimed_tasks();
+  void help();
+
+  Job job_;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> stopping_ = false;
+  alignas(64) std::atomic<int> jobs_posted_ = 0;
+  std::atomic<int64_t> unclaimed_ = 0;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  int64_t failed_task_ = 0;
+  std::vector<std::jthread> helpers_;
+};
+
+}  // namespace bivy

@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace bivy {
+
+std::string_view version() { return BIVY_VERSION; }
+
+}  // namespace bivy
