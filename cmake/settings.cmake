@@ -6,6 +6,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Our g++ finds the environment's headers unasked. clang-tidy and editors need them named in compile_commands.json.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include OUTPUT_VARIABLE CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES)
+
 # gRPC and Abseil link only with NDEBUG, so every build has it and the code uses BIVY_CHECK in place of assert.
 add_compile_definitions(NDEBUG)
 add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
