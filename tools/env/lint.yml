@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - clang-tools 21.*
-  - clangxx 21.*
-  - ruff
-  - mypy
+  - clang-tools 22.1.*
+  - clangxx 22.1.*
+  - ruff 0.16.*
+  - mypy 2.3.*

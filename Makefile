@@ -1,0 +1,67 @@
+# The front door. Each target installs the tools it needs into ~/.cache/bivy (or BIVY_CACHE), without root.
+#
+#   make            build/bin/bivy
+#   make demo       train the example on two workers
+#   make test       the C++ unit tests, then the end-to-end tests
+#   make sanitize   the C++ unit tests under ASan and UBSan
+#   make bench      the benchmarks
+#   make python     build/bin/python, with the packages that the tests import
+#   make lint       clang-format, ruff, mypy and clang-tidy
+#   make format     rewrite the sources as clang-format and ruff want them
+#   make clean      remove build/
+#
+# WERROR=ON makes warnings errors. JOBS=N sets how many compilers run at once.
+
+WERROR ?= OFF
+
+# The prefix of tools/env/NAME.yml, installed when a recipe first names it.
+prefix = $(or $(shell BIVY_CACHE='$(BIVY_CACHE)' tools/provision.sh $(1)),$(error could not install the $(1) environment))
+cmake = tools/build.sh $(1) '$(2)' -DBIVY_WERROR=$(WERROR)
+ctest = $(call prefix,build)/bin/ctest --test-dir $(1) --output-on-failure --no-tests=error
+lint = $(call prefix,lint)
+cxx_files = $(sort $(shell find $(wildcard src tests bench) -name '*.cpp' -o -name '*.h'))
+
+unexport PYTHONHOME PYTHONPATH
+.NOTPARALLEL:
+.PHONY: all demo test sanitize bench python lint format clean
+
+all:
+	@$(call cmake,build,all)
+
+demo: all
+	@BIVY="$$PWD/build/bin/bivy" bash examples/demo.sh build/demo
+
+test: python
+	@$(call cmake,build,all unit_tests)
+	$(call ctest,build)
+	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest tests/e2e
+
+sanitize:
+	@$(call cmake,build/sanitize,unit_tests) -DBIVY_SANITIZE=address,undefined
+	UBSAN_OPTIONS=print_stacktrace=1 $(call ctest,build/sanitize)
+
+bench:
+	@$(call cmake,build,benchmarks)
+	build/bin/bench_step
+
+python:
+	@mkdir -p build/bin
+	@printf '#!/bin/sh\nunset PYTHONHOME\nexec %s/bin/python -s "$$@"\n' $(call prefix,test) >build/bin/python
+	@chmod +x build/bin/python
+
+lint:
+	@$(lint)/bin/clang-format --dry-run --Werror $(cxx_files)
+	@$(lint)/bin/ruff format --check
+	@$(lint)/bin/ruff check
+	@$(lint)/bin/mypy
+	@$(call cmake,build,build.ninja)
+	@$(lint)/bin/python tools/tidy.py --program $(lint)/bin/clang-tidy --build build --cache $(lint)/../../tidy \
+	  --jobs "$$(tools/jobs.sh)" $(filter %.cpp,$(cxx_files))
+
+format:
+	@$(lint)/bin/clang-format -i $(cxx_files)
+	@$(lint)/bin/ruff check --quiet --select I --fix
+	@$(lint)/bin/ruff format
+
+clean:
+	rm -rf build

@@ -1,0 +1,88 @@
+"""Runs clang-tidy on C++ files in parallel, skipping those that it has already found clean."""
+
+import argparse
+import functools
+import hashlib
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+INCLUDE_FOLDERS = [ROOT / "src", ROOT / "tests", ROOT / "bench", ROOT]
+
+
+@functools.cache
+def included_by(file: Path) -> list[Path]:
+    names = [name.decode() for name in INCLUDE.findall(file.read_bytes())]
+    candidates = [folder / name for name in names for folder in [file.parent, *INCLUDE_FOLDERS]]
+    return [candidate.resolve() for candidate in candidates if candidate.is_file()]
+
+
+def inputs_of(source: Path) -> list[Path]:
+    """Every file of ours that can change the verdict on `source`."""
+    files = [source]
+    for file in files:
+        files.extend(header for header in included_by(file) if header not in files)
+    return files + [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").is_file()]
+
+
+@dataclass
+class Tidy:
+    program: Path
+    build: Path
+    cache: Path
+    commands: dict[Path, str]
+
+    def fingerprint(self, source: Path) -> str:
+        # The paths of the program and of the compiler name their environments, and so stand for the libraries' headers.
+        command = self.commands[source].replace(str(ROOT), "").replace(" -Werror", "")
+        digest = hashlib.sha256(f"{self.program} {command}".encode())
+        for file in inputs_of(source):
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
+        return digest.hexdigest()
+
+    def findings(self, source: Path) -> str:
+        if source not in self.commands:
+            return f"{source}: no CMake target builds this file.\n"
+        verdict = self.cache / self.fingerprint(source)
+        if verdict.exists():
+            return ""
+        result = subprocess.run(
+            [self.program, "--quiet", "-p", self.build, source], capture_output=True, text=True, check=False
+        )
+        if result.returncode != 0:
+            return result.stdout or f"{source}: clang-tidy ended with status {result.returncode}.\n{result.stderr}"
+        verdict.touch()
+        return ""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", type=Path, required=True, help="clang-tidy")
+    parser.add_argument("--build", type=Path, required=True, help="the folder of compile_commands.json")
+    parser.add_argument("--cache", type=Path, required=True, help="where clean results are remembered")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("sources", type=Path, nargs="+")
+    args = parser.parse_args()
+
+    entries = json.loads((args.build / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    args.cache.mkdir(parents=True, exist_ok=True)
+    tidy = Tidy(args.program, args.build, args.cache, commands)
+
+    failed = 0
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for findings in pool.map(tidy.findings, [source.resolve() for source in args.sources]):
+            print(findings, end="", flush=True)
+            failed += bool(findings)
+    print(f"clang-tidy: {len(args.sources)} files, {failed} with findings")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
