@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/dtype.h"
+#include "net/communicator.h"
+
+namespace bivy::net {
+
+/// Sets out[i] = left[i] op right[i] over `bytes` bytes. `out` may be `left` or `right`, but no other overlap is
+/// allowed.
+using Combine = void (*)(const std::byte* left, const std::byte* right, std::byte* out, size_t bytes);
+
+Combine combiner(DType dtype, Reduction reduction);
+
+}  // namespace bivy::net

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/dtype.h"
+#include "base/error.h"
+
+namespace bivy::net {
+
+class Alarm;
+class Transport;
+
+enum class Reduction : uint8_t { Sum, Max };
+
+/// One rank's end of a group's collectives. Every rank makes the same calls in the same order, from one thread at a
+/// time. A call throws PeerError when a peer is gone, is past the deadline, or passed other lengths. The rank then
+/// hangs up, so that its peers fail too, and every later call throws the same error.
+class Communicator {
+ public:
+  /// A group of one: it opens nothing and never waits. Rendezvous makes larger groups.
+  Communicator();
+  Communicator(int rank, int size, std::unique_ptr<Transport> transport, std::shared_ptr<Alarm> alarm);
+  Communicator(Communicator&&) noexcept;
+  Communicator& operator=(Communicator&&) noexcept;
+  ~Communicator();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// "shared memory", "tcp", or "none" in a group of one.
+  std::string_view transport_name() const { return transport_name_; }
+
+  /// Reduces in place. All ranks end with the same bytes, which depend only on the inputs and the group's size.
+  /// Integer sums wrap, Max propagates NaN, and Bool takes Max only.
+  void all_reduce(std::span<std::byte> data, DType dtype, Reduction reduction);
+
+  /// `whole` is the ranks' parts end to end, with this rank's already in place. Parts may be empty.
+  void all_gather(std::span<std::byte> whole, std::span<const size_t> bytes_per_rank);
+
+  void broadcast(std::span<std::byte> data, int root);
+
+  /// Makes the wait in progress, and every later one, throw PeerError(reason). Any thread may call it.
+  void abort(std::string reason);
+
+ private:
+  template <typename Collective>
+  void run(const Collective& collective);
+
+  int rank_ = 0;
+  int size_ = 1;
+  std::string_view transport_name_ = "none";
+  std::shared_ptr<Alarm> alarm_;
+  std::unique_ptr<Transport> transport_;
+  std::shared_ptr<std::byte> scratch_;
+};
+
+}  // namespace bivy::net

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "net/communicator.h"
+
+namespace bivy::net {
+
+class TcpListener;
+
+/// Auto is shared memory when every rank can reach every other that way, and TCP otherwise.
+enum class TransportChoice : uint8_t { Auto, Tcp };
+
+/// Reads the value of --transport.
+TransportChoice transport_named(std::string_view name);
+
+struct GroupOptions {
+  int size = 1;
+  /// The IP address on which this rank listens for its peers.
+  std::string host = "127.0.0.1";
+  std::string secret;
+  /// Ranks of different generations cannot connect.
+  uint64_t generation = 0;
+  TransportChoice transport = TransportChoice::Auto;
+  /// How long a wait may go without progress. Generous, because a slow peer is not a dead one.
+  std::chrono::milliseconds deadline = std::chrono::minutes(30);
+};
+
+/// Forms a group in two phases: each rank opens a Rendezvous and publishes its address, and then connects with the
+/// addresses of all. A group of one opens nothing.
+class Rendezvous {
+ public:
+  explicit Rendezvous(GroupOptions options);
+  ~Rendezvous();
+  Rendezvous(const Rendezvous&) = delete;
+  Rendezvous& operator=(const Rendezvous&) = delete;
+
+  /// Opaque printable text, which holds no secret.
+  const std::string& address() const { return address_; }
+
+  /// Call once, with the addresses in rank order. Stops listening. The Communicator may outlive this object.
+  Communicator connect(int rank, std::span<const std::string> addresses);
+
+  /// A function that aborts `connect` and the Communicator it returns. Any thread may call it, even once both are gone.
+  std::function<void(std::string reason)> aborter() const;
+
+ private:
+  GroupOptions options_;
+  std::shared_ptr<Alarm> alarm_;
+  std::unique_ptr<TcpListener> listener_;
+  std::string address_;
+};
+
+}  // namespace bivy::net

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "net/descriptor.h"
+
+namespace bivy::net {
+
+class Alarm;
+
+constexpr int kNobody = -1;
+
+struct Outgoing {
+  int to = kNobody;
+  std::span<const std::byte> bytes;
+};
+
+struct Incoming {
+  int from = kNobody;
+  std::span<std::byte> bytes;
+};
+
+/// Carries messages between the ranks of a group, in order for each pair.
+class Transport {
+ public:
+  Transport() = default;
+  virtual ~Transport() = default;
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+
+  /// A string literal.
+  virtual std::string_view name() const = 0;
+
+  /// Sends one message while it receives another, so that a cycle of exchanges cannot deadlock. Either may be left out.
+  /// The message that arrives must have this `label` and fill its buffer exactly. After a PeerError, destroy the
+  /// transport before the buffers.
+  virtual void exchange(uint64_t label, Outgoing out, Incoming in) = 0;
+};
+
+/// A connection to a peer that has proved the job's secret.
+struct Link {
+  /// Such as "rank 2 on node7".
+  std::string peer;
+  Descriptor socket;
+};
+
+/// What a transport is built from.
+struct Mesh {
+  int rank = 0;
+  /// By rank. This rank's own has no socket.
+  std::vector<Link> links;
+  std::shared_ptr<Alarm> alarm;
+  std::chrono::milliseconds deadline{};
+};
+
+PeerError hung_up(std::string_view peer);
+PeerError out_of_step(std::string_view peer);
+
+}  // namespace bivy::net

@@ -1,0 +1,65 @@
+#include "net/wait.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "base/error.h"
+
+namespace bivy::net {
+namespace {
+
+constexpr std::chrono::microseconds kSpinTime{500};
+
+AwakeTime start_timing() { return {2 * Wait::kLongestSleep, AwakeTime::Clock::now()}; }
+
+}  // namespace
+
+Alarm::Alarm() : bell_(eventfd(0, EFD_CLOEXEC), "make an event descriptor") {}
+
+void Alarm::raise(std::string reason) {
+  std::call_once(once_, [&] {
+    reason_ = std::move(reason);
+    raised_.store(true, std::memory_order_release);
+    eventfd_write(bell_.get(), 1);
+  });
+}
+
+void Alarm::check() const {
+  if (raised_.load(std::memory_order_acquire)) throw PeerError("{}", reason_);
+}
+
+Wait::Wait(const Alarm& alarm, std::chrono::milliseconds deadline)
+    : alarm_(&alarm), deadline_(deadline), awake_(start_timing()) {}
+
+void Wait::restart() {
+  alarm_->check();
+  awake_ = start_timing();
+}
+
+bool Wait::spin() {
+  if (elapsed() > kSpinTime) return false;
+  std::this_thread::yield();
+  return true;
+}
+
+void Wait::sleep(std::span<pollfd> watched, std::chrono::milliseconds longest) {
+  std::array<pollfd, 4> all{};
+  BIVY_CHECK(watched.size() < all.size());
+  std::ranges::copy(watched, all.begin());
+  all[watched.size()] = {.fd = alarm_->bell().get(), .events = POLLIN};
+  poll(all.data(), watched.size() + 1, static_cast<int>(longest.count()));
+  std::copy_n(all.begin(), watched.size(), watched.begin());
+  alarm_->check();
+}
+
+void Wait::check(std::string_view peer) {
+  alarm_->check();
+  if (elapsed() > deadline_) {
+    throw PeerError("gave up waiting for {} after {:g} s.", peer, std::chrono::duration<double>(deadline_).count());
+  }
+}
+
+}  // namespace bivy::net

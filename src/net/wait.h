@@ -1,0 +1,59 @@
+#pragma once
+
+#include <poll.h>
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "net/awake_time.h"
+#include "net/descriptor.h"
+
+namespace bivy::net {
+
+/// Ends a rank's waits from any thread. Once raised it stays raised, and keeps its first reason.
+class Alarm {
+ public:
+  Alarm();
+
+  void raise(std::string reason);
+  /// Throws PeerError(reason) if raised.
+  void check() const;
+  /// Readable once raised.
+  const Descriptor& bell() const { return bell_; }
+
+ private:
+  Descriptor bell_;
+  std::once_flag once_;
+  std::string reason_;
+  std::atomic<bool> raised_ = false;
+};
+
+/// One wait for a peer. It spins at first, because a step's collectives are microseconds apart, and then sleeps.
+class Wait {
+ public:
+  static constexpr std::chrono::milliseconds kLongestSleep{250};
+
+  Wait(const Alarm& alarm, std::chrono::milliseconds deadline);
+
+  /// Call after progress: the spinning and the deadline start again.
+  void restart();
+  /// Yields the core, which a peer may need, and returns true while the wait is young.
+  bool spin();
+  /// Sleeps until one of `watched` is ready, filling in its `revents`, or for `longest`. The alarm ends it.
+  void sleep(std::span<pollfd> watched, std::chrono::milliseconds longest = kLongestSleep);
+  /// Throws PeerError if the alarm is raised or the deadline has passed.
+  void check(std::string_view peer);
+
+  std::chrono::nanoseconds elapsed() { return awake_.read(AwakeTime::Clock::now()); }
+
+ private:
+  const Alarm* alarm_;
+  std::chrono::milliseconds deadline_;
+  AwakeTime awake_;
+};
+
+}  // namespace bivy::net
