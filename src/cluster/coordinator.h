@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "cluster/membership.h"
+#include "cluster/message.h"
+
+namespace bivy::cluster {
+
+class StreamServer;
+
+struct CoordinatorOptions {
+  /// HOST:PORT. Port 0 is any free port, and host 0.0.0.0 is every interface.
+  std::string listen = "127.0.0.1:0";
+  /// HOST:PORT by which members reach `listen`, when that differs. Port 0 stands for the port listened on.
+  std::string advertise;
+  /// See `job_secret`.
+  std::string secret;
+  /// How many members are wanted. Any more are turned away.
+  int workers = 1;
+  /// A member that sends no heartbeat for this long is lost.
+  std::chrono::milliseconds silence_limit = std::chrono::seconds(10);
+};
+
+/// For each member: Joined, then its messages in order, then Lost, even if it left because its work was done.
+struct Event {
+  enum class Kind : uint8_t { Joined, Message, Lost };
+
+  Kind kind = Kind::Joined;
+  MemberInfo member;
+  Message message;
+  /// Why the member was lost, such as "its connection closed".
+  std::string reason;
+};
+
+/// BIVY_TOKEN if the user has set it, and else a new random secret.
+std::string job_secret();
+
+/// The hub of a job's control traffic. It admits members and exchanges heartbeats on its own threads. Thread-safe.
+class Coordinator {
+ public:
+  /// Starts listening. An address that is malformed, in use or not this host's is an InputError.
+  explicit Coordinator(const CoordinatorOptions& options);
+  /// Gives queued messages a moment to leave, and hangs up.
+  ~Coordinator();
+  Coordinator(const Coordinator&) = delete;
+  Coordinator& operator=(const Coordinator&) = delete;
+
+  /// HOST:PORT for `bivy worker --join`. Listening on every interface, it has this host's name.
+  const std::string& address() const { return address_; }
+  /// In rank order.
+  std::vector<MemberInfo> members() const;
+  uint64_t generation() const;
+
+  /// Queues a message and returns. A message for a member that is lost is dropped.
+  void send(int rank, const Message& message);
+  /// The next event, or nothing if none comes within `timeout`.
+  std::optional<Event> next(std::chrono::milliseconds timeout);
+
+ private:
+  class Hub;
+
+  std::shared_ptr<Hub> hub_;
+  std::unique_ptr<StreamServer> server_;
+  std::string address_;
+  std::jthread heartbeat_;
+};
+
+}  // namespace bivy::cluster
