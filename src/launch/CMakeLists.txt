@@ -1,0 +1,1 @@
+bivy_room(launch PUBLIC bivy_base PRIVATE bivy_net)
