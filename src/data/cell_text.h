@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace arrow {
+class Array;
+}
+
+// One value as text. Floats take the shortest form that reads back to the same bits; dates and times are ISO 8601.
+namespace bivy::data {
+
+/// NaN and the infinities, which JSON lacks, become null.
+void append_json(std::string& out, const arrow::Array& column, int64_t row);
+void append_json_string(std::string& out, std::string_view text);
+
+/// A null is an empty cell, and a list or a struct is JSON.
+void append_csv(std::string& out, const arrow::Array& column, int64_t row);
+/// Quotes where needed, and puts an apostrophe before text that a spreadsheet would run as a formula.
+void append_csv_string(std::string& out, std::string_view text);
+
+}  // namespace bivy::data

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace arrow {
+class RecordBatch;
+}
+
+namespace bivy::data {
+
+/// Consecutive rows of one file: at least one, and a few megabytes at most.
+///
+/// The batch has the columns that were asked for, in that order and under those names.
+/// - From CSV, every column is valid utf8 without nulls. Cells are unquoted and otherwise as written, padding included.
+/// - From Parquet, columns keep their types, which may differ from file to file. Dictionaries are decoded, every
+///   string type becomes utf8, and INT96 becomes a timestamp in microseconds. Items of lists stay as they are.
+struct Chunk {
+  std::shared_ptr<arrow::RecordBatch> batch;
+  std::string file;
+  /// Parquet: the number of the first row in its file, from 1.
+  int64_t first_row = 1;
+  /// CSV: the line on which each row starts.
+  std::vector<int64_t> lines;
+
+  int64_t rows() const;
+  /// "train.csv, line 1042" or "a.parquet, row 7".
+  std::string place(int64_t row) const;
+};
+
+/// What readers passed over or repaired. Add up the pieces' counts, then print `notes()`.
+struct Irregularities {
+  int64_t blank_rows = 0;
+  int64_t repeated_headers = 0;
+  int64_t windows_1252_rows = 0;
+
+  Irregularities& operator+=(const Irregularities& other);
+  /// A sentence for each count that is not zero.
+  std::vector<std::string> notes() const;
+};
+
+/// Streams one piece of a table on the calling thread. Readers share nothing, so any number may run at once.
+class Reader {
+ public:
+  Reader() = default;
+  virtual ~Reader() = default;
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  /// Nothing at the end of the piece. A chunk stays valid after its reader has gone.
+  virtual std::optional<Chunk> next() = 0;
+  /// So far.
+  virtual Irregularities irregularities() const { return {}; }
+};
+
+}  // namespace bivy::data

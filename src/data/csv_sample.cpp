@@ -1,0 +1,157 @@
+#include "data/csv_sample.h"
+
+#include <arrow/csv/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/arrow_status.h"
+#include "data/csv_records.h"
+
+namespace bivy::data {
+namespace {
+
+/// In order of preference on a tie: commas are common inside cells, as decimal marks, and tabs are not.
+constexpr std::string_view kDelimiters = "\t;,|";
+constexpr size_t kMostSampleRows = 100;
+constexpr size_t kFewestSampleRows = 4;
+constexpr size_t kSampleBytes = size_t{1} << 20;
+
+SampleRow split(std::string_view record, char delimiter) {
+  SampleRow row{.text = std::string(record)};
+  arrow::csv::BlockParser parser(parse_options(delimiter), -1, -1, 1);
+  uint32_t parsed = 0;
+  check(parser.Parse(row.text + '\n', &parsed));
+  row.width = parser.num_cols();
+  if (row.width > kMostColumns) return row;
+  check(parser.VisitLastRow([&](const uint8_t* data, uint32_t size, bool /*quoted*/) {
+    if (!row.cells.emplace_back(trimmed({reinterpret_cast<const char*>(data), size})).empty()) {
+      ++row.filled;
+      row.used = std::ssize(row.cells);
+    }
+    return arrow::Status::OK();
+  }));
+  return row;
+}
+
+Sample take_sample(const TableFile& file, char delimiter, int64_t skip_lines) {
+  Sample sample{.delimiter = delimiter};
+  RecordScanner scanner(file, delimiter, 0, file.size, 1);
+  while (scanner.line() <= skip_lines) {
+    if (!scanner.skip_line()) return sample;
+  }
+  size_t bytes = 0;
+  bool follows_blank = false;
+  try {
+    while (sample.rows.size() < (bytes < kSampleBytes ? kMostSampleRows : kFewestSampleRows)) {
+      const int64_t offset = scanner.offset();
+      const std::optional<Record> record = scanner.next();
+      if (!record) break;
+      const bool blank = is_blank(record->text, delimiter);
+      if (!blank) {
+        SampleRow& row = sample.rows.emplace_back(split(record->text, delimiter));
+        row.follows_blank = follows_blank;
+        row.start = {offset, record->line};
+        row.end = {scanner.offset(), scanner.line()};
+        bytes += row.text.size();
+      }
+      follows_blank = blank;
+    }
+  } catch (const InputError&) {
+    sample.failure = std::current_exception();
+  }
+  return sample;
+}
+
+/// The delimiter in Excel's `sep=;` line, which may be quoted, or padded like a row.
+std::optional<char> declared_delimiter(const TableFile& file) {
+  RecordScanner scanner(file, ',', 0, file.size, 1);
+  std::string line(scanner.skip_line().value_or(""));
+  std::erase(line, '"');
+  constexpr std::string_view kPrefix = "sep=";
+  if (!folded(line).starts_with(kPrefix) || line.size() == kPrefix.size()) return std::nullopt;
+  if (line.find_first_not_of(line.back(), kPrefix.size()) != std::string::npos) return std::nullopt;
+  return line.back();
+}
+
+bool is_split(const SampleRow& row) { return row.width > 1; }
+
+/// How well a delimiter fits, greater being better.
+std::tuple<bool, bool, int64_t> fit(const Sample& sample, const ReadOptions& options) {
+  if (!sample.is_table()) return {false, false, sample.rows.empty() ? 0 : sample.rows[0].width - 1};
+  const int64_t width = usual_width(sample.rows);
+  const int64_t missing = std::ssize(options.column_names) - width;
+  const bool fits_names = missing == 0 || (missing == 1 && !options.optional_column.empty());
+  return {true, fits_names && !options.header_required,
+          std::ranges::count_if(sample.rows, is_split) + std::ranges::count(sample.rows, width, &SampleRow::width)};
+}
+
+Sample best_sample(const TableFile& file, const ReadOptions& options, int64_t skip_lines) {
+  std::optional<Sample> best;
+  for (const char delimiter : kDelimiters) {
+    Sample sample = take_sample(file, delimiter, skip_lines);
+    if (!best || fit(sample, options) > fit(*best, options)) best = std::move(sample);
+  }
+  if (best && fit(*best, options) > fit({}, options)) return std::move(*best);
+  return take_sample(file, ',', skip_lines);
+}
+
+}  // namespace
+
+bool Sample::is_table() const {
+  const int64_t split_rows = std::ranges::count_if(rows, is_split);
+  const int64_t titles = std::ranges::find_if(rows, is_split) - rows.begin();
+  return split_rows * 2 > std::ssize(rows) - titles && split_rows * 3 >= titles;
+}
+
+Sample sample_text(const TableFile& file, const ReadOptions& options) {
+  std::optional<char> delimiter = declared_delimiter(file);
+  const int64_t skip_lines = std::max<int64_t>(options.skip_lines.value_or(0), delimiter ? 1 : 0);
+  if (!options.delimiter.empty()) delimiter = checked_delimiter(options.delimiter);
+  Sample sample = delimiter ? take_sample(file, *delimiter, skip_lines) : best_sample(file, options, skip_lines);
+  if (sample.failure) std::rethrow_exception(sample.failure);
+  return sample;
+}
+
+int64_t usual_width(std::span<const SampleRow> rows, int64_t preferred) {
+  std::map<int64_t, int64_t> counts = {{1, 0}};
+  for (const SampleRow& row : rows) counts[row.width] += row.width > 1 ? 1 : 0;
+  const auto rank = [&](const auto& entry) { return std::tuple(entry.second, entry.first == preferred, entry.first); };
+  return std::ranges::max_element(counts, {}, rank)->first;
+}
+
+char checked_delimiter(std::string_view setting) {
+  if (setting == "tab" || setting == "\\t") return '\t';
+  if (setting.size() != 1 || static_cast<unsigned char>(setting[0]) >= 0x80 ||
+      std::string_view("\"\r\n\0", 4).find(setting[0]) != std::string_view::npos) {
+    throw InputError(
+        R"(csv.delimiter cannot be {}. Give one ASCII character, as in --set csv.delimiter=";", or "tab".)",
+        quote(setting));
+  }
+  return setting[0];
+}
+
+arrow::csv::ParseOptions parse_options(char delimiter) {
+  arrow::csv::ParseOptions options;
+  options.delimiter = delimiter;
+  options.newlines_in_values = true;
+  return options;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = text.size() + 1; text.size() < before;) {
+    before = text.size();
+    for (const std::string_view padding : {" ", "\t", "\xC2\xA0"}) {
+      if (text.starts_with(padding)) text.remove_prefix(padding.size());
+      if (text.ends_with(padding)) text.remove_suffix(padding.size());
+    }
+  }
+  return text;
+}
+
+}  // namespace bivy::data

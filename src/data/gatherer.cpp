@@ -1,0 +1,73 @@
+#include "data/gatherer.h"
+
+#include <span>
+#include <utility>
+
+namespace bivy::data {
+namespace {
+
+/// Reading in order is cheap, so memory buys less there. This also leaves most of it to the training set.
+constexpr int64_t kUnshuffledDiscount = 4;
+
+}  // namespace
+
+Gatherer::Gatherer(Cache cache, const OrderSettings& settings)
+    : cache_(std::move(cache)),
+      settings_(settings),
+      fits_(cache_.rows() * cache_.layout().row_bytes() <=
+            settings.buffer_bytes / (settings.shuffle ? 1 : kUnshuffledDiscount)) {
+  BIVY_CHECK(cache_.layout().row_bytes() > 0);
+}
+
+void Gatherer::gather(int64_t epoch, Range positions, Range share, const TensorMap& into) {
+  if (settings_.shuffle) {
+    gather_shuffled(epoch, positions, share, into);
+  } else {
+    fetch({{positions.first + share.first, share.count}}, storage_);
+    cache_.layout().unpack(addresses_, into, 0);
+  }
+}
+
+void Gatherer::gather_shuffled(int64_t epoch, Range positions, Range share, const TensorMap& into) {
+  if (!shuffle_ || epoch != epoch_) {
+    shuffle_.emplace(settings_, cache_.rows(), cache_.layout().row_bytes(), epoch);
+    epoch_ = epoch;
+    for (Window& window : windows_) window.round = -1;
+  }
+  int64_t done = 0;
+  for (const auto& [lane, round, entries] : shuffle_->stretches(positions, share)) {
+    Window& window = windows_.at(lane);
+    if (window.round != round) load(window, *shuffle_, lane, round);
+    cache_.layout().unpack(std::span(window.rows).subspan(entries.first, entries.count), into, done);
+    done += entries.count;
+  }
+}
+
+void Gatherer::load(Window& window, const Shuffle& shuffle, int lane, int64_t round) {
+  fetch(shuffle.runs(lane, round), window.storage);
+  window.rows.clear();
+  for (const uint32_t entry : shuffle.entries(lane, round)) window.rows.push_back(addresses_[entry]);
+  window.round = round;
+}
+
+void Gatherer::fetch(const std::vector<Range>& runs, std::vector<std::byte>& storage) {
+  const int64_t row_bytes = cache_.layout().row_bytes();
+  if (!fits_) {
+    int64_t bytes = 0;
+    for (const Range& run : runs) bytes += run.count * row_bytes;
+    if (std::ssize(storage) < bytes) storage = std::vector<std::byte>(bytes);
+  } else if (whole_.empty()) {
+    whole_.resize(cache_.rows() * row_bytes);
+    cache_.read(0, cache_.rows(), whole_.data());
+  }
+
+  addresses_.clear();
+  for (const Range& run : runs) {
+    std::byte* start =
+        fits_ ? whole_.data() + (run.first * row_bytes) : storage.data() + (addresses_.size() * row_bytes);
+    if (!fits_) cache_.read(run.first, run.count, start);
+    for (int64_t i = 0; i < run.count; ++i) addresses_.push_back(start + (i * row_bytes));
+  }
+}
+
+}  // namespace bivy::data

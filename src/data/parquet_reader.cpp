@@ -1,0 +1,181 @@
+#include "data/parquet_reader.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/util/byte_size.h>
+#include <arrow/util/utf8.h>
+#include <fmt/format.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/exception.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/arrow_status.h"
+#include "data/storage.h"
+
+namespace bivy::data {
+namespace {
+
+constexpr int64_t kChunkBytes = int64_t{2} << 20;
+constexpr int64_t kFirstChunkRows = 16;
+constexpr int64_t kMostChunkRows = 65'536;
+constexpr int64_t kChunkGrowth = 16;
+constexpr int64_t kBufferPerColumn = int64_t{32} << 10;
+
+/// Runs a call into the Parquet library, which reports damage both as statuses and as exceptions.
+template <typename Call>
+auto guarded(std::string_view place, const Call& call) {
+  std::string cause;
+  try {
+    auto result = call();
+    if (result.ok()) return std::move(result).ValueUnsafe();
+    cause = cause_of(result.status());
+  } catch (const parquet::ParquetException& failure) {
+    cause = cause_of(arrow::Status::IOError(failure.what()));
+  }
+  throw InputError("{}: the Parquet file is cut short or damaged ({}). Copy or write it again.", place, cause);
+}
+
+std::unique_ptr<parquet::arrow::FileReader> open_reader(const TableFile& file) {
+  // Pages are streamed, or else a whole row group would be held at once.
+  parquet::ReaderProperties pages;
+  pages.enable_buffered_stream();
+  pages.set_buffer_size(kBufferPerColumn);
+  pages.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties batches(/*use_threads=*/false);
+  batches.set_pre_buffer(false);
+  batches.set_batch_size(kFirstChunkRows);
+  // Nanoseconds would wrap around outside the years 1677 to 2262.
+  batches.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  return guarded(file.name, [&]() -> arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> {
+    parquet::arrow::FileReaderBuilder builder;
+    ARROW_RETURN_NOT_OK(builder.Open(open_file(file.absolute_path), pages));
+    return builder.properties(batches)->Build();
+  });
+}
+
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
+}
+
+arrow::Result<std::shared_ptr<arrow::Array>> in_plain_form(const std::shared_ptr<arrow::Array>& column) {
+  std::shared_ptr<arrow::DataType> type = column->type();
+  if (type->id() == arrow::Type::DICTIONARY) type = static_cast<const arrow::DictionaryType&>(*type).value_type();
+  if (type->id() == arrow::Type::LARGE_STRING || type->id() == arrow::Type::STRING_VIEW) type = arrow::utf8();
+  ARROW_RETURN_NOT_OK(column->ValidateFull());
+  if (type->Equals(column->type())) return column;
+  return arrow::compute::Cast(*column, type);
+}
+
+class ParquetReader final : public Reader {
+ public:
+  ParquetReader(const TableFile& file, const Piece& piece, Projection projection)
+      : name_(file.name), projection_(std::move(projection)), next_row_(piece.first_line), file_(open_reader(file)) {
+    // The library delivers each field once, in the file's order.
+    for (const int index : projection_.indices) position_of_field_[index] = 0;
+    std::vector<int> leaves;
+    int position = 0;
+    for (auto& [index, place] : position_of_field_) {
+      place = position++;
+      add_leaves(file_->manifest().schema_fields.at(index), leaves);
+    }
+    std::vector<int> row_groups(piece.end - piece.begin);
+    std::iota(row_groups.begin(), row_groups.end(), piece.begin);
+    batches_ = guarded(name_, [&] { return file_->GetRecordBatchReader(row_groups, leaves); });
+    end_row_ = next_row_;
+    for (const int group : row_groups) end_row_ += file_->parquet_reader()->metadata()->RowGroup(group)->num_rows();
+  }
+
+  std::optional<Chunk> next() override {
+    if (next_row_ >= end_row_) return std::nullopt;
+    const std::string place = fmt::format("{}, from row {}", name_, next_row_);
+    const auto batch = guarded(place, [&]() -> arrow::Result<std::shared_ptr<arrow::RecordBatch>> {
+      ARROW_ASSIGN_OR_RAISE(auto read, batches_->Next());
+      if (!read || read->num_rows() == 0) return arrow::Status::Invalid("it has fewer rows than its footer says");
+      return read;
+    });
+
+    arrow::FieldVector fields;
+    arrow::ArrayVector columns;
+    for (size_t i = 0; i < projection_.names.size(); ++i) {
+      const auto column = batch->column(position_of_field_.at(projection_.indices[i]));
+      columns.push_back(guarded(place, [&] { return in_plain_form(column); }));
+      fields.push_back(arrow::field(projection_.names[i], columns.back()->type()));
+    }
+    Chunk chunk{arrow::RecordBatch::Make(arrow::schema(std::move(fields)), batch->num_rows(), std::move(columns)),
+                name_, next_row_};
+    next_row_ += chunk.rows();
+    resize_chunks(*chunk.batch);
+    return chunk;
+  }
+
+ private:
+  /// The footer does not tell how large rows are once decoded, so each chunk is sized from the one before.
+  void resize_chunks(const arrow::RecordBatch& last) {
+    const int64_t fitting = kChunkBytes * last.num_rows() / std::max<int64_t>(1, arrow::util::TotalBufferSize(last));
+    file_->set_batch_size(std::clamp<int64_t>(fitting, 1, std::min(kMostChunkRows, last.num_rows() * kChunkGrowth)));
+  }
+
+  std::string name_;
+  Projection projection_;
+  std::map<int, int> position_of_field_;
+  int64_t next_row_;
+  int64_t end_row_ = 0;
+  std::unique_ptr<parquet::arrow::FileReader> file_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+};
+
+std::vector<Piece> cut_into_pieces(const parquet::FileMetaData& footer, int64_t piece_bytes) {
+  std::vector<Piece> pieces;
+  int64_t row = 1;
+  for (int index = 0; index < footer.num_row_groups(); ++index) {
+    const auto group = footer.RowGroup(index);
+    if (group->num_rows() <= 0) continue;
+    if (pieces.empty() || pieces.back().bytes >= piece_bytes || pieces.back().end != index) {
+      pieces.push_back({.begin = index, .first_line = row});
+    }
+    pieces.back().end = index + 1;
+    // Older writers leave the compressed size out.
+    const int64_t compressed = group->total_compressed_size();
+    pieces.back().bytes += compressed > 0 ? compressed : group->total_byte_size();
+    row += group->num_rows();
+  }
+  return pieces;
+}
+
+}  // namespace
+
+std::vector<Piece> open_parquet(TableFile& file, int64_t piece_bytes, std::vector<std::string>& notes) {
+  const auto reader = open_reader(file);
+  check_column_count(std::ssize(reader->manifest().schema_fields), file.name);
+  arrow::util::InitializeUTF8();
+  for (const parquet::arrow::SchemaField& field : reader->manifest().schema_fields) {
+    const std::string& name = field.field->name();
+    if (!arrow::util::ValidateUTF8(name)) {
+      throw InputError("{}: the column name {} is not UTF-8. Write the file again.", file.name, quote(name));
+    }
+    const bool is_index = name.starts_with("__index_level_");
+    if (is_index) notes.push_back(fmt::format("{}: ignored the pandas index {}.", file.name, quote(name)));
+    file.columns.push_back(is_index ? "" : name);
+  }
+  std::vector<Piece> pieces = guarded(file.name, [&] {
+    return arrow::Result<std::vector<Piece>>(cut_into_pieces(*reader->parquet_reader()->metadata(), piece_bytes));
+  });
+  file.has_rows = !pieces.empty();
+  return pieces;
+}
+
+std::unique_ptr<Reader> read_parquet(const TableFile& file, const Piece& piece, Projection projection) {
+  return std::make_unique<ParquetReader>(file, piece, std::move(projection));
+}
+
+}  // namespace bivy::data

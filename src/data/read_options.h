@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::data {
+
+/// How to read text files. What is left empty is worked out from each file.
+struct ReadOptions {
+  /// csv.delimiter: one character, or "tab".
+  std::string delimiter;
+  /// csv.encoding: any name that iconv knows.
+  std::string encoding;
+  /// csv.skip_lines: exactly this many lines stand above the header, or above the data when there is no header.
+  std::optional<int64_t> skip_lines;
+
+  /// The columns of files that have no header. A file whose header holds most of these names is read by its header.
+  std::vector<std::string> column_names;
+  /// One of `column_names` that a file without a header may lack: the label, when predicting.
+  std::string optional_column;
+  /// `column_names` are those of the header that a model was trained with, so a file without one is refused.
+  bool header_required = false;
+
+  /// The size at which files are cut into pieces.
+  int64_t piece_bytes = int64_t{4} << 20;
+};
+
+}  // namespace bivy::data

@@ -1,0 +1,155 @@
+#include "data/table.h"
+
+#include <arrow/io/interfaces.h>
+#include <arrow/util/utf8.h>
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/arrow_status.h"
+#include "data/csv_layout.h"
+#include "data/csv_reader.h"
+#include "data/csv_sample.h"
+#include "data/file_format.h"
+#include "data/find_files.h"
+#include "data/parquet_reader.h"
+#include "data/table_file.h"
+#include "data/text_stream.h"
+
+namespace bivy::data {
+namespace {
+
+/// A table up to this size is known by its contents, so that copying or touching its files changes nothing.
+constexpr int64_t kMostHashedBytes = int64_t{256} << 20;
+constexpr size_t kMostNotes = 10;
+
+void check_utf8(std::string_view text, std::string_view what) {
+  arrow::util::InitializeUTF8();
+  if (!arrow::util::ValidateUTF8(text)) throw InputError("the {} {} is not UTF-8. Rename it.", what, quote(text));
+}
+
+ReadOptions checked(ReadOptions options) {
+  BIVY_CHECK(options.piece_bytes > 0);
+  if (!options.delimiter.empty()) checked_delimiter(options.delimiter);
+  options.encoding = checked_encoding(options.encoding);
+  if (options.skip_lines.value_or(0) < 0) throw InputError("csv.skip_lines is negative. Give a number of lines.");
+  std::set<std::string_view> seen;
+  for (const std::string& name : options.column_names) {
+    check_utf8(name, "column name");
+    if (name.empty()) throw InputError("--column-names has an empty name. Give every column a name.");
+    if (!seen.insert(name).second) throw InputError("--column-names has {} twice. Rename one of them.", quote(name));
+  }
+  return options;
+}
+
+std::string hash_of(const FileInfo& info) {
+  const auto file = open_file(info.path);
+  std::string block(std::min(info.size, int64_t{1} << 20), '\0');
+  uint64_t hash = 0;
+  while (const int64_t got = check(file->Read(std::ssize(block), block.data()), "read", info.path)) {
+    hash = XXH3_64bits_withSeed(block.data(), got, hash);
+  }
+  return fmt::format("xxh3:{:016x}", hash);
+}
+
+void add_file(TableContents& table, const FileInfo& info, bool hashed, const ReadOptions& options) {
+  TableFile file{.name = info.path, .absolute_path = absolute_path(info.path), .size = info.size};
+  check_utf8(file.absolute_path, "path");
+  file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
+  detect_format(file, options.encoding);
+
+  std::vector<Piece> pieces;
+  if (file.format == Format::Parquet) {
+    pieces = open_parquet(file, options.piece_bytes, table.notes);
+  } else {
+    detect_layout(file, options, table.notes);
+    if (file.has_rows) pieces = csv_pieces(file, options.piece_bytes);
+  }
+  file.check_columns();
+  if (!file.has_rows) table.notes.push_back(fmt::format("{} has no rows.", file.name));
+  for (Piece& piece : pieces) {
+    piece.file = std::ssize(table.files);
+    table.pieces.push_back(piece);
+  }
+  table.files.push_back(std::move(file));
+}
+
+/// The file whose columns are the table's.
+const TableFile& leading_file(const TableContents& table) {
+  return *std::ranges::max_element(
+      table.files, {}, [](const TableFile& file) { return std::pair(file.has_rows, !file.columns.empty()); });
+}
+
+void note_extra_columns(TableContents& table) {
+  const TableFile& leader = leading_file(table);
+  const ColumnIndex known(leader);
+  for (const TableFile& file : table.files) {
+    std::vector<std::string> extra = file.named_columns();
+    std::erase_if(extra, [&](const std::string& name) { return known.find(name).has_value(); });
+    if (file.has_rows && !extra.empty()) {
+      table.notes.push_back(fmt::format("{}: ignored {}, which {} lacks.", file.name, quote_list(extra), leader.name));
+    }
+  }
+}
+
+}  // namespace
+
+Table::Table(std::shared_ptr<const TableContents> contents) : contents_(std::move(contents)) {}
+
+Table Table::open(std::span<const std::string> patterns, const ReadOptions& options) {
+  const ReadOptions valid_options = checked(options);
+  const std::vector<FileInfo> files = find_files(patterns);
+  int64_t bytes = 0;
+  for (const FileInfo& file : files) bytes += file.size;
+
+  auto table = std::make_shared<TableContents>();
+  for (const FileInfo& file : files) add_file(*table, file, bytes <= kMostHashedBytes, valid_options);
+  table->columns = leading_file(*table).named_columns();
+  note_extra_columns(*table);
+  if (const int64_t more = std::ssize(table->notes) - int64_t{kMostNotes}; more > 1) {
+    table->notes.resize(kMostNotes);
+    table->notes.push_back(fmt::format("There are {} more notes like these.", with_commas(more)));
+  }
+  return Table(std::move(table));
+}
+
+const std::vector<std::string>& Table::columns() const { return contents_->columns; }
+const std::vector<Piece>& Table::pieces() const { return contents_->pieces; }
+const std::vector<std::string>& Table::notes() const { return contents_->notes; }
+
+bool Table::has_column(std::string_view name) const {
+  const auto has = [&](const TableFile& file) { return ColumnIndex(file).find(name).has_value(); };
+  return has(leading_file(*contents_)) &&
+         std::ranges::all_of(contents_->files, [&](const TableFile& file) { return !file.has_rows || has(file); });
+}
+
+const std::string& Table::column_named(std::string_view name, std::string_view role) const {
+  const TableFile& leader = leading_file(*contents_);
+  if (leader.columns.empty()) throw InputError("{} is empty. Give a file that has rows.", leader.name);
+  return leader.columns[ColumnIndex(leader).at(name, role)];
+}
+
+std::unique_ptr<Reader> Table::read(size_t piece, std::span<const std::string> columns) const {
+  const Piece& part = contents_->pieces.at(piece);
+  const TableFile& file = contents_->files.at(part.file);
+  const FileInfo now = file_info(file.absolute_path);
+  if (now.kind != FileKind::File) {
+    throw InputError("{} has gone, or is not on this machine. Keep the data where every worker can read it.",
+                     file.absolute_path);
+  }
+  if (now.size != file.size) {
+    throw InputError("{} has changed since the job opened it. Start again once it is fully written.", file.name);
+  }
+
+  Projection projection{.names = {columns.begin(), columns.end()}};
+  const ColumnIndex index(file);
+  for (const std::string& name : columns) projection.indices.push_back(index.at(name));
+  return (file.format == Format::Parquet ? read_parquet : read_csv)(file, part, std::move(projection));
+}
+
+}  // namespace bivy::data

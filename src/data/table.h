@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/chunk.h"
+#include "data/read_options.h"
+
+namespace bivy::data {
+
+/// A part of one file that can be read alone. It may turn out to hold no rows.
+struct Piece {
+  /// The file's position in the table.
+  int64_t file = 0;
+  /// Byte offsets in text, or row groups in Parquet. Compressed or transcoded text is one piece, from 0 to its size.
+  int64_t begin = 0;
+  int64_t end = 0;
+  /// The line or row number at `begin`, from 1.
+  int64_t first_line = 1;
+  /// The size as stored, for sharing out work and showing progress.
+  int64_t bytes = 0;
+
+  bool operator==(const Piece&) const = default;
+};
+
+struct TableContents;
+
+/// CSV and Parquet files read as one table. Immutable, cheap to copy, and safe to share between threads.
+class Table {
+ public:
+  /// Each pattern is a file, a folder or a glob. Patterns keep their order, and the files of each are sorted.
+  /// A table may have no rows, but every pattern must match a file.
+  static Table open(std::span<const std::string> patterns, const ReadOptions& options = {});
+
+  /// JSON text from which another process of this release rebuilds the table without touching its files.
+  std::string serialize() const;
+  static Table deserialize(std::string_view text);
+
+  /// The columns of the first file that has rows or, failing that, of the first that has a header.
+  const std::vector<std::string>& columns() const;
+  /// Whether `read` would find the column in every file that has rows.
+  bool has_column(std::string_view name) const;
+  /// The spelling in `columns()` of a name that the user gave. If there is none, throws an InputError that names the
+  /// file and suggests a near name or, when the header looks like data, --column-names.
+  /// `role` says what the column was wanted for, as in "--label".
+  const std::string& column_named(std::string_view name, std::string_view role) const;
+
+  /// In the order of their rows. They depend only on the data.
+  const std::vector<Piece>& pieces() const;
+  /// Reads these columns of `pieces()[piece]`. A name matches exactly or, failing that, ignoring case.
+  std::unique_ptr<Reader> read(size_t piece, std::span<const std::string> columns) const;
+
+  /// Sentences for the user on what opening passed over: title lines, unnamed columns, empty files.
+  const std::vector<std::string>& notes() const;
+
+  /// JSON text that identifies the files' contents, to be stored with a checkpoint.
+  std::string fingerprint() const;
+  /// How the files differ from an earlier fingerprint, as in "a.csv has changed: ...". Empty when they do not.
+  std::string changes_since(std::string_view fingerprint) const;
+
+ private:
+  explicit Table(std::shared_ptr<const TableContents> contents);
+
+  std::shared_ptr<const TableContents> contents_;
+};
+
+}  // namespace bivy::data

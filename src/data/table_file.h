@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/table.h"
+
+// What opening a table learns about its files.
+namespace bivy::data {
+
+inline constexpr int64_t kMostColumns = 100'000;
+
+enum class Format : uint8_t { Text, Gzip, Zstd, Parquet };
+
+struct TextLayout {
+  /// An iconv name in capitals. Empty means UTF-8, with Windows-1252 for each row that is not.
+  std::string encoding;
+  char delimiter = ',';
+  /// The cells in every row. Those beyond the file's columns must be empty.
+  int64_t width = 0;
+  /// The header as written, to know it when it comes again.
+  std::string header;
+  /// Where the header is, or 0 if there is none.
+  int64_t header_line = 0;
+  bool header_looks_like_data = false;
+  /// Where the rows begin, in the text once it is decompressed and transcoded.
+  int64_t data_offset = 0;
+  int64_t data_line = 1;
+};
+
+struct TableFile {
+  /// As the user wrote it, for messages.
+  std::string name;
+  std::string absolute_path;
+  int64_t size = 0;
+  /// A hash of the contents, or the time of the last change.
+  std::string version;
+  Format format = Format::Text;
+  /// In the file's order. A column whose name is empty is ignored.
+  std::vector<std::string> columns;
+  bool has_rows = false;
+  TextLayout text;
+
+  bool is_transcoded() const { return !text.encoding.empty() && text.encoding != "UTF-8"; }
+  /// Whether reading can start in the middle of the text.
+  bool is_seekable() const { return format == Format::Text && !is_transcoded(); }
+
+  std::vector<std::string> named_columns() const;
+  /// Refuses a name that is used twice.
+  void check_columns() const;
+  /// A sentence to append to a complaint about the columns, or nothing.
+  std::string header_advice() const;
+};
+
+/// Finds a file's columns by name. A name matches exactly or, if only one does, ignoring case.
+class ColumnIndex {
+ public:
+  explicit ColumnIndex(const TableFile& file);
+
+  std::optional<int> find(std::string_view name) const;
+  /// Throws if there is none. `role` says what the column was wanted for.
+  int at(std::string_view name, std::string_view role = {}) const;
+
+ private:
+  const TableFile* file_;
+  std::multimap<std::string, int> by_folded_name_;
+};
+
+/// The columns that a reader delivers: where each is in the file, and the name it was asked for by.
+struct Projection {
+  std::vector<int> indices;
+  std::vector<std::string> names;
+};
+
+struct TableContents {
+  std::vector<TableFile> files;
+  std::vector<Piece> pieces;
+  std::vector<std::string> columns;
+  std::vector<std::string> notes;
+};
+
+void check_column_count(int64_t count, std::string_view place);
+
+/// With ASCII letters in lower case.
+std::string folded(std::string_view text);
+
+}  // namespace bivy::data

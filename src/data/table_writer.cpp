@@ -1,0 +1,186 @@
+#include "data/table_writer.h"
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/array/util.h>
+#include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+#include <parquet/arrow/writer.h>
+
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/arrow_status.h"
+#include "data/cell_text.h"
+#include "data/table_file.h"
+
+namespace bivy::data {
+
+/// One output format.
+class Sink {
+ public:
+  Sink() = default;
+  virtual ~Sink() = default;
+  Sink(const Sink&) = delete;
+  Sink& operator=(const Sink&) = delete;
+
+  virtual void start(const arrow::Schema& /*schema*/, NewFile& /*file*/) {}
+  virtual void write(const arrow::RecordBatch& batch, NewFile& file) = 0;
+  virtual void finish(NewFile& /*file*/) {}
+};
+
+namespace {
+
+constexpr int64_t kRowGroupBytes = int64_t{64} << 20;
+
+class CsvSink final : public Sink {
+ public:
+  void start(const arrow::Schema& schema, NewFile& file) override {
+    std::string text;
+    for (int i = 0; i < schema.num_fields(); ++i) {
+      if (i > 0) text += ',';
+      append_csv_string(text, schema.field(i)->name());
+    }
+    file.write(text + '\n');
+  }
+
+  void write(const arrow::RecordBatch& batch, NewFile& file) override {
+    const arrow::ArrayVector& columns = batch.columns();
+    std::string text;
+    for (int64_t row = 0; row < batch.num_rows(); ++row) {
+      const size_t start = text.size();
+      for (size_t i = 0; i < columns.size(); ++i) {
+        if (i > 0) text += ',';
+        append_csv(text, *columns[i], row);
+      }
+      // Readers skip an empty line.
+      text += text.size() == start ? "\"\"\n" : "\n";
+    }
+    file.write(text);
+  }
+};
+
+class JsonLinesSink final : public Sink {
+ public:
+  void write(const arrow::RecordBatch& batch, NewFile& file) override {
+    const arrow::ArrayVector& columns = batch.columns();
+    std::string text;
+    for (int64_t row = 0; row < batch.num_rows(); ++row) {
+      text += '{';
+      for (int i = 0; i < batch.num_columns(); ++i) {
+        if (i > 0) text += ',';
+        append_json_string(text, batch.column_name(i));
+        text += ':';
+        append_json(text, *columns[i], row);
+      }
+      text += "}\n";
+    }
+    file.write(text);
+  }
+};
+
+class ParquetSink final : public Sink {
+ public:
+  void start(const arrow::Schema& schema, NewFile& file) override {
+    const auto pages = parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->build();
+    const auto types = parquet::ArrowWriterProperties::Builder().store_schema()->build();
+    schema_ = arrow::schema(schema.fields());
+    writer_ = check(parquet::arrow::FileWriter::Open(schema, arrow::default_memory_pool(), file.stream(), pages, types),
+                    "write", file.path());
+  }
+
+  void write(const arrow::RecordBatch& batch, NewFile& file) override {
+    arrow::ArrayVector columns;
+    for (int i = 0; i < batch.num_columns(); ++i) columns.push_back(as_in_schema(batch.column(i), i, file));
+    if (buffered_bytes_ >= kRowGroupBytes) {
+      check(writer_->NewBufferedRowGroup(), "write", file.path());
+      buffered_bytes_ = 0;
+    }
+    buffered_bytes_ += arrow::util::TotalBufferSize(batch);
+    check(writer_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, batch.num_rows(), std::move(columns))), "write",
+          file.path());
+  }
+
+  void finish(NewFile& file) override { check(writer_->Close(), "write", file.path()); }
+
+ private:
+  /// A kept column's type can differ from one input file to the next. The first decides.
+  std::shared_ptr<arrow::Array> as_in_schema(std::shared_ptr<arrow::Array> column, int index, const NewFile& file) {
+    const arrow::Field& field = *schema_->field(index);
+    if (column->type()->Equals(field.type())) return column;
+    auto converted = arrow::compute::Cast(*column, field.type());
+    if (!converted.ok()) {
+      throw InputError("cannot write {}: column {} is {} in one input file and {} in another. Write .csv or .jsonl.",
+                       file.path(), quote(field.name()), field.type()->ToString(), column->type()->ToString());
+    }
+    return *std::move(converted);
+  }
+
+  std::shared_ptr<arrow::Schema> schema_;
+  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  int64_t buffered_bytes_ = 0;
+};
+
+std::unique_ptr<Sink> sink_for(std::string_view path) {
+  const std::string name = folded(path);
+  if (name.ends_with(".csv")) return std::make_unique<CsvSink>();
+  if (name.ends_with(".jsonl")) return std::make_unique<JsonLinesSink>();
+  if (name.ends_with(".parquet")) return std::make_unique<ParquetSink>();
+  throw InputError("cannot tell what format to write {} in. End its name in .csv, .parquet or .jsonl.", path);
+}
+
+template <typename T>
+std::shared_ptr<arrow::Array> array_of(const std::vector<T>& values) {
+  typename arrow::CTypeTraits<T>::BuilderType builder;
+  check(builder.AppendValues(values));
+  return check(builder.Finish());
+}
+
+}  // namespace
+
+TableWriter::TableWriter(std::string_view path) : sink_(sink_for(path)) { file_ = std::make_unique<NewFile>(path); }
+
+TableWriter::~TableWriter() = default;
+
+void TableWriter::write(const arrow::RecordBatch& batch) {
+  if (names_.empty()) {
+    std::set<std::string> seen;
+    for (const std::string& name : batch.schema()->field_names()) {
+      if (seen.insert(name).second) continue;
+      throw InputError("{} would have two columns named {}. Leave it out of --keep.", file_->path(), quote(name));
+    }
+    names_ = batch.schema()->field_names();
+    sink_->start(*batch.schema(), *file_);
+  }
+  BIVY_CHECK(!names_.empty() && batch.schema()->field_names() == names_);
+  sink_->write(batch, *file_);
+}
+
+void TableWriter::write(const Chunk& chunk, std::span<const std::string> keep, std::span<const NewColumn> added) {
+  arrow::FieldVector fields;
+  arrow::ArrayVector columns;
+  const auto add = [&](const std::string& name, std::shared_ptr<arrow::Array> column) {
+    BIVY_CHECK(column->length() == chunk.rows());
+    fields.push_back(arrow::field(name, column->type()));
+    columns.push_back(std::move(column));
+  };
+  for (const std::string& name : keep) {
+    add(name, chunk.batch ? chunk.batch->column(chunk.batch->schema()->GetAllFieldIndices(name).at(0))
+                          : check(arrow::MakeEmptyArray(arrow::utf8())));
+  }
+  for (const NewColumn& column : added) {
+    add(column.name, std::visit([](const auto& values) { return array_of(values); }, column.values));
+  }
+  write(*arrow::RecordBatch::Make(arrow::schema(std::move(fields)), chunk.rows(), std::move(columns)));
+}
+
+void TableWriter::finish() {
+  BIVY_CHECK(!names_.empty());
+  sink_->finish(*file_);
+  file_->commit();
+}
+
+}  // namespace bivy::data

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "data/chunk.h"
+#include "data/storage.h"
+
+namespace bivy::data {
+
+/// A column computed for the rows of a chunk.
+struct NewColumn {
+  std::string name;
+  std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<bool>,
+               std::vector<std::string>>
+      values;
+};
+
+class Sink;
+
+/// Streams rows to a .csv, .parquet or .jsonl file, which appears only when `finish` is called.
+class TableWriter {
+ public:
+  /// Refuses any other extension, and a path that cannot be written.
+  explicit TableWriter(std::string_view path);
+  ~TableWriter();
+  TableWriter(const TableWriter&) = delete;
+  TableWriter& operator=(const TableWriter&) = delete;
+
+  /// Every batch has the same column names.
+  void write(const arrow::RecordBatch& batch);
+  /// Writes the chunk's columns named in `keep`, then `added`. For a table without rows, pass `Chunk{}` and empty
+  /// columns, so that the file still gets its header.
+  void write(const Chunk& chunk, std::span<const std::string> keep, std::span<const NewColumn> added);
+  /// At least one `write` comes first.
+  void finish();
+
+ private:
+  std::unique_ptr<NewFile> file_;
+  std::unique_ptr<Sink> sink_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace bivy::data
