@@ -69,11 +69,11 @@ class SharedMemoryTransport final : public Transport {
     wait.check(mesh_.links[from != kNobody ? from : to].peer);
     std::array watched{hang_up_of(to), hang_up_of(from), pollfd{.fd = ucx_->event_descriptor(), .events = POLLIN}};
     poll(watched.data(), 2, 0);
-    const int gone = watched[0].revents != 0 ? to : watched[1].revents != 0 ? from : kNobody;
+    if (watched[0].revents != 0) throw hung_up(mesh_.links[to].peer);
     // A peer may leave as soon as it has sent, so its hang-up counts only if our queue is empty afterwards. One that
     // died half-way through a write blocks the queue for good.
     const bool drained = ucx_->arm();
-    if (gone != kNobody && (drained || wait.elapsed() > 2s)) throw hung_up(mesh_.links[gone].peer);
+    if (watched[1].revents != 0 && (drained || wait.elapsed() > 2s)) throw hung_up(mesh_.links[from].peer);
 
     if (drained) {
       wait.sleep(watched);

@@ -28,6 +28,8 @@ namespace {
 using asio::ip::tcp;
 
 constexpr size_t kRankDigits = 8;
+/// Every other rank may call before this one starts to accept.
+constexpr int kBacklog = 4096;
 /// Past this many unproven connections beyond the group's own, the oldest is dropped, so none can use up our
 /// descriptors.
 constexpr size_t kMostStrangers = 128;
@@ -166,6 +168,7 @@ TcpListener::TcpListener(const std::string& ip) {
   try {
     asio::io_context io;
     tcp::acceptor acceptor(io, endpoint_of({ip, 0}));
+    acceptor.listen(kBacklog);
     address_ = {ip, acceptor.local_endpoint().port()};
     socket_ = Descriptor(acceptor.release(), "listen");
   } catch (const asio::system_error& error) {

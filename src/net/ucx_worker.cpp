@@ -1,81 +1,80 @@
 #include "net/ucx_worker.h"
 
-#include <ucp/api/ucp.h>
-#include <ucs/debug/debug.h>
-
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <utility>
+
+#include "net/ucx_library.h"
 
 namespace bivy::net {
 namespace {
 
 // These override the environment.
 constexpr std::array<std::pair<const char*, const char*>, 3> kSettings = {{
-    // Never UCX's TCP, which listens on every interface and trusts whoever connects.
-    {"TLS", "posix,sysv"},
+    // Never UCX's TCP, which listens on every interface and trusts whoever connects, nor its System V memory,
+    // which the user's whole group may write.
+    {"TLS", "posix"},
     // Without this, endpoints that handle a peer's failure cannot use shared memory.
     {"MM_ERROR_HANDLING", "y"},
     // A sender then never waits for an answer, and no peer touches our buffers.
     {"RNDV_THRESH", "inf"},
 }};
 
-// Merely loading UCX makes SIGHUP turn on its debug log, and a job would then outlive its terminal.
-[[gnu::constructor]] void take_back_sighup() { ucs_debug_disable_signal(SIGHUP); }
-
-void release(void*& request) {
-  if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
-  request = nullptr;
-}
-
 }  // namespace
 
 std::unique_ptr<UcxWorker> UcxWorker::open() {
-  std::unique_ptr<UcxWorker> ucx(new UcxWorker);
+  const UcxLibrary* library = UcxLibrary::load();
+  if (!library) return nullptr;
+  std::unique_ptr<UcxWorker> ucx(new UcxWorker(library));
   if (!ucx->open_context() || !ucx->open_worker()) return nullptr;
   return ucx;
 }
 
 bool UcxWorker::open_context() {
   ucp_config_t* config = nullptr;
-  if (ucp_config_read(nullptr, nullptr, &config) != UCS_OK) return false;
-  const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config, ucp_config_release);
+  if (ucp_->config_read(nullptr, nullptr, &config) != UCS_OK) return false;
+  const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config, ucp_->config_release);
   const auto apply = [&](const auto& setting) {
-    return ucp_config_modify(config, setting.first, setting.second) == UCS_OK;
+    return ucp_->config_modify(config, setting.first, setting.second) == UCS_OK;
   };
   const ucp_params_t params{.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP};
-  return std::ranges::all_of(kSettings, apply) && ucp_init(&params, config, &context_) == UCS_OK;
+  return std::ranges::all_of(kSettings, apply) &&
+         ucp_->init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &context_) == UCS_OK;
 }
 
 bool UcxWorker::open_worker() {
   const ucp_worker_params_t params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                    .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-  if (ucp_worker_create(context_, &params, &worker_) != UCS_OK) return false;
+  if (ucp_->worker_create(context_, &params, &worker_) != UCS_OK) return false;
   ucp_worker_attr_t attributes{.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-  if (ucp_worker_query(worker_, &attributes) != UCS_OK) return false;
+  if (ucp_->worker_query(worker_, &attributes) != UCS_OK) return false;
   address_.assign(reinterpret_cast<const char*>(attributes.address), attributes.address_length);
-  ucp_worker_release_address(worker_, attributes.address);
-  return ucp_worker_get_efd(worker_, &event_descriptor_) == UCS_OK;
+  ucp_->worker_release_address(worker_, attributes.address);
+  return ucp_->worker_get_efd(worker_, &event_descriptor_) == UCS_OK;
+}
+
+void UcxWorker::release(void*& request) {
+  if (UCS_PTR_IS_PTR(request)) ucp_->request_free(request);
+  request = nullptr;
 }
 
 UcxWorker::~UcxWorker() {
-  if (UCS_PTR_IS_PTR(receive_)) ucp_request_cancel(worker_, receive_);
+  if (UCS_PTR_IS_PTR(receive_)) ucp_->request_cancel(worker_, receive_);
   const ucp_request_param_t force{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
   for (ucp_ep* endpoint : endpoints_) {
     if (endpoint == nullptr) continue;
-    void* closing = ucp_ep_close_nbx(endpoint, &force);
+    void* closing = ucp_->ep_close_nbx(endpoint, &force);
     // A forced close needs nothing from the peer, so it ends within a few rounds.
     for (int round = 0; round < 100 && UCS_PTR_IS_PTR(closing); ++round) {
-      if (ucp_request_check_status(closing) != UCS_INPROGRESS) break;
+      if (ucp_->request_check_status(closing) != UCS_INPROGRESS) break;
       progress();
     }
     release(closing);
   }
   release(send_);
   release(receive_);
-  if (worker_) ucp_worker_destroy(worker_);
-  if (context_) ucp_cleanup(context_);
+  if (worker_) ucp_->worker_destroy(worker_);
+  if (context_) ucp_->cleanup(context_);
 }
 
 bool UcxWorker::connect(int rank, std::span<const std::string> addresses) {
@@ -88,25 +87,25 @@ bool UcxWorker::connect(int rank, std::span<const std::string> addresses) {
                                  .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                  // A peer's exit matters only to sends, and they report it themselves.
                                  .err_handler = {.cb = [](void*, ucp_ep_h, ucs_status_t) {}}};
-    if (ucp_ep_create(worker_, &params, &endpoints_[peer]) != UCS_OK) return false;
+    if (ucp_->ep_create(worker_, &params, &endpoints_[peer]) != UCS_OK) return false;
   }
   return true;
 }
 
 void UcxWorker::start_send(int to, uint64_t tag, std::span<const std::byte> bytes) {
   const ucp_request_param_t params{};
-  send_ = ucp_tag_send_nbx(endpoints_[to], bytes.data(), bytes.size(), tag, &params);
+  send_ = ucp_->tag_send_nbx(endpoints_[to], bytes.data(), bytes.size(), tag, &params);
 }
 
 void UcxWorker::start_receive(uint64_t tag, uint64_t mask, std::span<std::byte> bytes) {
   expected_tag_ = tag;
   expected_length_ = bytes.size();
   const ucp_request_param_t params{.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
-  receive_ = ucp_tag_recv_nbx(worker_, bytes.data(), bytes.size(), tag, mask, &params);
+  receive_ = ucp_->tag_recv_nbx(worker_, bytes.data(), bytes.size(), tag, mask, &params);
 }
 
 UcxWorker::Outcome UcxWorker::test_send() {
-  const ucs_status_t status = UCS_PTR_IS_PTR(send_) ? ucp_request_check_status(send_) : UCS_PTR_STATUS(send_);
+  const ucs_status_t status = UCS_PTR_IS_PTR(send_) ? ucp_->request_check_status(send_) : UCS_PTR_STATUS(send_);
   if (status == UCS_INPROGRESS) return Outcome::Pending;
   release(send_);
   return status == UCS_OK ? Outcome::Done : Outcome::Failed;
@@ -115,7 +114,7 @@ UcxWorker::Outcome UcxWorker::test_send() {
 UcxWorker::Outcome UcxWorker::test_receive() {
   if (!UCS_PTR_IS_PTR(receive_)) return Outcome::Failed;
   ucp_tag_recv_info_t message{};
-  const ucs_status_t status = ucp_tag_recv_request_test(receive_, &message);
+  const ucs_status_t status = ucp_->tag_recv_request_test(receive_, &message);
   if (status == UCS_INPROGRESS) return Outcome::Pending;
   release(receive_);
   if (status == UCS_ERR_MESSAGE_TRUNCATED) return Outcome::Mismatched;
@@ -124,8 +123,8 @@ UcxWorker::Outcome UcxWorker::test_receive() {
                                                                                    : Outcome::Mismatched;
 }
 
-bool UcxWorker::progress() { return ucp_worker_progress(worker_) != 0; }
+bool UcxWorker::progress() { return ucp_->worker_progress(worker_) != 0; }
 
-bool UcxWorker::arm() { return ucp_worker_arm(worker_) == UCS_OK; }
+bool UcxWorker::arm() { return ucp_->worker_arm(worker_) == UCS_OK; }
 
 }  // namespace bivy::net

@@ -13,6 +13,8 @@ struct ucp_worker;
 
 namespace bivy::net {
 
+class UcxLibrary;
+
 /// UCX, set up for shared memory alone, with at most one send and one receive in flight. Nothing here waits.
 class UcxWorker {
  public:
@@ -42,10 +44,12 @@ class UcxWorker {
   int event_descriptor() const { return event_descriptor_; }
 
  private:
-  UcxWorker() = default;
+  explicit UcxWorker(const UcxLibrary* library) : ucp_(library) {}
   bool open_context();
   bool open_worker();
+  void release(void*& request);
 
+  const UcxLibrary* ucp_;
   ucp_context* context_ = nullptr;
   ucp_worker* worker_ = nullptr;
   std::vector<ucp_ep*> endpoints_;

@@ -130,6 +130,7 @@ TEST(Rendezvous, ReadsTheTransportOption) {
 }
 
 TEST(Ucx, LeavesSighupAlone) {
+  testing::run_group(2, TransportChoice::Auto, [](Communicator&) {});
   struct sigaction action = {};
   sigaction(SIGHUP, nullptr, &action);
   EXPECT_TRUE(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
