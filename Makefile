@@ -8,6 +8,7 @@
 #   make python     build/bin/python, with the packages that the tests import
 #   make lint       clang-format, ruff, mypy and clang-tidy
 #   make format     rewrite the sources as clang-format and ruff want them
+#   make docs       rewrite docs/options.md from the table of options
 #   make clean      remove build/
 #
 # WERROR=ON makes warnings errors. JOBS=N sets how many compilers run at once.
@@ -23,7 +24,7 @@ cxx_files = $(sort $(shell find $(wildcard src tests bench) -name '*.cpp' -o -na
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all demo test sanitize bench python lint format clean
+.PHONY: all demo test sanitize bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
@@ -62,6 +63,10 @@ format:
 	@$(lint)/bin/clang-format -i $(cxx_files)
 	@$(lint)/bin/ruff check --quiet --select I --fix
 	@$(lint)/bin/ruff format
+
+docs:
+	@$(call cmake,build,train_test)
+	BIVY_UPDATE_DOCS=1 build/tests/train_test --gtest_brief=1 --gtest_filter='Reference.*'
 
 clean:
 	rm -rf build

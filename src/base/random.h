@@ -35,4 +35,17 @@ constexpr uint64_t random_below(uint64_t key, uint64_t position, uint64_t bound)
   return random_bits(key, position) % bound;
 }
 
+/// Uniform in [0, 1) with 24 bits, for random ops. Per position it needs only 32-bit multiplies, which vectorise well.
+constexpr float random_float(uint64_t key, uint64_t position) {
+  const auto mix32 = [](uint32_t x) {  // MurmurHash3's finaliser
+    x = (x ^ (x >> 16U)) * 0x85ebca6bU;
+    x = (x ^ (x >> 13U)) * 0xc2b2ae35U;
+    return x ^ (x >> 16U);
+  };
+  key = mix64(key);
+  const uint32_t low = mix32(static_cast<uint32_t>(position) ^ static_cast<uint32_t>(key));
+  const uint32_t bits = mix32(low + static_cast<uint32_t>(position >> 32U) + static_cast<uint32_t>(key >> 32U));
+  return static_cast<float>(static_cast<int32_t>(bits >> 8U)) * 0x1p-24F;
+}
+
 }  // namespace bivy

@@ -1,0 +1,162 @@
+#include "cli/train_flags.h"
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "features/settings.h"
+#include "train/job/job_file.h"
+#include "train/job/reference.h"
+
+namespace bivy::cli {
+namespace {
+
+using train::Option;
+using train::OptionType;
+using train::Texts;
+
+std::string placeholder_of(const Option& option) {
+  if (!option.rules.choices.empty()) return "NAME";
+  switch (option.type) {
+    case OptionType::Integer:
+      return "N";
+    case OptionType::Number:
+      return "X";
+    case OptionType::Texts:
+      return "A,B,...";
+    case OptionType::Path:
+      return "PATH";
+    case OptionType::Holdout:
+      return "DATA|FRACTION";
+    case OptionType::Interval:
+      return "N|DURATION";
+    default:
+      return "TEXT";
+  }
+}
+
+std::string nested_keys_help() {
+  std::string help = "Keys for --set:";
+  for (const Option& option : train::options()) {
+    if (!option.table().empty() && option.flag().empty()) {
+      help += fmt::format("\n  {}: {}", option.key, train::help_of(option));
+    }
+  }
+  for (const features::ColumnKey& key : features::column_keys()) {
+    help += fmt::format("\n  columns.NAME.{}: {}", key.name, key.values);
+  }
+  return help;
+}
+
+/// Where KEY=VALUE divides. A column's name may itself hold an equals sign, and its settings never do.
+size_t find_equals(std::string_view assignment) {
+  return assignment.starts_with("columns.") ? assignment.rfind('=') : assignment.find('=');
+}
+
+[[noreturn]] void refuse_flag(std::string_view argument) {
+  const std::string_view flag = argument.substr(0, argument.find('='));
+  std::string key(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
+  std::ranges::replace(key, '-', '_');
+  if (train::is_later_option(key)) throw InputError("{} is not in this release of Bivy. Leave it out.", flag);
+
+  const bool negated = key.starts_with("no_");
+  std::string hint;
+  if (const Option* closest = train::closest_option(negated ? key.substr(3) : key)) {
+    std::string spelling = closest->flag().empty() ? fmt::format("--set {}=VALUE", closest->key) : closest->flag();
+    if (negated && closest->type == OptionType::Flag && closest->table().empty()) spelling.insert(2, "no-");
+    hint =
+        closest->key == "data" ? " Name the data with no flag before it." : fmt::format(" Did you mean {}?", spelling);
+  }
+  throw InputError("there is no option {}.{} `bivy train --help` lists them.", quote(flag), hint);
+}
+
+bool is_job_file(std::string_view path) { return path.ends_with(".toml") || path.ends_with(".TOML"); }
+
+bool is_number(std::string_view text) { return !std::holds_alternative<std::string>(train::number_or_text(text)); }
+
+}  // namespace
+
+TrainFlags::TrainFlags(CLI::App& command) : command_(&command) {
+  command.allow_extras();  // so that `job` can answer an unknown flag with a suggestion
+  command.add_option("data", positionals_, "A job file, or the training data: CSV or Parquet files, folders or globs.")
+      ->type_name("JOB.toml|DATA");
+  for (const Option& option : train::options()) {
+    if (!option.flag().empty()) add_flag(command, option);
+  }
+  const auto set = [this](const std::string& assignment) {
+    const size_t equals = find_equals(assignment);
+    if (equals == std::string::npos) {
+      throw InputError("--set: {} has no value. Write --set KEY=VALUE.", quote(assignment));
+    }
+    assignments_.push_back({assignment.substr(0, equals), assignment.substr(equals + 1), "--set"});
+  };
+  command.add_option_function<std::string>("--set", set, "Sets any key, such as those below. May be repeated.")
+      ->type_name("KEY=VALUE")
+      ->trigger_on_parse();
+  command.footer(nested_keys_help());
+}
+
+void TrainFlags::add_flag(CLI::App& command, const Option& option) {
+  const std::string flag = option.flag();
+  const std::string help = train::help_of(option);
+  const auto assign = [this, flag, key = option.key](const train::Value& value) {
+    assignments_.push_back({std::string(key), value, flag});
+  };
+  if (option.type == OptionType::Flag) {
+    const auto count = [assign](int64_t votes) { assign(votes > 0); };
+    command.add_flag_function(fmt::format("{},!--no-{}", flag, flag.substr(2)), count, help)->trigger_on_parse();
+    return;
+  }
+  const auto one = [assign, flag](const std::string& text) {
+    if (text.starts_with("--")) throw InputError("{} is followed by {}. Give it a value.", flag, quote(text));
+    assign(text);
+  };
+  const auto several = [this](const Texts& texts) { valid_.push_back(texts); };
+  CLI::Option* added = option.type == OptionType::Holdout ? command.add_option_function<Texts>(flag, several, help)
+                                                          : command.add_option_function<std::string>(flag, one, help);
+  added->type_name(placeholder_of(option))->trigger_on_parse();
+}
+
+// --valid takes all the words after it, or else a glob that the shell expanded would put validation files into
+// training. Returns the positional arguments, with those that it plainly took by mistake.
+Texts TrainFlags::take_validation_data(train::Job& flags) const {
+  Texts positionals = positionals_;
+  Texts valid;
+  for (const Texts& words : valid_) {
+    const bool fraction = is_number(words.at(0));
+    const bool only_first = fraction || (positionals_.empty() && words.size() == 2);
+    const auto end = only_first ? words.begin() + 1 : words.end();
+    if (fraction || std::ranges::any_of(valid, is_number)) valid.clear();
+    valid.insert(valid.end(), words.begin(), end);
+    positionals.insert(positionals.end(), end, words.end());
+  }
+  if (!valid.empty()) flags.set("valid", valid.size() == 1 ? train::Value(valid[0]) : train::Value(valid), "--valid");
+  return positionals;
+}
+
+train::Job TrainFlags::job() const {
+  for (const std::string& extra : command_->remaining()) {
+    if (extra != "--") refuse_flag(extra);
+  }
+  train::Job flags;
+  Texts data = take_validation_data(flags);
+  for (const Assignment& assignment : assignments_) flags.set(assignment.key, assignment.value, assignment.place);
+
+  train::Job job;
+  if (!data.empty() && is_job_file(data[0])) {
+    job = train::read_job_file(data[0]);
+    data.erase(data.begin());
+  }
+  if (const auto stray = std::ranges::find_if(data, is_job_file); stray != data.end()) {
+    throw InputError("{} stands among the data. Name one job file, before any data.", *stray);
+  }
+  if (!data.empty()) flags.set("data", data, "the command line");
+  job.overlay(flags);
+  job.check();
+  return job;
+}
+
+}  // namespace bivy::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "train/job/job.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's name
+class App;
+}  // namespace CLI
+
+namespace bivy::cli {
+
+/// The arguments of `bivy train`, made from the table of options.
+class TrainFlags {
+ public:
+  /// Adds the flags to `command`, which must not parse after this object is gone.
+  explicit TrainFlags(CLI::App& command);
+  TrainFlags(const TrainFlags&) = delete;
+  TrainFlags& operator=(const TrainFlags&) = delete;
+
+  /// Once parsed: the flags over the job file over the defaults, checked. Any fault in them is an InputError.
+  train::Job job() const;
+
+ private:
+  struct Assignment {
+    std::string key;
+    train::Value value;
+    std::string place;
+  };
+
+  void add_flag(CLI::App& command, const train::Option& option);
+  train::Texts take_validation_data(train::Job& flags) const;
+
+  const CLI::App* command_;
+  train::Texts positionals_;
+  /// In the order typed, so that the last one wins.
+  std::vector<Assignment> assignments_;
+  /// What followed each --valid.
+  std::vector<train::Texts> valid_;
+};
+
+}  // namespace bivy::cli

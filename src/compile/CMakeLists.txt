@@ -1,0 +1,1 @@
+bivy_room(compile PUBLIC bivy_graph)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "compile/plan.h"
+
+namespace bivy {
+
+/// The memory of one run of a plan.
+struct Frame {
+  std::span<std::byte* const> buffers;
+  std::span<int64_t> live_lengths;
+  /// For the running kernel alone.
+  std::byte* scratch = nullptr;
+
+  template <typename T = std::byte>
+  T* data(const View& view) const {
+    return reinterpret_cast<T*>(buffers[view.buffer] + (view.offset * size_of(view.dtype)));
+  }
+
+  /// The product of the view's axes from `first` up to `last`, as long as they are in this run.
+  int64_t count(const View& view, size_t first = 0, size_t last = SIZE_MAX) const {
+    int64_t product = 1;
+    for (size_t axis = first; axis < last && axis < view.shape.size(); ++axis) {
+      product *= axis == 0 && view.live ? live_lengths[view.live->slot] * view.live->factor : view.shape[axis];
+    }
+    return product;
+  }
+
+  std::span<std::byte> bytes(const View& dense) const { return {data(dense), count(dense) * size_of(dense.dtype)}; }
+};
+
+class Kernel {
+ public:
+  Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+
+  virtual size_t scratch_bytes() const { return 0; }
+  /// Allocates no tensor memory.
+  virtual void run(const Frame& frame) = 0;
+};
+
+/// What a kind of device must offer. Collectives are not its job.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// Whether the kernel for `op` can read this view, which is not dense, without a copy. Loops read any view.
+  virtual bool reads_in_place(Op op, const View& view) const = 0;
+  /// The kernel may keep a reference to `step`.
+  virtual std::unique_ptr<Kernel> compile(const Step& step) = 0;
+};
+
+}  // namespace bivy

@@ -1,0 +1,140 @@
+#include "compile/schedule.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "graph/primitives/primitive.h"
+
+namespace bivy {
+namespace {
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Program& program)
+      : graph_(program.graph), uses_(graph_.size()), applies_(graph_.size()), group_of_(graph_.size(), -1) {
+    for (const int id : program.nodes()) {
+      if (form(id) == Form::Source || form(id) == Form::View) continue;
+      order_.push_back(id);
+      for (const Port input : graph_.node(id).inputs) uses_[producer(input)].push_back({id, in_step(input)});
+    }
+    put_apply_phase_last(program);
+  }
+
+  std::vector<Group> run(bool fuse) {
+    groups_.resize(order_.size());
+    for (int position = static_cast<int>(order_.size()) - 1; position >= 0; --position) {
+      const int id = order_[position];
+      const int group = fuse ? first_consumer_to_join(id).value_or(position) : position;
+      if (group == position) {
+        groups_[group] = {{}, form(id) == Form::Elementwise || form(id) == Form::Reduction, applies_[id]};
+      }
+      join(id, group);
+    }
+    for (int group = 0; fuse && group < std::ssize(groups_); ++group) {
+      if (const std::optional<int> target = last_producer_to_join(groups_[group])) {
+        for (const int id : std::exchange(groups_[group].nodes, {})) join(id, *target);
+      }
+    }
+    std::erase_if(groups_, [](const Group& group) { return group.nodes.empty(); });
+    for (Group& group : groups_) std::ranges::sort(group.nodes);
+    return std::move(groups_);
+  }
+
+ private:
+  struct Use {
+    int user;
+    bool in_step;
+  };
+
+  Form form(int id) const { return primitive(graph_.node(id).op).form; }
+  int producer(Port input) const { return behind_views(graph_, input).node; }
+
+  // Whether element i of the input is element i of an elementwise op, so that one loop can make it and use it.
+  bool in_step(Port input) const { return form(behind_reshapes(graph_, input).node) == Form::Elementwise; }
+
+  void join(int id, int group) {
+    groups_[group].nodes.push_back(id);
+    group_of_[id] = group;
+  }
+
+  // The apply phase is the work that can write in place and that only updates need.
+  void put_apply_phase_last(const Program& program) {
+    for (const int id : order_) {
+      const Op op = graph_.node(id).op;
+      applies_[id] = form(id) == Form::Elementwise || op == Op::ScatterAdd || op == Op::ScatterSet;
+    }
+    for (const Value& fetch : program.fetches) applies_[producer(fetch.port())] = false;
+    for (const int id : std::views::reverse(order_)) {
+      for (const Use& use : uses_[id]) applies_[id] = applies_[id] && applies_[use.user];
+    }
+    std::ranges::stable_partition(order_, [&](int id) { return !applies_[id]; });
+  }
+
+  // Putting an op off until its first consumer runs can never make a cycle.
+  std::optional<int> first_consumer_to_join(int id) const {
+    if (form(id) != Form::Elementwise || uses_[id].empty()) return std::nullopt;
+    int first = INT32_MAX;
+    for (const Use& use : uses_[id]) first = std::min(first, group_of_[use.user]);
+    const bool fits = groups_[first].loop && groups_[first].applies == applies_[id] &&
+                      std::ranges::all_of(uses_[id], [&](Use use) { return use.in_step || group_of_[use.user] != first; });
+    return fits ? std::optional(first) : std::nullopt;
+  }
+
+  // Nor can running a loop as soon as its last input is made. This catches the siblings that the rule above leaves,
+  // such as a bias's gradient beside a matrix product. Updates are not brought forward: others may need the old state.
+  std::optional<int> last_producer_to_join(const Group& group) const {
+    if (!group.loop || group.applies) return std::nullopt;
+    int last = -1;
+    bool fits = false;
+    for (const int id : group.nodes) {
+      for (const Port input : graph_.node(id).inputs) {
+        const int source = group_of_[producer(input)];
+        if (source == group_of_[id] || source < last) continue;
+        fits = in_step(input) && (fits || source > last);
+        last = source;
+      }
+    }
+    if (!fits) return std::nullopt;
+    const std::optional<Fold> ours = fold_in(group);
+    const std::optional<Fold> theirs = fold_in(groups_[last]);
+    return !ours || !theirs || ours == theirs ? std::optional(last) : std::nullopt;
+  }
+
+  std::optional<Fold> fold_in(const Group& group) const {
+    for (const int id : group.nodes) {
+      if (form(id) == Form::Reduction) return fold_of(graph_, graph_.node(id));
+    }
+    return std::nullopt;
+  }
+
+  const Graph& graph_;
+  std::vector<int> order_;
+  std::vector<std::vector<Use>> uses_;
+  std::vector<bool> applies_;
+  std::vector<int> group_of_;
+  std::vector<Group> groups_;  // at the position in order_ of the node that started each
+};
+
+}  // namespace
+
+std::vector<Group> schedule(const Program& program, bool fuse) { return Scheduler(program).run(fuse); }
+
+Port behind_reshapes(const Graph& graph, Port port) {
+  while (graph.node(port.node).op == Op::Reshape) port = graph.node(port.node).inputs[0];
+  return port;
+}
+
+Port behind_views(const Graph& graph, Port port) {
+  while (primitive(graph.node(port.node).op).form == Form::View) port = graph.node(port.node).inputs[0];
+  return port;
+}
+
+Fold fold_of(const Graph& graph, const Node& reduction) {
+  const Shape& shape = graph.type(reduction.inputs[0]).shape;
+  const int64_t axis = reduction.get<int64_t>("axis");
+  const int64_t end = axis + reduction.get<int64_t>("count");
+  return {product(shape, axis, end), product(shape, end)};
+}
+
+}  // namespace bivy

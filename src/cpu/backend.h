@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/thread_pool.h"
+#include "compile/backend.h"
+
+namespace bivy::cpu {
+
+/// Matrix products through oneDNN and loops through Highway, both on `pool`, which must outlive it.
+/// How work is split and summed depends only on shapes and on the pool's size.
+std::unique_ptr<Backend> make_backend(ThreadPool& pool);
+
+}  // namespace bivy::cpu

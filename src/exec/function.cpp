@@ -1,0 +1,146 @@
+#include "exec/function.h"
+
+#include <algorithm>
+
+#include "base/range.h"
+#include "base/text.h"
+#include "compile/passes.h"
+#include "exec/collectives.h"
+#include "graph/primitives/primitive.h"
+
+namespace bivy::exec {
+namespace {
+
+constexpr size_t kMostPlans = 8;
+
+Type type_of(const Tensor& tensor) { return {tensor.dtype(), shape_of(tensor.shape())}; }
+
+const Tensor& feed(const TensorMap& feeds, const std::string& name) {
+  const auto found = feeds.find(name);
+  if (found == feeds.end()) throw InputError("the graph needs the input {}, which was not given.", quote(name));
+  return found->second;
+}
+
+}  // namespace
+
+struct Function::Compiled {
+  int64_t batch = 0;
+  std::vector<Extents> feed_shapes;
+  Plan plan;
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  size_t scratch_bytes = 0;
+  std::vector<std::byte*> buffers;
+  std::vector<int64_t> live_lengths;
+  std::vector<Tensor> results;
+};
+
+Function::Function(const std::vector<Value>& fetches, const std::vector<Value>& targets, const Environment& environment)
+    : environment_(environment), program_(prepare(extract_program(fetches, targets), split(), environment.optimizations)) {
+  for (const int id : program_.nodes()) {
+    const Node& node = program_.graph.node(id);
+    if (node.op == Op::Input) inputs_.emplace_back(node.get<std::string>("name"), node.types[0]);
+  }
+}
+
+Function::~Function() = default;
+
+bool Function::split() const { return environment_.group != nullptr && environment_.group->size() > 1; }
+
+const Plan& Function::plan() const {
+  BIVY_CHECK(!plans_.empty());
+  return plans_.front().plan;
+}
+
+Bindings Function::lengths_in(const TensorMap& feeds, int64_t batch) const {
+  Bindings lengths;
+  if (split()) {
+    const Range own = share_of(batch, environment_.group->rank(), environment_.group->size());
+    lengths = {{kBatch, batch}, {kOwnRows, own.size()}, {kRowsBefore, own.begin}};
+  }
+  for (const auto& [name, type] : inputs_) {
+    const Extents& given = feed(feeds, name).shape();
+    for (size_t axis = 0; axis < std::min(given.size(), type.shape.size()); ++axis) {
+      if (const std::optional<std::string> dimension = type.shape[axis].name()) lengths.emplace(*dimension, given[axis]);
+    }
+  }
+  if (batch > 0) lengths.emplace(kBatch, batch);  // a step may need the batch's length and none of its contents
+  for (const auto& [name, type] : inputs_) {
+    const Type given = type_of(feed(feeds, name));
+    if (const Type needed{type.dtype, substitute(type.shape, lengths)}; given != needed) {
+      throw InputError("the input {} must be {}, here {}, but is {}.", quote(name), to_string(type), to_string(needed),
+                       to_string(given));
+    }
+  }
+  return lengths;
+}
+
+Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch) {
+  const auto fits = [&](const Compiled& compiled) {
+    const auto same = [&](const auto& input, const Extents& shape) {
+      const Tensor& given = feed(feeds, input.first);
+      return given.dtype() == input.second.dtype && given.shape() == shape;
+    };
+    return compiled.batch == batch && std::ranges::equal(inputs_, compiled.feed_shapes, same);
+  };
+  if (const auto known = std::ranges::find_if(plans_, fits); known != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, known);
+    return plans_.front();
+  }
+
+  Compiled compiled{.batch = batch};
+  for (const auto& [name, type] : inputs_) compiled.feed_shapes.push_back(feed(feeds, name).shape());
+  compiled.plan = make_plan(program_, lengths_in(feeds, batch), environment_.backend, environment_.optimizations);
+  for (const Step& step : compiled.plan.steps) {
+    const auto* node = std::get_if<Node>(&step.work);
+    const bool collective = node != nullptr && primitive(node->op).form == Form::Collective;
+    if (collective && !split()) throw InputError("{} needs a group of workers.", primitive(node->op).name);
+    compiled.kernels.push_back(collective ? collective_kernel(step, *environment_.group, batch)
+                                          : environment_.backend.compile(step));
+    compiled.scratch_bytes = std::max(compiled.scratch_bytes, compiled.kernels.back()->scratch_bytes());
+  }
+  compiled.buffers.resize(compiled.plan.buffers.size());
+  compiled.live_lengths.resize(compiled.plan.live_lengths);
+  if (const size_t needed = compiled.plan.arena_bytes + compiled.scratch_bytes; needed > memory_bytes_) {
+    for (Compiled& other : plans_) other.results.clear();
+    memory_ = allocate_aligned(needed);
+    memory_bytes_ = needed;
+  }
+  if (plans_.size() == kMostPlans) plans_.pop_back();
+  return plans_.emplace_front(std::move(compiled));
+}
+
+void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
+  const auto address = [&](const Buffer& buffer) {
+    if (buffer.kind == Buffer::Kind::Temporary) return memory_.get() + buffer.offset;
+    if (buffer.kind == Buffer::Kind::Constant) return buffer.constant.bytes().data();
+    if (buffer.kind == Buffer::Kind::Feed) return feed(feeds, buffer.name).bytes().data();
+    const Variable& declared = program_.graph.variables().at(buffer.name);
+    const auto found = environment_.variables.find(buffer.name);
+    if (found == environment_.variables.end() || found->second.dtype() != declared.dtype ||
+        found->second.shape() != declared.shape) {
+      throw InputError("the variable {} needs a value of {}.", quote(buffer.name),
+                       to_string(Type{declared.dtype, shape_of(declared.shape)}));
+    }
+    return found->second.bytes().data();
+  };
+  std::ranges::transform(compiled.plan.buffers, compiled.buffers.begin(), address);
+}
+
+const std::vector<Tensor>& Function::run(const TensorMap& feeds, int64_t batch) {
+  Compiled& compiled = compiled_for(feeds, batch);
+  bind(compiled, feeds);
+  const Frame frame{compiled.buffers, compiled.live_lengths, memory_.get() + compiled.plan.arena_bytes};
+  for (const std::unique_ptr<Kernel>& kernel : compiled.kernels) kernel->run(frame);
+
+  if (std::ranges::any_of(compiled.plan.fetches, [](const View& view) { return view.live.has_value(); })) {
+    compiled.results.clear();
+  }
+  for (size_t i = compiled.results.size(); i < compiled.plan.fetches.size(); ++i) {
+    const View& view = compiled.plan.fetches[i];
+    const Tensor whole(view.dtype, view.shape, std::shared_ptr<std::byte>(memory_, frame.data(view)));
+    compiled.results.push_back(view.live ? whole.slice_rows(0, frame.count(view, 0, 1)) : whole);
+  }
+  return compiled.results;
+}
+
+}  // namespace bivy::exec

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "compile/compiler.h"
+
+namespace bivy::net {
+class Communicator;
+}
+
+namespace bivy::exec {
+
+/// What a function runs on. All of it must outlive the function.
+struct Environment {
+  Backend& backend;
+  /// Read, and updated in place.
+  TensorMap& variables;
+  /// The workers that share each batch. Null to work alone.
+  net::Communicator* group = nullptr;
+  Optimizations optimizations = {};
+};
+
+/// A compiled step: computes `fetches`, and makes the assignments that they or `targets` need.
+/// It makes a plan the first time it meets a set of shapes, and keeps the most recent ones.
+class Function {
+ public:
+  Function(const std::vector<Value>& fetches, const std::vector<Value>& targets, const Environment& environment);
+  ~Function();
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+
+  /// The results last until the next call. Feeds that the function does not need are ignored.
+  /// In a group, every worker calls this with the global `batch` size and its own share of the rows (see share_of),
+  /// and gets back its share of each result that has a batch axis. No variable changes until the last collective ends.
+  const std::vector<Tensor>& run(const TensorMap& feeds, int64_t batch = 0);
+
+  /// The plan that ran last.
+  const Plan& plan() const;
+
+ private:
+  struct Compiled;
+
+  Bindings lengths_in(const TensorMap& feeds, int64_t batch) const;
+  Compiled& compiled_for(const TensorMap& feeds, int64_t batch);
+  void bind(Compiled& compiled, const TensorMap& feeds) const;
+  bool split() const;
+
+  Environment environment_;
+  Program program_;
+  std::vector<std::pair<std::string, Type>> inputs_;
+  std::list<Compiled> plans_;  // the most recently used first
+  // Shared by the plans, as only one runs at a time.
+  std::shared_ptr<std::byte> memory_;
+  size_t memory_bytes_ = 0;
+};
+
+}  // namespace bivy::exec

@@ -1,0 +1,115 @@
+#include "features/column.h"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_nested.h>
+#include <arrow/array/array_primitive.h>
+#include <arrow/compute/cast.h>
+#include <arrow/extension_type.h>
+#include <arrow/record_batch.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "features/readings.h"
+#include "features/spelling.h"
+
+namespace bivy::features {
+namespace {
+
+using ArrayPointer = std::shared_ptr<arrow::Array>;
+
+/// Lists are widened to doubles this many rows at a time, so that they stay in the cache.
+constexpr int64_t kListsAtOnce = 64;
+
+bool is_number(arrow::Type::type id) { return arrow::is_numeric(id) || arrow::is_decimal(id); }
+
+bool is_bytes(arrow::Type::type id) {
+  return arrow::is_base_binary_like(id) || arrow::is_binary_view_like(id) || id == arrow::Type::FIXED_SIZE_BINARY;
+}
+
+ArrayPointer converted(const ArrayPointer& array, const std::shared_ptr<arrow::DataType>& type,
+                       const data::Chunk& chunk) {
+  auto result = arrow::compute::Cast(*array, type, arrow::compute::CastOptions::Unsafe());
+  if (!result.ok()) {
+    throw InputError("{}: cannot read a column of type {}: {}", chunk.file, quote(array->type()->ToString()),
+                     result.status().message());
+  }
+  return *result;
+}
+
+ArrayPointer as_text(ArrayPointer array, const data::Chunk& chunk) {
+  if (arrow::is_binary_like(array->type_id())) return array;
+  if (array->type_id() == arrow::Type::TIMESTAMP) {
+    // The stored count is in UTC already, and naming it so needs no time zone database.
+    array = converted(array, arrow::timestamp(static_cast<const arrow::TimestampType&>(*array->type()).unit()), chunk);
+  }
+  return converted(array, is_bytes(array->type_id()) ? arrow::binary() : arrow::utf8(), chunk);
+}
+
+template <typename Lists, typename Visit>
+void visit_lists(const arrow::Array& array, const data::Chunk& chunk, const Visit& visit) {
+  const auto& lists = static_cast<const Lists&>(array);
+  std::vector<double> elements;
+  for (int64_t first = 0; first < lists.length(); first += kListsAtOnce) {
+    const int64_t last = std::min(first + kListsAtOnce, lists.length()) - 1;
+    const int64_t start = lists.value_offset(first);
+    const int64_t count = lists.value_offset(last) + lists.value_length(last) - start;
+    const ArrayPointer widened = converted(lists.values()->Slice(start, count), arrow::float64(), chunk);
+    const auto& doubles = static_cast<const arrow::DoubleArray&>(*widened);
+    elements.assign(doubles.raw_values(), doubles.raw_values() + count);
+    if (doubles.null_count() > 0) {
+      for (int64_t i = 0; i < count; ++i) elements[i] = doubles.IsNull(i) ? kNoValue : elements[i];
+    }
+    for (int64_t row = first; row <= last; ++row) {
+      const int64_t length = lists.IsNull(row) ? 0 : lists.value_length(row);
+      visit({{}, true, row, &chunk}, std::span(elements).subspan(lists.value_offset(row) - start, length));
+    }
+  }
+}
+
+}  // namespace
+
+bool Column::is_in(const data::Chunk& chunk, const std::string& name) {
+  return chunk.batch->schema()->GetFieldIndex(name) >= 0;
+}
+
+Column::Column(const data::Chunk& chunk, const std::string& name)
+    : chunk_(&chunk), array_(chunk.batch->GetColumnByName(name)) {
+  if (array_ == nullptr) throw InputError("{}: there is no column {}.", chunk.file, quote(name));
+  if (array_->type_id() == arrow::Type::EXTENSION) array_ = static_cast<arrow::ExtensionArray&>(*array_).storage();
+}
+
+Column::Shape Column::shape() const {
+  const arrow::Type::type id = array_->type_id();
+  if (arrow::is_list(id)) {
+    const arrow::Type::type element = array_->type()->field(0)->type()->id();
+    return is_number(element) || element == arrow::Type::BOOL ? Shape::Lists : Shape::Unsupported;
+  }
+  return arrow::is_nested(id) || arrow::is_interval(id) ? Shape::Unsupported : Shape::Scalars;
+}
+
+std::string Column::type_name() const { return array_->type()->ToString(); }
+
+void Column::for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const {
+  const ArrayPointer text = as_text(array_, *chunk_);
+  const auto& cells = static_cast<const arrow::BinaryArray&>(*text);
+  const bool has_nulls = cells.null_count() > 0;
+  Cell cell{{}, is_number(array_->type_id()), 0, chunk_};
+  for (; cell.row < cells.length(); ++cell.row) {
+    cell.text = has_nulls && cells.IsNull(cell.row) ? "" : trim(cells.GetView(cell.row));
+    visit(cell);
+  }
+}
+
+void Column::for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const {
+  if (array_->type_id() == arrow::Type::LIST) {
+    visit_lists<arrow::ListArray>(*array_, *chunk_, visit);
+  } else if (array_->type_id() == arrow::Type::LARGE_LIST) {
+    visit_lists<arrow::LargeListArray>(*array_, *chunk_, visit);
+  } else {
+    visit_lists<arrow::FixedSizeListArray>(*array_, *chunk_, visit);
+  }
+}
+
+}  // namespace bivy::features

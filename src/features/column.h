@@ -1,0 +1,55 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "data/chunk.h"
+
+namespace arrow {
+class Array;
+}
+
+namespace bivy::features {
+
+struct Cell {
+  /// Trimmed; empty for a null.
+  std::string_view text;
+  /// The file stored a number, not its spelling.
+  bool typed;
+  int64_t row;
+  const data::Chunk* chunk;
+
+  std::string place() const { return chunk->place(row); }
+};
+
+/// One column of a chunk. Whatever is not a list is presented as text, as a CSV file would hold it, so that a value
+/// cannot mean one thing in CSV and another in Parquet.
+class Column {
+ public:
+  enum class Shape : uint8_t { Scalars, Lists, Unsupported };
+
+  static bool is_in(const data::Chunk& chunk, const std::string& name);
+  /// Throws InputError if the chunk lacks it.
+  Column(const data::Chunk& chunk, const std::string& name);
+
+  /// Lists means lists of numbers.
+  Shape shape() const;
+  std::string type_name() const;
+  /// Without its text, for messages about the whole column.
+  Cell first_cell() const { return {{}, false, 0, chunk_}; }
+
+  void for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const;
+  /// A null list is empty, and a null element is NaN. The cell has no text.
+  void for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const;
+
+ private:
+  const data::Chunk* chunk_;
+  std::shared_ptr<arrow::Array> array_;
+};
+
+}  // namespace bivy::features

@@ -1,0 +1,174 @@
+#include "features/column_profile.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "features/spelling.h"
+
+namespace bivy::features {
+namespace {
+
+constexpr size_t kMostForms = 32;
+/// Longer than quote() shows.
+constexpr size_t kLongestExample = 100;
+/// Numbers need less room than categories: only their commonest values are of use.
+constexpr int64_t kMostRepeats = 4096;
+
+Finding* form_named(std::vector<Forms::Form>& forms, std::string_view key) {
+  if (const auto form = std::ranges::find(forms, key, &Forms::Form::key); form != forms.end()) return &*form;
+  if (forms.size() == kMostForms) return nullptr;
+  forms.emplace_back().key = key;
+  return &forms.back();
+}
+
+double either(const Readings& readings) { return std::isnan(readings[0]) ? readings[1] : readings[0]; }
+
+}  // namespace
+
+void Finding::remember(const Cell& cell, std::string_view description) {
+  text = description.substr(0, kLongestExample);
+  place = cell.place();
+}
+
+void Finding::merge(const Finding& later) {
+  if (count == 0) {
+    *this = later;
+  } else {
+    count += later.count;
+  }
+}
+
+void Forms::note(std::string_view key, const Cell& cell) {
+  ++total;
+  if (Finding* form = form_named(forms, key)) form->note(cell);
+}
+
+void Forms::merge(const Forms& later) {
+  total += later.total;
+  for (const Form& other : later.forms) {
+    if (Finding* form = form_named(forms, other.key)) form->merge(other);
+  }
+}
+
+const Forms::Form& Forms::commonest() const { return *std::ranges::max_element(forms, {}, &Finding::count); }
+
+void Hypothesis::add(const Cell& cell, const Readings& readings) {
+  if (!readable(readings)) {
+    unread.note(cell);
+    return;
+  }
+  ++read;
+  if (readings[0] == readings[1]) {
+    agreed.add(readings[0]);
+    return;
+  }
+  (std::isnan(readings[1]) ? only[0] : std::isnan(readings[0]) ? only[1] : ambiguous).note(cell);
+  for (size_t i = 0; i < readings.size(); ++i) {
+    if (in_range(readings[i])) differing[i].add(readings[i]);
+  }
+}
+
+void Hypothesis::merge(const Hypothesis& later) {
+  read += later.read;
+  unread.merge(later.unread);
+  ambiguous.merge(later.ambiguous);
+  agreed.merge(later.agreed);
+  for (size_t i = 0; i < only.size(); ++i) {
+    only[i].merge(later.only[i]);
+    differing[i].merge(later.differing[i]);
+  }
+}
+
+Summary Hypothesis::values(size_t reading) const {
+  Summary all = agreed;
+  all.merge(differing.at(reading));
+  return all;
+}
+
+ColumnProfile::ColumnProfile(std::string column_name, int64_t capacity)
+    : name(std::move(column_name)),
+      values(capacity),
+      numbers(std::min(capacity / 2, kMostRepeats)),
+      dates(std::min(capacity / 2, kMostRepeats)) {}
+
+void ColumnProfile::add(const Column& column) {
+  if (column.shape() == Column::Shape::Scalars) {
+    std::string scratch;
+    column.for_each_cell([&](const Cell& cell) { add_cell(cell, scratch); });
+  } else if (column.shape() == Column::Shape::Lists) {
+    column.for_each_list([&](const Cell& cell, std::span<const double> list) {
+      if (list.empty()) {
+        blank.note(cell);
+        return;
+      }
+      lengths.note(std::to_string(list.size()), cell);
+      elements.merge(Moments::of(list));
+    });
+  } else {
+    unsupported.note(column.first_cell(), column.type_name());
+  }
+}
+
+void ColumnProfile::add_cell(const Cell& cell, std::string& scratch) {
+  if (cell.text.empty()) {
+    blank.note(cell);
+    return;
+  }
+  if (!skipped) values.add(category_key(cell.text, scratch));
+  if (is_missing(cell.text)) {
+    spelled_missing.note(cell.text, cell);
+  } else if (!skipped) {
+    add_number(cell);
+    add_date(cell);
+  }
+}
+
+void ColumnProfile::add_number(const Cell& cell) {
+  if (numbers.hopeless()) {
+    ++numbers.unread.count;
+    return;
+  }
+  const NumberText number = parse_number(cell.text, cell.typed);
+  const double value = either(number.readings);
+  if (!std::isnan(value) && !in_range(value)) {
+    infinite.note(cell);
+    return;
+  }
+  numbers.add(cell, number.readings);
+  if (std::isnan(value)) return;
+  if (value < 0) negative.note(cell);
+  if (number.has_comma) with_comma.note(cell);
+  if (number.like_id) like_id.note(cell);
+  // Zero is zero in any unit, so it is often written without one.
+  if (value != 0 || !number.unit.empty()) units.note(number.unit, cell);
+}
+
+void ColumnProfile::add_date(const Cell& cell) {
+  if (dates.hopeless()) {
+    ++dates.unread.count;
+    return;
+  }
+  const DateText date = parse_date(cell.text);
+  dates.add(cell, date.readings);
+  if (!readable(date.readings)) return;
+  if (date.short_year) short_year.note(cell);
+  hours |= 1U << static_cast<unsigned>(civil_time(either(date.readings)).hour);
+}
+
+void ColumnProfile::merge(const ColumnProfile& later) {
+  for (const auto finding :
+       {&ColumnProfile::unsupported, &ColumnProfile::blank, &ColumnProfile::infinite, &ColumnProfile::negative,
+        &ColumnProfile::with_comma, &ColumnProfile::like_id, &ColumnProfile::short_year}) {
+    (this->*finding).merge(later.*finding);
+  }
+  spelled_missing.merge(later.spelled_missing);
+  values.merge(later.values);
+  numbers.merge(later.numbers);
+  units.merge(later.units);
+  dates.merge(later.dates);
+  hours |= later.hours;
+  lengths.merge(later.lengths);
+  elements.merge(later.elements);
+}
+
+}  // namespace bivy::features

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "features/column.h"
+#include "features/readings.h"
+#include "features/summary.h"
+#include "features/tally.h"
+
+// What a scan learns about one column. It gathers evidence for every kind at once, and judges nothing.
+namespace bivy::features {
+
+/// How many cells are of some sort, and the first of them.
+struct Finding {
+  void note(const Cell& cell) { note(cell, cell.text); }
+  void note(const Cell& cell, std::string_view description) {
+    if (count++ == 0) remember(cell, description);
+  }
+  void remember(const Cell& cell, std::string_view description);
+  void merge(const Finding& later);
+  explicit operator bool() const { return count > 0; }
+
+  static void fields(auto& self, auto& visit) { visit(self.count, self.text, self.place); }
+
+  int64_t count = 0;
+  std::string text;
+  std::string place;
+};
+
+/// A Finding for each of the first few forms that cells take: their units, say, or their lengths.
+struct Forms {
+  struct Form : Finding {
+    static void fields(auto& self, auto& visit) { visit(self.key, self.count, self.text, self.place); }
+    std::string key;
+  };
+
+  void note(std::string_view key, const Cell& cell);
+  void merge(const Forms& later);
+  /// The earlier one in a tie. There must be a form.
+  const Form& commonest() const;
+
+  static void fields(auto& self, auto& visit) { visit(self.total, self.forms); }
+
+  /// Of all cells, whether or not their form was kept.
+  int64_t total = 0;
+  std::vector<Form> forms;
+};
+
+/// The case for a column's being numbers, or dates, under each of their two Readings.
+struct Hypothesis {
+  Hypothesis() = default;
+  explicit Hypothesis(int64_t capacity) : agreed(capacity), differing{Summary(capacity), Summary(capacity)} {}
+
+  void add(const Cell& cell, const Readings& readings);
+  void merge(const Hypothesis& later);
+
+  /// So many cells have failed that the rest need not be tried.
+  bool hopeless() const { return unread.count >= 256 && unread.count > 4 * read; }
+  Summary values(size_t reading) const;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.read, self.unread, self.only, self.ambiguous, self.agreed, self.differing);
+  }
+
+  /// Cells with some reading, with none, with just one, and with two that differ.
+  int64_t read = 0;
+  Finding unread;
+  std::array<Finding, 2> only;
+  Finding ambiguous;
+  /// Most cells read the same both ways, and are summarised once.
+  Summary agreed;
+  std::array<Summary, 2> differing;
+};
+
+struct ColumnProfile {
+  ColumnProfile() = default;
+  /// Counts `capacity` distinct values exactly.
+  ColumnProfile(std::string column_name, int64_t capacity);
+
+  void add(const Column& column);
+  void merge(const ColumnProfile& later);
+
+  int64_t missing() const { return blank.count + spelled_missing.total; }
+  /// Scalar cells that are not missing.
+  int64_t present() const { return numbers.read + numbers.unread.count + infinite.count; }
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.skipped, self.unsupported, self.blank, self.spelled_missing, self.values, self.numbers,
+          self.infinite, self.negative, self.with_comma, self.like_id, self.units, self.dates, self.short_year,
+          self.hours, self.lengths, self.elements);
+  }
+
+  std::string name;
+  /// The settings ignore it, so only its missing cells are counted.
+  bool skipped = false;
+  /// Its text is the name of a type that we cannot read.
+  Finding unsupported;
+  Finding blank;
+  Forms spelled_missing;
+  /// The category_key of each cell that is not blank.
+  Tally values;
+
+  Hypothesis numbers;
+  Finding infinite;
+  Finding negative;
+  Finding with_comma;
+  Finding like_id;
+  Forms units;
+
+  Hypothesis dates;
+  Finding short_year;
+  /// A bit for each hour of the day that occurs.
+  uint32_t hours = 0;
+
+  /// Of the lists that are not empty.
+  Forms lengths;
+  Moments elements;
+
+ private:
+  void add_cell(const Cell& cell, std::string& scratch);
+  void add_number(const Cell& cell);
+  void add_date(const Cell& cell);
+};
+
+}  // namespace bivy::features

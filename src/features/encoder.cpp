@@ -1,0 +1,270 @@
+#include "features/encoder.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/text.h"
+#include "features/read_cell.h"
+#include "features/spelling.h"
+#include "features/verdict.h"
+
+namespace bivy::features {
+namespace {
+
+/// Far beyond any value in training, and far from overflowing a layer.
+constexpr double kLargestScaled = 1e6;
+constexpr double kLargestUnscaled = 1e18;
+constexpr double kLargestWeight = 1e18;
+
+/// A feature's first position in each tensor, and its ids.
+struct Plan {
+  size_t value = 0;
+  size_t bin = 0;
+  size_t id = 0;
+  absl::flat_hash_map<std::string_view, int32_t> vocabulary;
+  absl::flat_hash_map<double, int32_t> frequent;
+};
+
+/// Some adjacent columns of a row-major tensor.
+template <typename T>
+struct Strip {
+  T* row(int64_t index) const { return start + index * stride; }
+
+  T* start;
+  int64_t stride;
+};
+
+template <typename T>
+Strip<T> strip(const Tensor& tensor, size_t first) {
+  return tensor.size() == 0 ? Strip<T>{} : Strip<T>{tensor.values<T>().data() + first, tensor.shape()[1]};
+}
+
+/// The part of the tensors that one feature fills.
+struct Target {
+  const data::Chunk& chunk;
+  const std::string& column;
+  const Plan& plan;
+  Strip<float> values;
+  Strip<float> bins;
+  Strip<int32_t> ids;
+
+  Column cells() const { return column_shaped(chunk, column, Column::Shape::Scalars); }
+};
+
+/// How many of the sorted `points` are at most x. Without branches, since real data would mispredict each one.
+size_t count_up_to(std::span<const double> points, double x) {
+  size_t first = 0;
+  for (size_t size = points.size(); size > 1; size -= size / 2) first += points[first + size / 2] <= x ? size / 2 : 0;
+  return first + (points[first] <= x ? 1 : 0);
+}
+
+/// Where x lies among the sorted `points`, from 0 to the last index. In a run of equal points it lies in the middle.
+double position(std::span<const double> points, double x) {
+  const size_t above = count_up_to(points, x);
+  if (above == 0) return 0;
+  const size_t last = above - 1;
+  if (last > 0 && points[last - 1] == x) {
+    return static_cast<double>(std::ranges::lower_bound(points, x) - points.begin() + last) / 2;
+  }
+  if (above == points.size()) return static_cast<double>(last);
+  return static_cast<double>(last) + (x - points[last]) / (points[above] - points[last]);
+}
+
+float scaled(const Scaling& scaling, double x) {
+  if (scaling.method == Scale::Quantile) {
+    return static_cast<float>(position(scaling.quantiles, x) / static_cast<double>(scaling.quantiles.size() - 1));
+  }
+  const double limit = scaling.method == Scale::None ? kLargestUnscaled : kLargestScaled;
+  return static_cast<float>(std::clamp((x - scaling.center) / scaling.spread, -limit, limit));
+}
+
+void put(const Continuous& how, double value, int64_t row, const Target& target) {
+  const double filled = std::isnan(value) ? how.fill : value;
+  target.values.row(row)[0] = scaled(how.scaling, filled);
+  if (how.flag) target.values.row(row)[1] = std::isnan(value) ? 1 : 0;
+  if (!how.edges.empty()) *target.bins.row(row) = static_cast<float>(position(how.edges, filled));
+}
+
+void encode_feature(const NumberFeature& number, const Target& target) {
+  target.cells().for_each_cell([&](const Cell& cell) {
+    const double value = read_number(cell, target.column, number.format);
+    put(number.continuous, value, cell.row, target);
+    if (const auto id = target.plan.frequent.find(value); id != target.plan.frequent.end()) {
+      *target.ids.row(cell.row) = id->second;
+    }
+  });
+}
+
+void encode_feature(const DateFeature& date, const Target& target) {
+  target.cells().for_each_cell([&](const Cell& cell) {
+    const double seconds = read_date(cell, target.column, date.order);
+    put(date.continuous, seconds, cell.row, target);
+    if (std::isnan(seconds)) return;
+    const CivilTime time = civil_time(seconds);
+    const std::array ids = {time.month, time.day, time.weekday, time.hour + 1};
+    std::ranges::transform(date.calendar, target.ids.row(cell.row),
+                           [&](CalendarPart part) { return ids[static_cast<size_t>(part)]; });
+  });
+}
+
+int32_t id_of(std::string_view key, const CategoryFeature& category, const Plan& plan) {
+  if (const auto id = plan.vocabulary.find(key); id != plan.vocabulary.end()) return id->second;
+  if (is_missing(key)) return CategoryFeature::kMissingId;
+  if (category.buckets == 0) return CategoryFeature::kRareId;
+  return category.size() - category.buckets +
+         static_cast<int32_t>(murmur3(key) % static_cast<uint32_t>(category.buckets));
+}
+
+void encode_feature(const CategoryFeature& category, const Target& target) {
+  std::string scratch;
+  target.cells().for_each_cell([&](const Cell& cell) {
+    const int32_t id = id_of(read_key(cell, category.booleans, scratch), category, target.plan);
+    if (category.one_hot) {
+      target.values.row(cell.row)[id] = 1;
+    } else {
+      *target.ids.row(cell.row) = id;
+    }
+  });
+}
+
+void encode_feature(const VectorFeature& vector, const Target& target) {
+  const Continuous& how = vector.continuous;
+  const Column column = column_shaped(target.chunk, target.column, Column::Shape::Lists);
+  column.for_each_list([&](const Cell& cell, std::span<const double> list) {
+    float* out = target.values.row(cell.row);
+    if (list.empty()) {
+      std::fill_n(out, vector.length, scaled(how.scaling, how.fill));
+      if (how.flag) out[vector.length] = 1;
+    } else if (std::ssize(list) == vector.length) {
+      std::ranges::transform(list, out, [&](double x) { return scaled(how.scaling, in_range(x) ? x : how.fill); });
+    } else {
+      throw InputError("{}: column {} holds a list of length {}, but the model was trained on {}. Fix the row.",
+                       cell.place(), quote(target.column), list.size(), vector.length);
+    }
+  });
+}
+
+[[noreturn]] void refuse_unlabelled(const Cell& cell, const Label& label) {
+  throw InputError("{}, but every row needs a label. Fill in or remove the row.",
+                   holds(cell.place(), label.column, cell.text));
+}
+
+Tensor encode_amounts(const data::Chunk& chunk, const Label& label) {
+  Tensor amounts(DType::Float32, {chunk.rows()});
+  const Scaling scaling{Scale::None, label.mean, label.scale};
+  column_shaped(chunk, label.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
+    const double value = read_number(cell, label.column, label.format);
+    if (std::isnan(value)) refuse_unlabelled(cell, label);
+    amounts.values<float>()[cell.row] = scaled(scaling, value);
+  });
+  return amounts;
+}
+
+std::string_view class_key(const Cell& cell, const Label& label, std::string& scratch) {
+  if (label.type == LabelType::Integer || label.type == LabelType::Real) {
+    const NumberText number = parse_number(cell.text, cell.typed);
+    const bool truth = label.format.booleans && parse_boolean(cell.text).has_value();
+    // Long whole numbers would lose digits on their way through a double.
+    if (truth || (readable(number.readings) && !(number.like_id && cell.text[0] != '0'))) {
+      return scratch = number_key(read_number(cell, label.column, label.format));
+    }
+  }
+  return read_key(cell, label.type == LabelType::Boolean, scratch);
+}
+
+Tensor encode_classes(const data::Chunk& chunk, const Label& label, const Plan& plan) {
+  Tensor classes(DType::Int32, {chunk.rows()});
+  std::string scratch;
+  column_shaped(chunk, label.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
+    const auto index = plan.vocabulary.find(class_key(cell, label, scratch));
+    if (index != plan.vocabulary.end()) {
+      classes.values<int32_t>()[cell.row] = index->second;
+      return;
+    }
+    if (is_missing(cell.text)) refuse_unlabelled(cell, label);
+    throw InputError(
+        "{}, a label that the training data did not have.{} The classes are {}. Fix the label, or remove the row.",
+        holds(cell.place(), label.column, cell.text), did_you_mean(cell.text, label.classes),
+        quote_list(label.classes));
+  });
+  return classes;
+}
+
+Tensor encode_weights(const data::Chunk& chunk, const Weight& weight) {
+  Tensor weights(DType::Float32, {chunk.rows()});
+  std::ranges::fill(weights.values<float>(), 1.0F);
+  if (!Column::is_in(chunk, weight.column)) return weights;
+  column_shaped(chunk, weight.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
+    const double value = read_number(cell, weight.column, weight.format);
+    if (std::isnan(value) || value < 0 || value > kLargestWeight) {
+      throw InputError("{}, but a weight must be a number from 0 to {:g}. Fix the cell.",
+                       holds(cell.place(), weight.column, cell.text), kLargestWeight);
+    }
+    weights.values<float>()[cell.row] = static_cast<float>(value);
+  });
+  return weights;
+}
+
+template <typename Key, typename Value>
+void number_from(int32_t id, const std::vector<Value>& values, absl::flat_hash_map<Key, int32_t>& ids) {
+  ids.reserve(values.size());
+  for (const Value& value : values) ids.emplace(value, id++);
+}
+
+}  // namespace
+
+struct Encoder::Tables {
+  /// The plans' keys point into it.
+  Preprocessing preprocessing;
+  Layout layout;
+  std::vector<Plan> features;
+  Plan label;
+};
+
+Encoder::Encoder(Preprocessing preprocessing) {
+  auto tables = std::make_shared<Tables>(std::move(preprocessing));
+  Layout& layout = tables->layout;
+  for (const Feature& feature : tables->preprocessing.features) {
+    Plan& plan = tables->features.emplace_back(layout.values.size(), layout.bins.size(), layout.ids.size());
+    layout.add(feature);
+    if (const auto* number = std::get_if<NumberFeature>(&feature.how)) number_from(1, number->frequent, plan.frequent);
+    if (const auto* category = std::get_if<CategoryFeature>(&feature.how)) {
+      number_from(CategoryFeature::kFirstValueId, category->vocabulary, plan.vocabulary);
+    }
+  }
+  number_from(0, tables->preprocessing.label.classes, tables->label.vocabulary);
+  tables_ = std::move(tables);
+}
+
+const Preprocessing& Encoder::preprocessing() const { return tables_->preprocessing; }
+
+TensorMap Encoder::encode(const data::Chunk& chunk, bool with_label) const {
+  const auto& [fitted, layout, plans, label_plan] = *tables_;
+  const Tensor values(DType::Float32, {chunk.rows(), std::ssize(layout.values)});
+  const Tensor bins(DType::Float32, {chunk.rows(), std::ssize(layout.bins)});
+  const Tensor ids(DType::Int32, {chunk.rows(), std::ssize(layout.ids)});
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Plan& plan = plans[i];
+    const Target target{chunk,
+                        fitted.features[i].column,
+                        plan,
+                        strip<float>(values, plan.value),
+                        strip<float>(bins, plan.bin),
+                        strip<int32_t>(ids, plan.id)};
+    std::visit([&](const auto& how) { encode_feature(how, target); }, fitted.features[i].how);
+  }
+
+  TensorMap tensors = {{"values", values}, {"bins", bins}, {"ids", ids}};
+  std::erase_if(tensors, [](const auto& entry) { return entry.second.shape()[1] == 0; });
+  if (!with_label) return tensors;
+  const Label& label = fitted.label;
+  tensors["label"] =
+      label.task == Task::Regression ? encode_amounts(chunk, label) : encode_classes(chunk, label, label_plan);
+  if (fitted.weight) tensors["weight"] = encode_weights(chunk, *fitted.weight);
+  return tensors;
+}
+
+}  // namespace bivy::features

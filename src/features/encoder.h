@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "base/tensor.h"
+#include "features/preprocessing.h"
+
+namespace bivy::data {
+struct Chunk;
+}
+
+namespace bivy::features {
+
+/// Turns rows into tensors. Making one builds the lookup tables, so keep it; copies share them.
+class Encoder {
+ public:
+  explicit Encoder(Preprocessing preprocessing);
+
+  const Preprocessing& preprocessing() const;
+
+  /// Safe to call from many threads. Columns are found by name, and a bad cell is an InputError that names its place.
+  /// Preprocessing::layout says what each position holds, and a tensor of width 0 is left out.
+  ///   "values"  Float32 [rows, V]  always finite
+  ///   "bins"    Float32 [rows, P]  continuous positions among quantile edges
+  ///   "ids"     Int32   [rows, C]  each slot counts from 0
+  /// And when `with_label`:
+  ///   "label"   Int32 [rows], the index of the class; or Float32 [rows], standardised
+  ///   "weight"  Float32 [rows], if the model was fitted with weights; all ones when the chunk lacks their column
+  TensorMap encode(const data::Chunk& chunk, bool with_label) const;
+
+ private:
+  struct Tables;
+  std::shared_ptr<const Tables> tables_;
+};
+
+}  // namespace bivy::features

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "features/preprocessing.h"
+#include "features/profile.h"
+#include "features/settings.h"
+
+namespace bivy::features {
+
+/// Refuses settings that name a column the table lacks. `fit` and `inspect` do so too; call this to fail before a scan.
+void check_column_names(std::span<const std::string> names, const Settings& settings);
+
+struct Fitted {
+  Preprocessing preprocessing;
+  /// Lines to show the user: each column that was left out and why, and whatever else was decided for them.
+  std::vector<std::string> notes;
+};
+
+/// Settles each column's kind and the task. Throws InputError, with the place and the remedy, rather than guess.
+Fitted fit(const Profile& profile, const Settings& settings, const FitOptions& options = {});
+
+}  // namespace bivy::features

@@ -1,0 +1,213 @@
+#include "features/fit_column.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "base/text.h"
+#include "features/spelling.h"
+
+namespace bivy::features {
+namespace {
+
+constexpr int64_t kScaleQuantiles = 256;
+constexpr int32_t kMostOneHot = 10'000;
+constexpr int64_t kLeastBuckets = 64;
+constexpr int64_t kMostBucketsAlone = 1 << 18;
+/// Beside a vocabulary the buckets hold only the rarer values, so fewer will do.
+constexpr int64_t kMostBucketsBeside = 1 << 14;
+
+/// Everything that decides how one feature is fitted.
+struct Brief {
+  const ColumnProfile& column;
+  const Verdict& verdict;
+  const ColumnSettings& given;
+  const FitOptions& options;
+};
+
+Scaling linear_scaling(Scale method, const Moments& moments) {
+  const auto or_one = [&](double spread) { return moments.min < moments.max && spread > 0 ? spread : 1; };
+  if (method == Scale::Standard) return {method, moments.mean, or_one(moments.deviation())};
+  if (method == Scale::MinMax) return {method, moments.min, or_one(moments.max - moments.min)};
+  return {method};
+}
+
+Continuous from_moments(const Brief& brief, const Moments& moments) {
+  return {.fill = brief.given.missing == Fill::Constant ? brief.given.constant : moments.mean,
+          .flag = brief.verdict.missing > 0,
+          .scaling = linear_scaling(brief.given.scale.value_or(Scale::Standard), moments)};
+}
+
+Continuous fit_continuous(const Brief& brief) {
+  const Summary& values = brief.verdict.values;
+  Continuous fitted = from_moments(brief, values.moments());
+  if (brief.given.missing == Fill::Median) fitted.fill = values.quantiles(2)[1];
+  if (brief.given.scale == Scale::Quantile) fitted.scaling.quantiles = values.quantiles(kScaleQuantiles);
+  if (values.distinct() > 2 && brief.options.max_bins > 0) {
+    fitted.edges = values.quantiles(brief.options.max_bins);
+    fitted.edges.erase(std::ranges::unique(fitted.edges).begin(), fitted.edges.end());
+  }
+  return fitted;
+}
+
+NumberFeature fit_number(const Brief& brief) {
+  NumberFeature number{brief.verdict.format, fit_continuous(brief)};
+  if (brief.verdict.values.distinct() <= 2) return number;
+  for (const auto& repeat : brief.verdict.values.commonest(brief.options.min_frequent_count)) {
+    if (std::ssize(number.frequent) < brief.options.max_frequent_values) number.frequent.push_back(repeat.value);
+  }
+  return number;
+}
+
+DateFeature fit_date(const Brief& brief) {
+  DateFeature date{
+      brief.verdict.order, fit_continuous(brief), {CalendarPart::Month, CalendarPart::Day, CalendarPart::Weekday}};
+  if (std::popcount(brief.column.hours) > 1) date.calendar.push_back(CalendarPart::Hour);
+  return date;
+}
+
+/// Whether the values are true and false in various spellings. Letters such as N, F and T may be codes instead.
+bool are_booleans(const std::vector<Tally::Entry>& entries) {
+  std::set<bool> truths;
+  std::set<char> letters;
+  for (const auto& [value, count] : entries) {
+    if (is_missing(value)) continue;
+    const std::optional<bool> truth = parse_boolean(value);
+    if (!truth) return false;
+    truths.insert(*truth);
+    if (value.size() == 1) letters.insert(absl::ascii_tolower(value[0]));
+  }
+  return truths.size() == 2 && letters.size() <= 2;
+}
+
+std::vector<Tally::Entry> with_booleans_folded(const std::vector<Tally::Entry>& entries) {
+  Tally folded(std::ssize(entries));
+  for (const auto& [value, count] : entries) {
+    const std::optional<bool> truth = parse_boolean(value);
+    folded.add(truth ? (*truth ? "true" : "false") : std::string_view(value), count);
+  }
+  return folded.commonest();
+}
+
+int64_t min_count(const Brief& brief) {
+  const int64_t rows = brief.column.present() + brief.column.missing();
+  const int64_t usual = brief.options.min_count;
+  return brief.given.min_count.value_or(rows < 200 ? 1 : rows < 1000 ? std::min<int64_t>(usual, 2) : usual);
+}
+
+int64_t bucket_count(const Brief& brief, int64_t vocabulary, bool overflows) {
+  if (brief.given.buckets) return *brief.given.buckets;
+  if (brief.given.encoding ? brief.given.encoding != Encoding::Hash : !overflows) return 0;
+  const auto others = static_cast<uint64_t>(std::max(brief.column.values.distinct() - vocabulary, kLeastBuckets));
+  return std::min(static_cast<int64_t>(std::bit_ceil(2 * others)),
+                  vocabulary > 0 ? kMostBucketsBeside : kMostBucketsAlone);
+}
+
+CategoryFeature fit_category(const Brief& brief) {
+  std::vector<Tally::Entry> entries = brief.column.values.commonest();
+  CategoryFeature category{.one_hot = brief.given.encoding == Encoding::OneHot, .booleans = are_booleans(entries)};
+  if (category.booleans) entries = with_booleans_folded(entries);
+  // Each spelling of missing may be a value of its own. But where none is blank, the commonest is what a Parquet copy
+  // of the file would store as null, so it takes the slot for missing.
+  if (const auto usual = std::ranges::find_if(entries, is_missing, &Tally::Entry::value);
+      usual != entries.end() && !brief.column.blank) {
+    entries.erase(usual);
+  }
+  std::erase_if(entries, [least = min_count(brief)](const auto& entry) { return entry.count < least; });
+
+  const int64_t most =
+      brief.given.max_vocabulary.value_or(brief.given.encoding == Encoding::Hash ? 0 : brief.options.max_vocabulary);
+  const int64_t kept = std::min(std::ssize(entries), most);
+  for (int64_t i = 0; i < kept; ++i) category.vocabulary.push_back(std::move(entries[i].value));
+  const bool overflows = kept < std::ssize(entries) || !brief.column.values.exact();
+  category.buckets = static_cast<int32_t>(bucket_count(brief, kept, overflows));
+  return category;
+}
+
+/// Why a model could learn nothing from the column; empty when it could.
+std::string uselessness(const Brief& brief) {
+  const ColumnProfile& column = brief.column;
+  constexpr auto kConstant = "every row has the same value";
+  if (brief.verdict.kind == Kind::Category) {
+    const int64_t distinct = column.values.distinct();
+    if (distinct == 1 && !column.blank) return kConstant;
+    if (column.present() < 20 || distinct * 10 < column.present() * 9) return "";
+    return fmt::format("nearly all its values differ, like ids or free text (pass {} to use it)",
+                       set_option(column.name, "encoding", "hash"));
+  }
+  const Moments& moments = brief.verdict.kind == Kind::Vector ? column.elements : brief.verdict.values.moments();
+  return moments.min >= moments.max && brief.verdict.missing == 0 ? kConstant : "";
+}
+
+/// A setting that the column's kind has no use for; empty when there is none.
+std::string misfit_setting(const Brief& brief) {
+  const ColumnSettings& given = brief.given;
+  const std::string name = quote(brief.column.name);
+  if (brief.verdict.kind == Kind::Category && (given.missing || given.scale)) {
+    return fmt::format("Column {} is a category, which has no use for the key {}. Remove it, or pass {}.", name,
+                       given.scale ? "scale" : "missing", set_option(brief.column.name, "kind", "number"));
+  }
+  if (brief.verdict.kind == Kind::Vector && (given.missing == Fill::Median || given.scale == Scale::Quantile)) {
+    return fmt::format("Column {} is a vector, which has no median or quantiles. Choose another value for its key {}.",
+                       name, given.scale == Scale::Quantile ? "scale" : "missing");
+  }
+  return "";
+}
+
+Feature fit_feature(const Brief& brief) {
+  const ColumnProfile& column = brief.column;
+  if (brief.verdict.kind == Kind::Number) return {column.name, fit_number(brief)};
+  if (brief.verdict.kind == Kind::Date) return {column.name, fit_date(brief)};
+  if (brief.verdict.kind == Kind::Category) return {column.name, fit_category(brief)};
+  return {column.name, VectorFeature{std::stoll(column.lengths.commonest().key), from_moments(brief, column.elements)}};
+}
+
+void add_notes(const ColumnProfile& column, const ColumnSettings& given, ColumnFit& fit) {
+  if (fit.verdict.kind == Kind::Number && column.infinite) {
+    fit.notes.push_back(fmt::format("{}. Infinite values count as missing, in {}.", holds(column, column.infinite),
+                                    counted(column.infinite.count, "row")));
+  }
+  if (fit.verdict.kind == Kind::Category && !given.kind && column.numbers.read * 2 > column.present()) {
+    const bool odd = static_cast<bool>(column.numbers.unread);
+    if (odd || column.like_id) {
+      fit.notes.push_back(fmt::format("{}, {}, so it is taken as a category.",
+                                      holds(column, odd ? column.numbers.unread : column.like_id),
+                                      odd ? "not a number" : "which looks like a code"));
+    }
+  }
+}
+
+}  // namespace
+
+ColumnFit fit_column(const ColumnProfile& column, const Judge& judge, const Settings& settings,
+                     const FitOptions& options) {
+  const ColumnSettings given = settings.of(column.name);
+  if (!settings.label.empty() && column.name == settings.label) return fit_label(column, judge, given);
+  if (!settings.weight.empty() && column.name == settings.weight) return fit_weight(column, judge);
+
+  ColumnFit fit{judge.judge(column, given.kind)};
+  Verdict& verdict = fit.verdict;
+  const Brief brief{column, verdict, given, options};
+  if (verdict.problem.empty()) verdict.problem = misfit_setting(brief);
+  if (!verdict.problem.empty() || verdict.kind == Kind::Ignore) return fit;
+  if (!given.kind) verdict.reason = uselessness(brief);
+  if (!verdict.reason.empty()) return fit;
+
+  Feature feature = fit_feature(brief);
+  if (const auto* category = std::get_if<CategoryFeature>(&feature.how);
+      category != nullptr && category->one_hot && category->size() > kMostOneHot) {
+    verdict.problem = fmt::format("Column {} would need {} one-hot columns, and the limit is {}. Pass {} or {}.",
+                                  quote(column.name), with_commas(category->size()), with_commas(kMostOneHot),
+                                  set_option(column.name, "encoding", "embedding"),
+                                  set_option(column.name, "max_vocabulary", "1000"));
+    return fit;
+  }
+  fit.feature = std::move(feature);
+  add_notes(column, given, fit);
+  return fit;
+}
+
+}  // namespace bivy::features

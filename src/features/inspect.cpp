@@ -1,0 +1,155 @@
+#include "features/inspect.h"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "features/fit.h"
+#include "features/fit_column.h"
+
+namespace bivy::features {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void describe(const Continuous& continuous, Words& words) {
+  constexpr std::array kScales = {"standardised", "scaled to 0..1", "scaled by quantile", "not scaled"};
+  words.emplace_back(kScales.at(static_cast<size_t>(continuous.scaling.method)));
+  if (continuous.flag) words.emplace_back("missing flag");
+  if (!continuous.edges.empty()) words.push_back(counted(std::ssize(continuous.edges) - 1, "bin"));
+}
+
+void describe(const NumberFeature& number, Words& words) {
+  if (number.format.decimal == Decimal::Comma) words.emplace_back("decimal comma");
+  if (!number.format.unit.empty()) words.push_back("in " + quote(number.format.unit));
+  describe(number.continuous, words);
+  if (!number.frequent.empty()) words.push_back(counted(std::ssize(number.frequent), "frequent value"));
+}
+
+void describe(const DateFeature& date, Words& words) {
+  if (date.order) words.emplace_back(kDateOrderNames.at(static_cast<size_t>(*date.order)));
+  describe(date.continuous, words);
+  for (const CalendarPart part : date.calendar) words.emplace_back(kCalendarNames.at(static_cast<size_t>(part)));
+}
+
+void describe(const CategoryFeature& category, Words& words) {
+  words.emplace_back(category.one_hot ? "one-hot" : "embedded");
+  if (!category.vocabulary.empty()) words.push_back(counted(std::ssize(category.vocabulary), "value"));
+  if (category.buckets > 0) words.push_back(counted(category.buckets, "hash bucket"));
+}
+
+void describe(const VectorFeature& vector, Words& words) {
+  words.push_back(counted(vector.length, "element"));
+  describe(vector.continuous, words);
+}
+
+std::string treatment(const ColumnFit& fit) {
+  if (!fit.verdict.problem.empty()) return "stops training";
+  if (fit.weight) return "sample weight";
+  if (fit.label) {
+    const Words& classes = fit.label->classes;
+    return fmt::format("label, {}{}{}", name_of(fit.label->task), classes.empty() ? "" : ": ", quote_list(classes, 4));
+  }
+  if (!fit.feature) return "ignored";
+  Words words;
+  std::visit([&](const auto& how) { describe(how, words); }, fit.feature->how);
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+void add_statistics(const ColumnProfile& column, const Verdict& verdict, Json& entry) {
+  if (verdict.kind == Kind::Ignore) return;
+  if (verdict.kind != Kind::Vector) {
+    entry["distinct"] = verdict.kind == Kind::Category ? column.values.distinct() : verdict.values.distinct();
+  }
+  const Moments& moments = verdict.kind == Kind::Vector ? column.elements : verdict.values.moments();
+  if (moments.count == 0) return;
+  if (verdict.kind == Kind::Date) {
+    constexpr double kDay = 86'400;
+    const bool with_time = column.hours != 1 || std::fmod(moments.min, kDay) != 0 || std::fmod(moments.max, kDay) != 0;
+    entry["min"] = iso_date(moments.min, with_time);
+    entry["max"] = iso_date(moments.max, with_time);
+  } else {
+    entry["min"] = moments.min;
+    entry["max"] = moments.max;
+    entry["mean"] = moments.mean;
+  }
+}
+
+Json describe(const ColumnProfile& column, const ColumnFit& fit) {
+  const Verdict& verdict = fit.verdict;
+  Json entry = {{"name", column.name},
+                {"kind", name_of(verdict.kind)},
+                {"missing", verdict.missing},
+                {"treatment", treatment(fit)}};
+  add_statistics(column, verdict, entry);
+  if (!verdict.problem.empty()) {
+    entry["problem"] = verdict.problem;
+  } else if (!verdict.reason.empty()) {
+    entry["reason"] = verdict.reason;
+  }
+  if (!fit.notes.empty()) entry["notes"] = fit.notes;
+  return entry;
+}
+
+std::string cell_text(const Json& entry, const std::string& key) {
+  if (!entry.contains(key)) return "";
+  const Json& value = entry[key];
+  if (value.is_number_integer()) return with_commas(value);
+  if (value.is_number()) return fmt::format("{:.7g}", value.get<double>());
+  std::string text = value;
+  if (key == "treatment" && entry.contains("reason")) text += ": " + entry["reason"].get<std::string>();
+  // Only a name that quoting would change needs it.
+  return key == "name" && quote(text) != '"' + text + '"' ? quote(text) : text;
+}
+
+size_t width_of(std::string_view text) {
+  // Padding to a width is the only way to learn what fmt takes the width on a terminal to be.
+  const size_t room = 2 * text.size();
+  return room - (fmt::formatted_size("{:{}}", text, room) - text.size());
+}
+
+std::string aligned(const std::vector<Words>& rows) {
+  std::vector<size_t> widths(rows[0].size());
+  for (const Words& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string table;
+  for (const Words& row : rows) {
+    table += fmt::format("{:<{}}  {:<{}}  ", row[0], widths[0], row[1], widths[1]);
+    for (size_t i = 2; i + 1 < row.size(); ++i) table += fmt::format("{:>{}}  ", row[i], widths[i]);
+    table += row.back() + "\n";
+  }
+  return table;
+}
+
+}  // namespace
+
+Json inspect(const Profile& profile, const Settings& settings, const FitOptions& options) {
+  check_column_names(profile.names(), settings);
+  const Judge judge(profile, settings);
+  Json columns = Json::array();
+  for (const ColumnProfile& column : profile.columns()) {
+    columns.push_back(describe(column, fit_column(column, judge, settings, options)));
+  }
+  const Json inspection = {{"rows", profile.rows()}, {"columns", std::move(columns)}};
+  // Names of files and columns may not be UTF-8, and the caller must be able to print the result.
+  return Json::parse(inspection.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string inspection_text(const Json& inspection) {
+  const Words keys = {"name", "kind", "missing", "distinct", "min", "max", "mean", "treatment"};
+  std::vector<Words> rows = {keys};
+  std::string remarks;
+  for (const Json& entry : inspection.at("columns")) {
+    Words& row = rows.emplace_back();
+    for (const std::string& key : keys) row.push_back(cell_text(entry, key));
+    if (entry.contains("problem")) remarks += entry["problem"].get<std::string>() + "\n";
+    for (const Json& note : entry.value("notes", Json::array())) remarks += note.get<std::string>() + "\n";
+  }
+  return fmt::format("{}, {}\n\n{}{}{}", counted(inspection.at("rows"), "row"), counted(std::ssize(rows) - 1, "column"),
+                     aligned(rows), remarks.empty() ? "" : "\n", remarks);
+}
+
+}  // namespace bivy::features

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "features/profile.h"
+#include "features/settings.h"
+
+namespace bivy::features {
+
+/// What `bivy inspect --json` prints: `rows`, and `columns` with what `fit` would make of each. The label is optional.
+/// A column that would stop `fit` is described, with the message under `problem`.
+Json inspect(const Profile& profile, const Settings& settings, const FitOptions& options = {});
+
+/// A result of `inspect` as an aligned table for people, ending in a newline.
+std::string inspection_text(const Json& inspection);
+
+}  // namespace bivy::features

@@ -1,0 +1,81 @@
+#include "features/preprocessing.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace bivy::features {
+namespace {
+
+using ValueRole = Layout::ValueRole;
+using IdRole = Layout::IdRole;
+
+void lay_out(const std::string& column, const Continuous& continuous, Layout& layout) {
+  if (continuous.flag) layout.values.push_back({column, ValueRole::Flag});
+  if (!continuous.edges.empty()) layout.bins.push_back({column, static_cast<int32_t>(continuous.edges.size() - 1)});
+}
+
+void lay_out(const std::string& column, const NumberFeature& number, Layout& layout) {
+  layout.values.push_back({column, ValueRole::Number});
+  lay_out(column, number.continuous, layout);
+  if (number.frequent.empty()) return;
+  layout.ids.push_back({column, IdRole::FrequentValue, static_cast<int32_t>(number.frequent.size() + 1)});
+}
+
+void lay_out(const std::string& column, const DateFeature& date, Layout& layout) {
+  layout.values.push_back({column, ValueRole::Number});
+  lay_out(column, date.continuous, layout);
+  for (const CalendarPart part : date.calendar) {
+    layout.ids.push_back({column, IdRole::Calendar, kCalendarSizes.at(static_cast<size_t>(part))});
+  }
+}
+
+void lay_out(const std::string& column, const CategoryFeature& category, Layout& layout) {
+  if (category.one_hot) {
+    layout.values.insert(layout.values.end(), category.size(), {column, ValueRole::OneHot});
+  } else {
+    layout.ids.push_back({column, IdRole::Category, category.size()});
+  }
+}
+
+void lay_out(const std::string& column, const VectorFeature& vector, Layout& layout) {
+  layout.values.insert(layout.values.end(), vector.length, {column, ValueRole::VectorElement});
+  lay_out(column, vector.continuous, layout);
+}
+
+}  // namespace
+
+void Layout::add(const Feature& feature) {
+  std::visit([&](const auto& how) { lay_out(feature.column, how, *this); }, feature.how);
+}
+
+Layout Preprocessing::layout() const {
+  Layout layout;
+  for (const Feature& feature : features) layout.add(feature);
+  return layout;
+}
+
+std::vector<std::string> Preprocessing::columns(std::span<const std::string> available, bool with_label) const {
+  // Readers match a name in any letter case.
+  absl::flat_hash_set<std::string> folded;
+  for (const std::string& name : available) folded.insert(absl::AsciiStrToLower(name));
+  const auto has = [&](const std::string& name) { return folded.contains(absl::AsciiStrToLower(name)); };
+
+  std::vector<std::string> needed;
+  const auto need = [&](const std::string& name, std::string_view use) {
+    if (!has(name)) {
+      throw InputError(
+          "The data has no column {}, which {}.{} Its columns are {}. If it has no header, pass --column-names.",
+          quote(name), use, did_you_mean(name, available), quote_list(available, 30));
+    }
+    needed.push_back(name);
+  };
+  for (const Feature& feature : features) need(feature.column, "the model was trained on");
+  if (with_label) need(label.column, "is the model's label");
+  if (with_label && weight && has(weight->column)) needed.push_back(weight->column);
+  return needed;
+}
+
+}  // namespace bivy::features

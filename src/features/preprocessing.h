@@ -1,0 +1,168 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/json.h"
+#include "features/settings.h"
+
+// Fitted preprocessing, as plain data. `fit` (features/fit.h) makes it, and an Encoder (features/encoder.h) applies it.
+namespace bivy::features {
+
+/// How a column writes its numbers.
+struct NumberFormat {
+  /// Unset when the training data did not show it. Then "1.234" has a decimal point, and "1,234" is refused.
+  std::optional<Decimal> decimal;
+  /// What may stand beside the digits, such as "$", "%" or "kg".
+  std::string unit;
+  /// The column held only 0 and 1, so false and true are read as those.
+  bool booleans = false;
+};
+
+struct Scaling {
+  Scale method = Scale::None;
+  /// Every method but Quantile gives (x - center) / spread.
+  double center = 0;
+  double spread = 1;
+  /// Quantile gives the position in [0, 1] among these evenly spaced quantiles.
+  std::vector<double> quantiles;
+};
+
+/// What numbers, dates and vector elements share: how one goes into "values" and "bins".
+struct Continuous {
+  /// Stands in for a missing value, before scaling.
+  double fill = 0;
+  /// A 0 or 1 follows in "values", saying that the cell was missing.
+  bool flag = false;
+  Scaling scaling;
+  /// Rising quantile edges for "bins"; empty for no bins.
+  std::vector<double> edges;
+};
+
+struct NumberFeature {
+  NumberFormat format;
+  Continuous continuous;
+  /// Value i has id i + 1, and any other 0. Empty for no slot.
+  std::vector<double> frequent;
+};
+
+enum class CalendarPart : uint8_t { Month, Day, Weekday, Hour };
+/// The ids of each part: 0 is missing, and January, the first, Monday and midnight are 1.
+inline constexpr std::array<int32_t, 4> kCalendarSizes = {13, 32, 8, 25};
+inline constexpr std::array<std::string_view, 4> kCalendarNames = {"month", "day", "weekday", "hour"};
+
+struct DateFeature {
+  /// Unset when the training data did not show it. Then "01/02/2024" is refused.
+  std::optional<DateOrder> order;
+  /// Of seconds since 1970, in UTC.
+  Continuous continuous;
+  std::vector<CalendarPart> calendar;
+};
+
+struct CategoryFeature {
+  static constexpr int32_t kRareId = 0;
+  static constexpr int32_t kMissingId = 1;
+  static constexpr int32_t kFirstValueId = 2;
+
+  /// How many ids there are.
+  int32_t size() const { return kFirstValueId + static_cast<int32_t>(vocabulary.size()) + buckets; }
+
+  /// Value i has id kFirstValueId + i.
+  std::vector<std::string> vocabulary;
+  /// When not 0, other values are hashed into this many ids after the vocabulary's, and do not take kRareId.
+  int32_t buckets = 0;
+  /// Goes into "values" as size() zeros and ones, not into "ids".
+  bool one_hot = false;
+  /// Every spelling of a boolean is looked up as "true" or "false".
+  bool booleans = false;
+};
+
+struct VectorFeature {
+  int64_t length = 0;
+  /// Shared by all elements.
+  Continuous continuous;
+};
+
+struct Feature {
+  std::string column;
+  /// In the order of Kind.
+  std::variant<NumberFeature, CategoryFeature, DateFeature, VectorFeature> how;
+};
+
+enum class Task : uint8_t { Binary, Multiclass, Regression };
+inline constexpr std::array<std::string_view, 3> kTaskNames = {"binary", "multiclass", "regression"};
+constexpr std::string_view name_of(Task task) { return kTaskNames.at(static_cast<size_t>(task)); }
+
+/// What to write predictions as. Classes of an Integer label fit int64, and a Boolean's are "false" and "true".
+enum class LabelType : uint8_t { Text, Integer, Real, Boolean };
+
+struct Label {
+  std::string column;
+  Task task = Task::Regression;
+  LabelType type = LabelType::Real;
+  NumberFormat format;
+  /// Sorted, by value when they are numbers. Empty for regression.
+  std::vector<std::string> classes;
+  std::vector<int64_t> counts;
+  /// For regression, "label" holds (y - mean) / scale.
+  double mean = 0;
+  double scale = 1;
+};
+
+struct Weight {
+  std::string column;
+  NumberFormat format;
+};
+
+/// What each position of the encoded tensors holds.
+struct Layout {
+  enum class ValueRole : uint8_t { Number, Flag, OneHot, VectorElement };
+  enum class IdRole : uint8_t { Category, Calendar, FrequentValue };
+  struct Value {
+    std::string column;
+    ValueRole role;
+  };
+  struct Bin {
+    std::string column;
+    /// Positions lie in [0, count].
+    int32_t count;
+  };
+  struct Id {
+    std::string column;
+    IdRole role;
+    /// Ids lie in [0, size).
+    int32_t size;
+  };
+
+  /// Gives the feature the next positions of each tensor.
+  void add(const Feature& feature);
+
+  std::vector<Value> values;
+  std::vector<Bin> bins;
+  std::vector<Id> ids;
+};
+
+struct Preprocessing {
+  /// Versioned, and kept in models for good.
+  Json to_json() const;
+  /// Throws InputError for a damaged form or a newer version.
+  static Preprocessing from_json(const Json& json);
+
+  Layout layout() const;
+
+  /// The columns to read from a table that has `available`: the features, and with `with_label` the label and, if it
+  /// is there, the weight. Throws InputError when one is absent.
+  std::vector<std::string> columns(std::span<const std::string> available, bool with_label) const;
+
+  std::vector<Feature> features;
+  Label label;
+  std::optional<Weight> weight;
+};
+
+}  // namespace bivy::features

@@ -1,0 +1,235 @@
+#include <absl/strings/escaping.h>
+#include <arrow/util/utf8.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "features/preprocessing.h"
+
+// The saved form. Each `fields` lists a struct's keys once, for both writing and reading. Version 1 is in users'
+// models: a change of meaning needs a new version, and a reader for the old one.
+namespace bivy::features {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr int64_t kMostIds = 200'000'000;
+constexpr int64_t kMostValues = 1 << 24;
+constexpr std::array<std::string_view, 4> kLabelTypeNames = {"text", "integer", "real", "boolean"};
+
+using Names = std::span<const std::string_view>;
+Names names_of(Kind) { return kKindNames; }
+Names names_of(Scale) { return kScaleNames; }
+Names names_of(Decimal) { return kDecimalNames; }
+Names names_of(DateOrder) { return kDateOrderNames; }
+Names names_of(CalendarPart) { return kCalendarNames; }
+Names names_of(Task) { return kTaskNames; }
+Names names_of(LabelType) { return kLabelTypeNames; }
+
+template <typename T, typename Struct>
+concept Is = std::is_same_v<std::remove_const_t<T>, Struct>;
+
+void fields(Is<NumberFormat> auto& x, auto& io) { io("decimal", x.decimal)("unit", x.unit)("booleans", x.booleans); }
+void fields(Is<Scaling> auto& x, auto& io) {
+  io("method", x.method)("center", x.center)("spread", x.spread)("quantiles", x.quantiles);
+}
+void fields(Is<Continuous> auto& x, auto& io) {
+  io("fill", x.fill)("flag", x.flag)("scaling", x.scaling)("edges", x.edges);
+}
+void fields(Is<NumberFeature> auto& x, auto& io) {
+  fields(x.continuous, io("format", x.format)("frequent", x.frequent));
+}
+void fields(Is<DateFeature> auto& x, auto& io) { fields(x.continuous, io("order", x.order)("calendar", x.calendar)); }
+void fields(Is<VectorFeature> auto& x, auto& io) { fields(x.continuous, io("length", x.length)); }
+void fields(Is<CategoryFeature> auto& x, auto& io) {
+  io("vocabulary", x.vocabulary)("buckets", x.buckets)("one_hot", x.one_hot)("booleans", x.booleans);
+}
+void fields(Is<Label> auto& x, auto& io) {
+  io("column", x.column)("task", x.task)("type", x.type)("format", x.format);
+  io("classes", x.classes)("counts", x.counts)("mean", x.mean)("scale", x.scale);
+}
+void fields(Is<Weight> auto& x, auto& io) { io("column", x.column)("format", x.format); }
+void fields(Is<Feature> auto& x, auto& io) {
+  std::visit([&](auto& how) { fields(how, io("column", x.column)); }, x.how);
+}
+void fields(Is<Preprocessing> auto& x, auto& io) { io("features", x.features)("label", x.label)("weight", x.weight); }
+
+class Writer {
+ public:
+  Writer& operator()(const char* key, const auto& value) {
+    object_[key] = write(value);
+    return *this;
+  }
+
+  template <typename T>
+  static Json write(const T& value) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return value;
+    } else if constexpr (std::is_enum_v<T>) {
+      return names_of(value)[static_cast<size_t>(value)];
+    } else {
+      Writer writer;
+      if constexpr (std::is_same_v<T, Feature>) writer("kind", static_cast<Kind>(value.how.index()));
+      fields(value, writer);
+      return std::move(writer.object_);
+    }
+  }
+  /// JSON strings hold only UTF-8.
+  static Json write(const std::string& text) {
+    return arrow::util::ValidateUTF8(text) ? Json(text) : Json{{"hex", absl::BytesToHexString(text)}};
+  }
+  template <typename T>
+  static Json write(const std::optional<T>& value) {
+    return value ? write(*value) : Json();
+  }
+  template <typename T>
+  static Json write(const std::vector<T>& values) {
+    Json array = Json::array();
+    for (const T& value : values) array.push_back(write(value));
+    return array;
+  }
+
+ private:
+  Json object_;
+};
+
+void require(bool condition, std::string_view part) {
+  if (!condition) {
+    throw InputError("The model's preprocessing is damaged at {}. Restore the model from a copy, or train it again.",
+                     quote(part));
+  }
+}
+
+class Reader {
+ public:
+  explicit Reader(const Json& object) : object_(&object) {}
+
+  Reader& operator()(const char* key, auto& value) {
+    key_ = key;
+    require(object_->contains(key), key);
+    read(object_->at(key), value);
+    return *this;
+  }
+
+ private:
+  template <typename T>
+  void read(const Json& json, T& value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      require(json.is_boolean(), key_);
+      value = json;
+    } else if constexpr (std::is_integral_v<T>) {
+      require(
+          json.is_number_integer() && json.get<int64_t>() >= 0 && json.get<int64_t>() <= std::numeric_limits<T>::max(),
+          key_);
+      value = json;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      require(json.is_number() && std::abs(json.get<double>()) < 1e200, key_);
+      value = json;
+    } else if constexpr (std::is_enum_v<T>) {
+      const Names names = names_of(value);
+      const auto name = json.is_string() ? std::ranges::find(names, json.get<std::string>()) : names.end();
+      require(name != names.end(), key_);
+      value = static_cast<T>(name - names.begin());
+    } else {
+      Reader reader(json);
+      if constexpr (std::is_same_v<T, Feature>) reader.choose_kind(value);
+      fields(value, reader);
+    }
+  }
+  void read(const Json& json, std::string& text) {
+    if (json.is_string()) {
+      text = json;
+    } else {
+      require(json.contains("hex") && json["hex"].is_string() &&
+                  absl::HexStringToBytes(json["hex"].get<std::string>(), &text),
+              key_);
+    }
+  }
+  template <typename T>
+  void read(const Json& json, std::optional<T>& value) {
+    if (!json.is_null()) read(json, value.emplace(T()));
+  }
+  template <typename T>
+  void read(const Json& json, std::vector<T>& values) {
+    require(json.is_array(), key_);
+    for (const Json& item : json) read(item, values.emplace_back());
+  }
+
+  void choose_kind(Feature& feature) {
+    Kind kind = Kind::Ignore;
+    (*this)("kind", kind);
+    require(kind != Kind::Ignore, "kind");
+    if (kind == Kind::Category) feature.how = CategoryFeature();
+    if (kind == Kind::Date) feature.how = DateFeature();
+    if (kind == Kind::Vector) feature.how = VectorFeature();
+  }
+
+  const Json* object_;
+  std::string_view key_;
+};
+
+void check(const Continuous& continuous) {
+  const auto& [method, center, spread, quantiles] = continuous.scaling;
+  require(spread > 0, "spread");
+  require(method != Scale::Quantile || (quantiles.size() > 1 && std::ranges::is_sorted(quantiles)), "quantiles");
+  const std::vector<double>& edges = continuous.edges;
+  require(edges.size() != 1 && std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end(), "edges");
+}
+
+/// Returns how many positions of "values" the feature takes, to within its flag.
+int64_t check(const Feature& feature) {
+  if (const auto* category = std::get_if<CategoryFeature>(&feature.how)) {
+    require(category->buckets + std::ssize(category->vocabulary) <= kMostIds, "buckets");
+    return category->one_hot ? category->size() : 0;
+  }
+  if (const auto* vector = std::get_if<VectorFeature>(&feature.how)) {
+    require(vector->length > 0 && vector->length <= kMostValues && vector->continuous.edges.empty(), "length");
+    check(vector->continuous);
+    return vector->length;
+  }
+  const auto* number = std::get_if<NumberFeature>(&feature.how);
+  check(number != nullptr ? number->continuous : std::get<DateFeature>(feature.how).continuous);
+  return 1;
+}
+
+void check(const Label& label) {
+  const size_t classes = label.classes.size();
+  require(label.task == Task::Regression ? classes == 0
+          : label.task == Task::Binary   ? classes == 2
+                                         : classes > 2,
+          "classes");
+  require(label.counts.size() == classes, "counts");
+  require(label.scale > 0, "scale");
+}
+
+}  // namespace
+
+Json Preprocessing::to_json() const {
+  arrow::util::InitializeUTF8();
+  Json json = Writer::write(*this);
+  json["version"] = kVersion;
+  return json;
+}
+
+Preprocessing Preprocessing::from_json(const Json& json) {
+  Reader reader(json);
+  int version = 0;
+  reader("version", version);
+  if (version > kVersion) {
+    throw InputError("The model's preprocessing has format version {}, and this Bivy reads up to {}. Use a newer Bivy.",
+                     version, kVersion);
+  }
+  require(version > 0, "version");
+  Preprocessing preprocessing;
+  fields(preprocessing, reader);
+  int64_t width = 0;
+  for (const Feature& feature : preprocessing.features) width += check(feature);
+  require(!preprocessing.features.empty() && width <= kMostValues, "features");
+  check(preprocessing.label);
+  return preprocessing;
+}
+
+}  // namespace bivy::features

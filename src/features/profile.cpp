@@ -1,0 +1,157 @@
+#include "features/profile.h"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "base/error.h"
+#include "features/column_profile.h"
+
+namespace bivy::features {
+namespace {
+
+/// The columns share this many distinct values between them, within the bounds below.
+constexpr int64_t kTableCapacity = int64_t{1} << 22U;
+constexpr int64_t kLeastCapacity = 512;
+constexpr int64_t kMostCapacity = 65'536;
+
+using Counts = absl::flat_hash_map<std::string, int64_t>;
+
+int64_t capacity_for(const ColumnSettings& settings, int64_t columns) {
+  const int64_t share = std::clamp(kTableCapacity / columns, kLeastCapacity, kMostCapacity);
+  // A full Tally keeps half of its values.
+  return std::max(settings.kind == Kind::Category ? kMostCapacity : share, 2 * settings.max_vocabulary.value_or(0));
+}
+
+/// Writes whatever has `fields`, in this machine's byte order.
+class Packer {
+ public:
+  void operator()(const auto&... items) { (put(items), ...); }
+  std::string take() { return std::move(bytes_); }
+
+ private:
+  template <typename T>
+  void put(const T& item) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      bytes_.append(reinterpret_cast<const char*>(&item), sizeof item);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      put(item.size());
+      bytes_ += item;
+    } else if constexpr (std::is_same_v<T, Counts>) {
+      put(item.size());
+      for (const auto& [value, count] : item) (*this)(value, count);
+    } else if constexpr (std::ranges::range<T>) {
+      put(item.size());
+      for (const auto& element : item) put(element);
+    } else {
+      T::fields(item, *this);
+    }
+  }
+
+  std::string bytes_;
+};
+
+class Unpacker {
+ public:
+  explicit Unpacker(std::string_view bytes) : rest_(bytes) {}
+  void operator()(auto&... items) { (get(items), ...); }
+  void finish() const { require(rest_.empty()); }
+
+ private:
+  static void require(bool condition) {
+    if (!condition) throw Error("The column statistics that a worker sent are damaged.");
+  }
+
+  std::string_view take(size_t size) {
+    require(size <= rest_.size());
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
+
+  /// Containers grow as their items arrive, so a wrong size runs out of bytes before it runs out of memory.
+  size_t size() {
+    size_t count = 0;
+    get(count);
+    require(count <= rest_.size());
+    return count;
+  }
+
+  void get(bool& item) { item = take(1)[0] != 0; }
+  void get(std::string& item) { item = take(size()); }
+  void get(Counts& counts) {
+    const size_t count = size();
+    counts.reserve(std::min<size_t>(count, kMostCapacity));
+    for (size_t i = 0; i < count; ++i) get(counts[take(size())]);
+  }
+  template <typename T>
+  void get(std::vector<T>& items) {
+    for (size_t left = size(); left > 0; --left) get(items.emplace_back());
+  }
+  template <typename T, size_t N>
+  void get(std::array<T, N>& items) {
+    require(size() == N);
+    for (T& item : items) get(item);
+  }
+  template <typename T>
+  void get(T& item) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      std::memcpy(&item, take(sizeof item).data(), sizeof item);
+    } else {
+      T::fields(item, *this);
+    }
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+Profile::Profile(const std::vector<std::string>& names, const Settings& settings) {
+  for (const std::string& name : names) {
+    const ColumnSettings given = settings.of(name);
+    columns_.emplace_back(name, capacity_for(given, std::ssize(names))).skipped = given.kind == Kind::Ignore;
+  }
+}
+
+Profile::~Profile() = default;
+Profile::Profile(const Profile& other) = default;
+Profile::Profile(Profile&& other) noexcept = default;
+Profile& Profile::operator=(const Profile& other) = default;
+Profile& Profile::operator=(Profile&& other) noexcept = default;
+
+void Profile::add(const data::Chunk& chunk) {
+  rows_ += chunk.rows();
+  for (ColumnProfile& column : columns_) {
+    if (!column.skipped || Column::is_in(chunk, column.name)) column.add(Column(chunk, column.name));
+  }
+}
+
+void Profile::merge(const Profile& later) {
+  BIVY_CHECK(std::ranges::equal(columns_, later.columns_, {}, &ColumnProfile::name, &ColumnProfile::name));
+  rows_ += later.rows_;
+  for (size_t i = 0; i < columns_.size(); ++i) columns_[i].merge(later.columns_[i]);
+}
+
+std::vector<std::string> Profile::names() const {
+  std::vector<std::string> all;
+  all.reserve(columns_.size());
+  for (const ColumnProfile& column : columns_) all.push_back(column.name);
+  return all;
+}
+
+std::string Profile::to_bytes() const {
+  Packer pack;
+  pack(rows_, columns_);
+  return pack.take();
+}
+
+Profile Profile::from_bytes(std::string_view bytes) {
+  Profile profile(std::vector<std::string>{});
+  Unpacker unpack(bytes);
+  unpack(profile.rows_, profile.columns_);
+  unpack.finish();
+  return profile;
+}
+
+}  // namespace bivy::features

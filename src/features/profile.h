@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "features/settings.h"
+
+namespace bivy::data {
+struct Chunk;
+}
+
+namespace bivy::features {
+
+struct ColumnProfile;
+
+/// Statistics of every column, gathered in one pass and in bounded memory. Make one for each piece of a table, and
+/// merge them in piece order: the result then depends only on the data.
+class Profile {
+ public:
+  /// Of no rows. `settings` say which columns to skip, and which need room for a larger vocabulary.
+  explicit Profile(const std::vector<std::string>& names, const Settings& settings = {});
+  ~Profile();
+  Profile(const Profile& other);
+  Profile(Profile&& other) noexcept;
+  Profile& operator=(const Profile& other);
+  Profile& operator=(Profile&& other) noexcept;
+
+  /// `chunk` holds the named columns, in any order. No cell is refused here: `fit` judges them.
+  void add(const data::Chunk& chunk);
+  /// Takes in the profile of the rows that come after this one's.
+  void merge(const Profile& later);
+
+  /// For another process of the same version of Bivy, not for keeping.
+  std::string to_bytes() const;
+  static Profile from_bytes(std::string_view bytes);
+
+  int64_t rows() const { return rows_; }
+  std::vector<std::string> names() const;
+  const std::vector<ColumnProfile>& columns() const { return columns_; }
+
+ private:
+  int64_t rows_ = 0;
+  std::vector<ColumnProfile> columns_;
+};
+
+}  // namespace bivy::features

@@ -1,0 +1,165 @@
+#include "features/settings.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "features/readings.h"
+
+namespace bivy::features {
+namespace {
+
+constexpr int64_t kMostIds = 100'000'000;
+
+constexpr std::array<ColumnKey, 9> kKeys = {{
+    {"kind", "number, category, date, vector or ignore",
+     "What the column holds; inferred by default. For the label, number means regression and category means classes."},
+    {"missing", "mean, median or a constant", "What stands in for a missing number, date or element. Default mean."},
+    {"scale", "standard, minmax, quantile or none", "How numbers, dates and vectors are scaled. Default standard."},
+    {"encoding", "embedding, onehot or hash",
+     "How a category reaches the model. By default it is embedded, and values beyond max_vocabulary are hashed."},
+    {"min_count", "a whole number",
+     "A category value seen less often counts as rare. Default 3, less in small tables."},
+    {"max_vocabulary", "a whole number",
+     "The most category values with an id of their own. Default 30,000, or 0 with encoding hash."},
+    {"buckets", "a whole number", "How many ids the hashed values of a category share. The default follows the data."},
+    {"decimal", "point or comma", "The decimal mark of a number column that does not show it, as in 1,234."},
+    {"date_order", "day-first or month-first", "The order in a date column that does not show it, as in 01/02/2024."},
+}};
+
+/// One `columns.NAME.KEY = VALUE`. A value from the command line may be text where a job file would have a number.
+class Entry {
+ public:
+  Entry(std::string_view column, std::string_view key, const Json& value)
+      : path_(quote(fmt::format("columns.{}.{}", column, key))),
+        text_(value.is_string() ? value.get<std::string>()
+                                : value.dump(-1, ' ', false, Json::error_handler_t::replace)) {}
+
+  const std::string& path() const { return path_; }
+
+  template <typename Enum>
+  Enum choice(std::span<const std::string_view> names) const {
+    if (const auto name = std::ranges::find(names, text_); name != names.end()) {
+      return static_cast<Enum>(name - names.begin());
+    }
+    refuse(fmt::format("one of {}", fmt::join(names, ", ")), {names.begin(), names.end()});
+  }
+
+  int64_t count(int64_t least) const {
+    const double value = number();
+    if (value >= static_cast<double>(least) && value <= kMostIds && value == std::floor(value)) {
+      return static_cast<int64_t>(value);
+    }
+    refuse(fmt::format("a whole number from {} to {}", least, with_commas(kMostIds)));
+  }
+
+  std::pair<Fill, double> fill() const {
+    if (text_ == "mean") return {Fill::Mean, 0};
+    if (text_ == "median") return {Fill::Median, 0};
+    if (in_range(number())) return {Fill::Constant, number()};
+    if (const Readings date = parse_date(text_).readings; date[0] == date[1]) return {Fill::Constant, date[0]};
+    refuse("mean, median, a number or a date such as 2024-01-31", {"mean", "median"});
+  }
+
+ private:
+  double number() const {
+    const NumberText parsed = parse_number(text_);
+    return parsed.unit.empty() && !parsed.has_comma ? parsed.readings[0] : kNoValue;
+  }
+
+  [[noreturn]] void refuse(std::string_view wanted, const std::vector<std::string>& known = {}) const {
+    throw InputError("The setting {} is {}, but must be {}.{}", path_, quote(text_), wanted,
+                     did_you_mean(text_, known));
+  }
+
+  std::string path_;
+  std::string text_;
+};
+
+/// Returns the kind that the key belongs to, if just one has it.
+std::optional<Kind> apply(std::string_view key, const Entry& entry, ColumnSettings& settings) {
+  if (key == "kind") {
+    settings.kind = entry.choice<Kind>(kKindNames);
+  } else if (key == "missing") {
+    std::tie(settings.missing, settings.constant) = entry.fill();
+  } else if (key == "scale") {
+    settings.scale = entry.choice<Scale>(kScaleNames);
+  } else if (key == "encoding") {
+    settings.encoding = entry.choice<Encoding>(kEncodingNames);
+    return Kind::Category;
+  } else if (key == "min_count") {
+    settings.min_count = entry.count(1);
+    return Kind::Category;
+  } else if (key == "max_vocabulary") {
+    settings.max_vocabulary = entry.count(0);
+    return Kind::Category;
+  } else if (key == "buckets") {
+    settings.buckets = entry.count(1);
+    return Kind::Category;
+  } else if (key == "decimal") {
+    settings.decimal = entry.choice<Decimal>(kDecimalNames);
+    return Kind::Number;
+  } else if (key == "date_order") {
+    settings.date_order = entry.choice<DateOrder>(kDateOrderNames);
+    return Kind::Date;
+  } else {
+    std::vector<std::string> known;
+    for (const ColumnKey& other : kKeys) known.emplace_back(other.name);
+    throw InputError("There is no setting {}.{} A column has the keys {}.", entry.path(), did_you_mean(key, known),
+                     fmt::join(known, ", "));
+  }
+  return std::nullopt;
+}
+
+ColumnSettings parse_column(const std::string& name, const Json& table) {
+  if (!table.is_object()) {
+    throw InputError("The settings of column {} need a key, as in {}.", quote(name),
+                     set_option(name, "kind", "category"));
+  }
+  ColumnSettings settings;
+  std::map<std::string, Kind> owners;
+  for (const auto& [key, value] : table.items()) {
+    if (const auto owner = apply(key, Entry(name, key, value), settings)) owners[key] = *owner;
+  }
+  for (const auto& [key, owner] : owners) {
+    if (!settings.kind) settings.kind = owner;
+    if (settings.kind != owner && settings.kind != Kind::Ignore) {
+      throw InputError("Column {} is set to be a {}, but its key {} is for a {}. Remove one of the two.", quote(name),
+                       name_of(*settings.kind), key, name_of(owner));
+    }
+  }
+  return settings;
+}
+
+}  // namespace
+
+Settings Settings::parse(const Json& columns, std::string label, std::string weight) {
+  if (!columns.is_null() && !columns.is_object()) {
+    throw InputError("The setting columns must be a table, as in {}.", set_option("age", "kind", "category"));
+  }
+  Settings settings{.label = std::move(label), .weight = std::move(weight)};
+  for (const auto& [name, table] : columns.items()) settings.columns[name] = parse_column(name, table);
+  return settings;
+}
+
+ColumnSettings Settings::of(std::string_view column) const {
+  const auto found = columns.find(column);
+  return found == columns.end() ? ColumnSettings() : found->second;
+}
+
+std::span<const ColumnKey> column_keys() { return kKeys; }
+
+std::string set_option(std::string_view column, std::string_view key, std::string_view value) {
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
+  if (std::ranges::all_of(column, plain)) return fmt::format("--set columns.{}.{}={}", column, key, value);
+  return fmt::format("--set 'columns.{}.{}={}'", absl::StrReplaceAll(quote(column), {{"'", "'\\''"}}), key, value);
+}
+
+}  // namespace bivy::features

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace bivy::features {
+
+enum class Kind : uint8_t { Number, Category, Date, Vector, Ignore };
+enum class Fill : uint8_t { Mean, Median, Constant };
+enum class Scale : uint8_t { Standard, MinMax, Quantile, None };
+enum class Encoding : uint8_t { Embedding, OneHot, Hash };
+enum class Decimal : uint8_t { Point, Comma };
+enum class DateOrder : uint8_t { DayFirst, MonthFirst };
+
+// How job files and saved models spell each value, in the order of its enum.
+inline constexpr std::array<std::string_view, 5> kKindNames = {"number", "category", "date", "vector", "ignore"};
+inline constexpr std::array<std::string_view, 4> kScaleNames = {"standard", "minmax", "quantile", "none"};
+inline constexpr std::array<std::string_view, 3> kEncodingNames = {"embedding", "onehot", "hash"};
+inline constexpr std::array<std::string_view, 2> kDecimalNames = {"point", "comma"};
+inline constexpr std::array<std::string_view, 2> kDateOrderNames = {"day-first", "month-first"};
+
+constexpr std::string_view name_of(Kind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
+
+/// What the user said about one column. Whatever is unset is inferred.
+struct ColumnSettings {
+  /// As given, or as implied by a key that only one kind has.
+  std::optional<Kind> kind;
+  std::optional<Fill> missing;
+  /// For Fill::Constant. A date is in seconds since 1970.
+  double constant = 0;
+  std::optional<Scale> scale;
+  std::optional<Encoding> encoding;
+  std::optional<int64_t> min_count;
+  std::optional<int64_t> max_vocabulary;
+  std::optional<int64_t> buckets;
+  std::optional<Decimal> decimal;
+  std::optional<DateOrder> date_order;
+};
+
+/// The user's say in preprocessing.
+struct Settings {
+  /// Reads the job's `columns` table (or null). Column names are checked later, against the data.
+  static Settings parse(const Json& columns, std::string label = "", std::string weight = "");
+
+  ColumnSettings of(std::string_view column) const;
+
+  std::map<std::string, ColumnSettings, std::less<>> columns;
+  /// The columns that hold the target and the sample weights; empty for none.
+  std::string label;
+  std::string weight;
+};
+
+/// The model's say in preprocessing.
+struct FitOptions {
+  /// The most piecewise-linear bins of one number.
+  int64_t max_bins = 48;
+  /// An exact value of a number gets an id of its own when it occurs this often, and is among this many commonest.
+  int64_t min_frequent_count = 20;
+  int64_t max_frequent_values = 256;
+  /// Defaults for the keys of the same names. Tables under 1,000 rows lower min_count to 2, and under 200 rows to 1.
+  int64_t min_count = 3;
+  int64_t max_vocabulary = 30'000;
+};
+
+/// One key of `columns.NAME`, for the reference page.
+struct ColumnKey {
+  std::string_view name;
+  std::string_view values;
+  std::string_view help;
+};
+
+std::span<const ColumnKey> column_keys();
+
+/// `--set columns.age.kind=category`, ready to paste into a shell.
+std::string set_option(std::string_view column, std::string_view key, std::string_view value);
+
+}  // namespace bivy::features

@@ -1,0 +1,139 @@
+#include "features/summary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "features/readings.h"
+
+namespace bivy::features {
+
+Moments Moments::of(std::span<const double> values) {
+  Moments moments;
+  double sum = 0;
+  for (const double value : values) {
+    if (!in_range(value)) continue;
+    ++moments.count;
+    sum += value;
+    moments.min = std::min(moments.min, value);
+    moments.max = std::max(moments.max, value);
+  }
+  if (moments.count > 0) moments.mean = sum / static_cast<double>(moments.count);
+  for (const double value : values) {
+    if (in_range(value)) moments.squares += (value - moments.mean) * (value - moments.mean);
+  }
+  return moments;
+}
+
+void Moments::add(double value) { merge({.count = 1, .min = value, .max = value, .mean = value}); }
+
+void Moments::merge(const Moments& other) {
+  if (other.count == 0) return;
+  const double shift = other.mean - mean;
+  const double share = static_cast<double>(other.count) / static_cast<double>(count + other.count);
+  squares += other.squares + shift * shift * static_cast<double>(count) * share;
+  mean += shift * share;
+  count += other.count;
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+}
+
+double Moments::deviation() const { return count == 0 ? 0 : std::sqrt(squares / static_cast<double>(count)); }
+
+void QuantileSketch::add(double value) {
+  ++count_;
+  if (levels_.empty()) levels_.emplace_back();
+  levels_[0].push_back(value);
+  if (levels_[0].size() >= kLevelSize) compact();
+}
+
+void QuantileSketch::merge(const QuantileSketch& other) {
+  count_ += other.count_;
+  for (size_t level = 0; level < other.levels_.size(); ++level) append(level, other.levels_[level]);
+  compact();
+}
+
+void QuantileSketch::append(size_t level, std::span<const double> values) {
+  if (level == levels_.size()) levels_.emplace_back();
+  std::vector<double>& kept = levels_[level];
+  const auto middle = kept.insert(kept.end(), values.begin(), values.end());
+  if (level > 0) std::ranges::inplace_merge(kept, middle);
+}
+
+void QuantileSketch::compact() {
+  std::vector<double> promoted;
+  for (size_t level = 0; level < levels_.size(); ++level) {
+    std::vector<double>& full = levels_[level];
+    if (full.size() < kLevelSize) continue;
+    if (level == 0) std::ranges::sort(full);
+    // Taking now the lower and now the upper of each pair lets the errors cancel.
+    const size_t side = random_bits(count_, level) % 2;
+    const size_t paired = full.size() / 2 * 2;
+    promoted.clear();
+    for (size_t i = side; i < paired; i += 2) promoted.push_back(full[i]);
+    full.erase(full.begin(), full.begin() + static_cast<ptrdiff_t>(paired));
+    append(level + 1, promoted);
+  }
+}
+
+std::vector<double> QuantileSketch::quantiles(int64_t intervals) const {
+  BIVY_CHECK(count_ > 0 && intervals > 0);
+  struct Ranked {
+    double value;
+    int64_t end;
+  };
+  std::vector<Ranked> ranked;
+  for (size_t level = 0; level < levels_.size(); ++level) {
+    for (const double value : levels_[level]) ranked.push_back({value, int64_t{1} << level});
+  }
+  std::ranges::sort(ranked, {}, &Ranked::value);
+  for (size_t i = 1; i < ranked.size(); ++i) ranked[i].end += ranked[i - 1].end;
+  const auto at = [&](int64_t rank) {
+    return std::ranges::upper_bound(ranked, std::min(rank, count_ - 1), {}, &Ranked::end)->value;
+  };
+
+  std::vector<double> quantiles;
+  for (int64_t i = 0; i <= intervals; ++i) {
+    const int64_t rank = i * (count_ - 1) / intervals;
+    const double beyond = static_cast<double>(i * (count_ - 1) % intervals) / static_cast<double>(intervals);
+    quantiles.push_back(std::lerp(at(rank), at(rank + 1), beyond));
+  }
+  return quantiles;
+}
+
+void Summary::add(double value) {
+  if (value == 0) value = 0;  // Negative zero has other bytes.
+  moments_.add(value);
+  sketch_.add(value);
+  repeats_.add({reinterpret_cast<const char*>(&value), sizeof value});
+}
+
+void Summary::merge(const Summary& other) {
+  moments_.merge(other.moments_);
+  sketch_.merge(other.sketch_);
+  repeats_.merge(other.repeats_);
+}
+
+std::vector<double> Summary::quantiles(int64_t intervals) const {
+  std::vector<double> quantiles = sketch_.quantiles(intervals);
+  quantiles.front() = moments_.min;
+  quantiles.back() = moments_.max;
+  return quantiles;
+}
+
+std::vector<Summary::Repeat> Summary::commonest(int64_t least) const {
+  std::vector<Repeat> repeats;
+  for (const auto& [bytes, count] : repeats_.commonest(least)) {
+    Repeat& repeat = repeats.emplace_back(0, count);
+    BIVY_CHECK(bytes.size() == sizeof repeat.value);
+    std::memcpy(&repeat.value, bytes.data(), bytes.size());
+  }
+  std::ranges::sort(repeats, [](const Repeat& a, const Repeat& b) {
+    return a.count != b.count ? a.count > b.count : a.value < b.value;
+  });
+  return repeats;
+}
+
+}  // namespace bivy::features

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bivy::features {
+
+/// Counts byte strings in bounded memory. Exact until it holds `capacity` of them, or 64 bytes for each of those. From
+/// then on it keeps the common ones (Misra and Gries), and a count of short strings is low by at most
+/// 2 * total / capacity.
+class Tally {
+ public:
+  struct Entry {
+    std::string value;
+    int64_t count;
+  };
+
+  Tally() = default;
+  explicit Tally(int64_t capacity) : capacity_(capacity) {}
+
+  void add(std::string_view value, int64_t count = 1) {
+    if (insert(value, count)) shrink_to_fit();
+  }
+  void merge(const Tally& other);
+
+  bool exact() const { return dropped_.empty(); }
+  /// Once not exact, an estimate with a standard error of 1.6% (HyperLogLog).
+  int64_t distinct() const;
+  int64_t count_of(std::string_view value) const;
+  /// Those counted at least `least` times, by falling count and then by bytes.
+  std::vector<Entry> commonest(int64_t least = 1) const;
+
+  static void fields(auto& self, auto& visit) { visit(self.capacity_, self.bytes_, self.counts_, self.dropped_); }
+
+ private:
+  /// Says whether the value is new.
+  bool insert(std::string_view value, int64_t count) {
+    const auto [entry, is_new] = counts_.try_emplace(value, 0);
+    entry->second += count;
+    if (is_new) bytes_ += static_cast<int64_t>(value.size());
+    return is_new;
+  }
+  void shrink_to_fit();
+  void drop_rarer_half();
+
+  int64_t capacity_ = 0;
+  int64_t bytes_ = 0;
+  absl::flat_hash_map<std::string, int64_t> counts_;
+  /// HyperLogLog registers over the values that were dropped. The others are added when an estimate is wanted.
+  std::vector<uint8_t> dropped_;
+};
+
+}  // namespace bivy::features

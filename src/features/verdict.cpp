@@ -1,0 +1,199 @@
+#include "features/verdict.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace bivy::features {
+namespace {
+
+constexpr auto kPoint = static_cast<size_t>(Decimal::Point);
+constexpr auto kComma = static_cast<size_t>(Decimal::Comma);
+/// A column with no more values than this loses little by being a category.
+constexpr int64_t kFewValues = 32;
+
+/// Whether `odd` cells among the column's are slips or placeholders, and not a sign that it is a category.
+bool are_slips(const ColumnProfile& column, int64_t odd, const Finding& first) {
+  const int64_t present = column.present();
+  if (odd * 2 >= present) return false;
+  // A scale such as 0, 1, 2, "3+".
+  if (column.values.distinct() <= kFewValues && odd >= 10 && odd * 100 >= present) return false;
+  if (odd * 10 <= present || odd <= 2) return true;
+  return column.values.distinct() > kFewValues && column.values.count_of(first.text) * 2 >= odd;
+}
+
+bool looks_like(const ColumnProfile& column, const Hypothesis& hypothesis) {
+  return !hypothesis.unread || are_slips(column, hypothesis.unread.count, hypothesis.unread);
+}
+
+bool is_sign(std::string_view unit) { return unit.empty() || unit == "%" || is_currency(unit); }
+
+/// "$5" beside "7" is still money, but "5%" beside "7" may be on another scale.
+bool same_unit(std::string_view a, std::string_view b) {
+  return a == b || (a.empty() && is_currency(b)) || (b.empty() && is_currency(a));
+}
+
+bool looks_like_numbers(const ColumnProfile& column) {
+  if (!looks_like(column, column.numbers)) return false;
+  const auto& only = column.numbers.only;
+  if (column.like_id.count * 100 >= column.present() && !only[kPoint] && !only[kComma]) return false;
+  // "1 year" and "2 years" are categories, but "5 kg" and "7 kg" are numbers.
+  if (std::ranges::all_of(column.units.forms, is_sign, &Forms::Form::key)) return true;
+  const int64_t others = column.units.total - column.units.commonest().count;
+  return others == 0 || are_slips(column, others, {});
+}
+
+Kind inferred_kind(const ColumnProfile& column) {
+  if (column.lengths.total > 0) return Kind::Vector;
+  if (looks_like_numbers(column)) return Kind::Number;
+  return !column.like_id && looks_like(column, column.dates) ? Kind::Date : Kind::Category;
+}
+
+/// The reading that the user gave, or else the one that most cells insist on.
+template <typename Enum>
+std::optional<Enum> chosen(const Hypothesis& hypothesis, std::optional<Enum> given) {
+  if (given || (!hypothesis.only[0] && !hypothesis.only[1])) return given;
+  return static_cast<Enum>(hypothesis.only[1].count > hypothesis.only[0].count);
+}
+
+/// The column's unit, and the first cell in another.
+std::pair<std::string, const Finding*> unit_of(const Forms& units) {
+  if (units.total == 0) return {};
+  std::string unit = units.commonest().key;
+  for (const Forms::Form& form : units.forms) {
+    if (!same_unit(unit, form.key)) return {unit, &form};
+    if (unit.empty()) unit = form.key;
+  }
+  return {unit, nullptr};
+}
+
+/// A program that writes "250" for a whole number does not give every other one exactly three decimals.
+bool points_may_group(const Hypothesis& numbers) {
+  const Moments& whole = numbers.agreed.moments();
+  return numbers.ambiguous.count >= 5 && std::max(whole.max, -whole.min) >= 100;
+}
+
+void read_vectors(const ColumnProfile& column, bool insisted, Verdict& verdict) {
+  if (column.present() > 0) {
+    verdict.problem = fmt::format(
+        "Column {} holds single values, where a vector needs a Parquet list of numbers in every "
+        "file. Convert it, or pass {}.",
+        quote(column.name), set_option(column.name, "kind", "ignore"));
+    return;
+  }
+  const Forms::Form& usual = column.lengths.commonest();
+  const int64_t others = column.lengths.total - usual.count;
+  if (others == 0) return;
+  if (!insisted && others > 1 && others * 10 > column.lengths.total) {
+    verdict = {.reason = "its lists differ in length", .missing = verdict.missing};
+    return;
+  }
+  const auto& odd = *std::ranges::find_if(column.lengths.forms, [&](const auto& form) { return &form != &usual; });
+  verdict.problem =
+      fmt::format("{}: column {} holds a list of length {}, where others have {}. Fix the row, or pass {}.", odd.place,
+                  quote(column.name), odd.key, usual.key, set_option(column.name, "kind", "ignore"));
+}
+
+}  // namespace
+
+std::string holds(std::string_view place, std::string_view column, std::string_view text) {
+  return fmt::format("{}: column {} holds {}", place, quote(column), quote(text));
+}
+
+Judge::Judge(const Profile& profile, const Settings& settings)
+    : settings_(&settings), decimal_commas_(std::ranges::any_of(profile.columns(), [](const ColumnProfile& column) {
+        return column.with_comma && !column.numbers.unread && column.numbers.only[kComma];
+      })) {}
+
+Verdict Judge::judge(const ColumnProfile& column, std::optional<Kind> given) const {
+  Verdict verdict{.missing = column.missing()};
+  if (given == Kind::Ignore) {
+    verdict.reason = "the settings say so";
+  } else if (column.unsupported) {
+    verdict.reason = fmt::format("its type, {}, is not supported", quote(column.unsupported.text));
+    if (given) {
+      verdict.problem = fmt::format("{}: column {} cannot be a {}, because {}. Convert it, or leave it out.",
+                                    column.unsupported.place, quote(column.name), name_of(*given), verdict.reason);
+    }
+  } else if (column.present() == 0 && column.lengths.total == 0 && given != Kind::Category) {
+    verdict.reason = "every cell is missing";
+  } else {
+    verdict.kind = given.value_or(inferred_kind(column));
+    if (verdict.kind == Kind::Vector) {
+      read_vectors(column, given.has_value(), verdict);
+    } else if (column.lengths.total > 0) {
+      verdict.problem = fmt::format("{}: column {} holds lists, so it cannot be a {}. Convert it, or leave it out.",
+                                    column.lengths.forms[0].place, quote(column.name), name_of(verdict.kind));
+    } else if (verdict.kind == Kind::Number) {
+      read_numbers(column, verdict);
+    } else if (verdict.kind == Kind::Date) {
+      read_dates(column, verdict);
+    }
+  }
+  return verdict;
+}
+
+std::string Judge::remedy(const ColumnProfile& column) const {
+  if (column.name == settings_->weight) return "Fix the cell.";
+  return fmt::format("Fix the cell, or pass {}.", set_option(column.name, "kind", "category"));
+}
+
+void Judge::read_numbers(const ColumnProfile& column, Verdict& verdict) const {
+  const Hypothesis& numbers = column.numbers;
+  const std::optional<Decimal> given = settings_->of(column.name).decimal;
+  const std::optional<Decimal> decimal = chosen(numbers, given);
+  const auto reading = static_cast<size_t>(decimal.value_or(Decimal::Point));
+  const auto [unit, other_unit] = unit_of(column.units);
+  verdict.values = numbers.values(reading);
+  verdict.missing += column.infinite.count;
+  // A column of "1.5" says nothing of what a "1,234" would mean in some later file.
+  if (given || decimal == Decimal::Comma || column.with_comma) verdict.format.decimal = decimal;
+  verdict.format.unit = unit;
+  verdict.format.booleans =
+      verdict.values.distinct() == 2 && verdict.values.moments().min == 0 && verdict.values.moments().max == 1;
+
+  if (numbers.unread) {
+    verdict.problem = fmt::format("{}, not a number. {}", holds(column, numbers.unread), remedy(column));
+  } else if (const Finding& other = numbers.only[1 - reading]) {
+    verdict.problem = fmt::format("{}, not a number with a decimal {} as the rest are. {}", holds(column, other),
+                                  kDecimalNames[reading], remedy(column));
+  } else if (other_unit != nullptr) {
+    verdict.problem = fmt::format("{}, but other cells have {}. {}", holds(column, *other_unit),
+                                  unit.empty() ? "no unit" : "the unit " + quote(unit), remedy(column));
+  } else if (!decimal && numbers.ambiguous && (column.with_comma || decimal_commas_ || points_may_group(numbers))) {
+    verdict.problem = fmt::format(
+        "{}, and no cell shows whether that mark stands before decimals or between thousands. "
+        "Name the decimal mark with {} or {}.",
+        holds(column, numbers.ambiguous), set_option(column.name, "decimal", "point"),
+        set_option(column.name, "decimal", "comma"));
+  } else if (numbers.read == 0) {
+    verdict = {.reason = "no cell is a finite number", .missing = verdict.missing};
+  }
+}
+
+void Judge::read_dates(const ColumnProfile& column, Verdict& verdict) const {
+  const Hypothesis& dates = column.dates;
+  const std::optional<DateOrder> given = settings_->of(column.name).date_order;
+  verdict.order = chosen(dates, given);
+  const auto reading = static_cast<size_t>(verdict.order.value_or(DateOrder::DayFirst));
+  verdict.values = dates.values(reading);
+  const std::string name_the_order = fmt::format("{} or {}", set_option(column.name, "date_order", "day-first"),
+                                                 set_option(column.name, "date_order", "month-first"));
+  if (dates.unread) {
+    verdict.problem = fmt::format("{}, not a date. {}", holds(column, dates.unread), remedy(column));
+  } else if (column.short_year && !given) {
+    verdict.problem =
+        fmt::format("{}, a date with a two-digit year. If the year comes last, pass {}; else write it in full.",
+                    holds(column, column.short_year), name_the_order);
+  } else if (const Finding& other = dates.only[1 - reading]) {
+    verdict.problem = fmt::format("{}, not a {} date as the rest are. {}", holds(column, other),
+                                  kDateOrderNames[reading], remedy(column));
+  } else if (!verdict.order && dates.ambiguous) {
+    verdict.problem = fmt::format("{}, and no cell shows whether the day or the month comes first. Pass {}.",
+                                  holds(column, dates.ambiguous), name_the_order);
+  }
+}
+
+}  // namespace bivy::features

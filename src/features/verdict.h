@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "features/column_profile.h"
+#include "features/preprocessing.h"
+#include "features/profile.h"
+
+// From the evidence about a column to what it holds.
+namespace bivy::features {
+
+struct Verdict {
+  Kind kind = Kind::Ignore;
+  /// Why it is left out of the model; empty when it is not.
+  std::string reason;
+  /// Why it cannot be read as its kind: a whole message, with the place and the remedy. Empty when it can.
+  std::string problem;
+  int64_t missing = 0;
+  /// For a number.
+  NumberFormat format;
+  /// For a date.
+  std::optional<DateOrder> order;
+  /// For either.
+  Summary values;
+};
+
+class Judge {
+ public:
+  Judge(const Profile& profile, const Settings& settings);
+
+  /// Takes the column to be of the `given` kind, or else infers one.
+  Verdict judge(const ColumnProfile& column, std::optional<Kind> given) const;
+
+ private:
+  void read_numbers(const ColumnProfile& column, Verdict& verdict) const;
+  void read_dates(const ColumnProfile& column, Verdict& verdict) const;
+  /// What to do about a cell that is not of the column's kind.
+  std::string remedy(const ColumnProfile& column) const;
+
+  const Settings* settings_;
+  /// Some column has decimal commas, which casts doubt on every "1.234" in the others.
+  bool decimal_commas_;
+};
+
+/// `train.csv, line 7: column "age" holds "4O"`, the start of a message.
+std::string holds(std::string_view place, std::string_view column, std::string_view text);
+inline std::string holds(const ColumnProfile& column, const Finding& cell) {
+  return holds(cell.place, column.name, cell.text);
+}
+
+}  // namespace bivy::features

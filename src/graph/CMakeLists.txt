@@ -1,0 +1,1 @@
+bivy_room(graph PUBLIC bivy_base)

@@ -1,0 +1,70 @@
+// Ops that follow ids. A table is [batch axes..., outer..., n, inner...], ids are [batch axes..., picks...], and what is
+// taken or scattered is [batch axes..., outer..., picks..., inner...]. An id outside [0, n) is an error.
+#include <algorithm>
+
+#include "graph/ops.h"
+#include "graph/primitives/primitive.h"
+
+namespace bivy {
+namespace {
+
+using Types = std::vector<Type>;
+using B = const Backward&;
+
+Types take(const Draft& d) {
+  const Shape& table = d.in(0).shape;
+  const Shape& ids = d.in(1).shape;
+  d.require(is_integer(d.in(1).dtype), "ids must be integers");
+  const size_t axis = d.index("axis", table.size());
+  const size_t batch_axes = d.index("batch_axes", std::min(axis, ids.size()) + 1);
+  d.require(std::equal(table.data(), table.data() + batch_axes, ids.data()), "the batch axes must match");
+  return {{d.in(0).dtype, taken_shape(table, ids, axis, batch_axes)}};
+}
+
+Value take_gradient(B b) {
+  return b.y.graph().add(Op::ScatterAdd, {ops::zeros_like(b.x()), b.x(1), b.dy}, b.y.node().attributes);
+}
+
+// Updates land in order, so that of two sets of one row the later stands.
+Types scatter(const Draft& d) {
+  d.require(take(d)[0] == d.in(2), "the updates must have the type and shape that the same take would give");
+  d.require(d.node.op == Op::ScatterSet || d.in(0).dtype != DType::Bool, "it needs numbers");
+  return {d.in(0)};
+}
+
+Value scatter_add_gradient(B b) {
+  return b.wanted == 0 ? b.dy : b.y.graph().add(Op::Take, {b.dy, b.x(1)}, b.y.node().attributes);
+}
+
+// Right for distinct ids.
+Value scatter_set_gradient(B b) {
+  if (b.wanted != 0) return scatter_add_gradient(b);
+  return b.y.graph().add(Op::ScatterSet, {b.dy, b.x(1), ops::zeros_like(b.x(2))}, b.y.node().attributes);
+}
+
+// The distinct ids in order of first appearance, and each id's position among them. Their number is a dimension,
+// named by "length", that is known only at run time and is bounded by the number of ids.
+Types unique(const Draft& d) {
+  d.require(is_integer(d.in(0).dtype) && d.in(0).shape.size() == 1, "it needs a vector of integers");
+  return {{d.in(0).dtype, {d.node.get<std::string>("length")}}, d.in(0)};
+}
+
+}  // namespace
+
+Shape taken_shape(const Shape& table, const Shape& ids, size_t axis, size_t batch_axes) {
+  Shape shape(table.data(), table.data() + axis);
+  shape.insert(shape.end(), ids.data() + batch_axes, ids.data() + ids.size());
+  shape.insert(shape.end(), table.data() + axis + 1, table.data() + table.size());
+  return shape;
+}
+
+std::vector<Primitive> indexing_primitives() {
+  return {
+      {Op::Take, "take", Form::Other, 2, take, take_gradient},
+      {Op::ScatterAdd, "scatter_add", Form::Other, 3, scatter, scatter_add_gradient},
+      {Op::ScatterSet, "scatter_set", Form::Other, 3, scatter, scatter_set_gradient},
+      {Op::Unique, "unique", Form::Other, 1, unique},
+  };
+}
+
+}  // namespace bivy

@@ -1,0 +1,1 @@
+bivy_room(nn PUBLIC bivy_graph)

@@ -1,0 +1,109 @@
+#include "nn/layers.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "base/text.h"
+
+namespace bivy::nn {
+namespace {
+
+using namespace ops;
+
+int64_t width_of(const std::string& layer, const Value& x) {
+  const std::optional<int64_t> width = x.rank() < 2 ? std::nullopt : x.shape().back().fixed();
+  if (!width) {
+    throw InputError("layer {}: it needs rows of a fixed width, but got {}.", quote(layer), to_string(x.type()));
+  }
+  return *width;
+}
+
+Value variable(const Graph& graph, const std::string& name, Extents shape, Initializer initializer,
+               Variable::Role role = Variable::Role::Parameter) {
+  return graph.variable({graph.scoped(name), std::move(shape), std::move(initializer), DType::Float32, role});
+}
+
+Value normalize(const Value& centred, const Value& variance, int64_t width, double eps) {
+  const Graph& graph = centred.graph();
+  return centred * (1 / sqrt(variance + eps)) * variable(graph, "weight", {width}, init::Fill{1}) +
+         variable(graph, "bias", {width}, init::Fill{0});
+}
+
+}  // namespace
+
+Value step_count(const Graph& graph) {
+  return graph.variable({"step", {}, init::Fill{0}, DType::Int64, Variable::Role::State});
+}
+
+Value gelu(const Value& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
+
+Value silu(const Value& x) { return x * sigmoid(x); }
+
+// log(1 + e^x) = max(x, 0) + log(1 + e^-|x|). At 0, maximum's shared gradient gives the right slope, 1/2.
+Value softplus(const Value& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+
+Value log_softmax(const Value& x, int64_t axis) {
+  const Value shifted = x - stop_gradient(max(x, {axis}, true));
+  return shifted - log(sum(exp(shifted), {axis}, true));
+}
+
+Value softmax(const Value& x, int64_t axis) {
+  const Value powers = exp(x - stop_gradient(max(x, {axis}, true)));
+  return powers / sum(powers, {axis}, true);
+}
+
+Value linear(const std::string& name, const Value& x, int64_t outputs) {
+  const Graph& graph = x.graph();
+  const int64_t inputs = width_of(graph.scoped(name), x);
+  const auto scope = graph.scope(name);
+  const init::Uniform by_fan_in{1 / std::sqrt(std::max<int64_t>(inputs, 1))};
+  const Value product = matmul(x, variable(graph, "weight", {inputs, outputs}, by_fan_in));
+  return product + variable(graph, "bias", {outputs}, by_fan_in);
+}
+
+Value embedding(const std::string& name, const Value& ids, int64_t rows, int64_t width, Variable::Update update,
+                const Initializer& initializer) {
+  const Graph& graph = ids.graph();
+  const auto scope = graph.scope(name);
+  const Variable table{.name = graph.scoped("weight"), .shape = {rows, width}, .initializer = initializer, .update = update};
+  return take(graph.variable(table), ids);
+}
+
+Value dropout(const std::string& name, const Value& x, double rate, Mode mode) {
+  const Graph& graph = x.graph();
+  if (!(rate >= 0 && rate < 1)) {
+    throw InputError("layer {}: the rate must be at least 0 and below 1, but is {}.", quote(graph.scoped(name)), rate);
+  }
+  if (mode == Mode::Evaluate || rate == 0) return x;
+  const auto scope = graph.scope(name);
+  const Value key = graph.variable({graph.scoped("key"), {}, init::Bits{}, DType::Int64, Variable::Role::State});
+  return x * where(random_uniform(key + step_count(graph), x.shape()) < rate, 0, 1 / (1 - rate));
+}
+
+Value layer_norm(const std::string& name, const Value& x, double eps) {
+  const int64_t width = width_of(x.graph().scoped(name), x);
+  const auto scope = x.graph().scope(name);
+  const Value centred = x - mean(x, {-1}, true);
+  return normalize(centred, mean(square(centred), {-1}, true), width, eps);
+}
+
+Value batch_norm(const std::string& name, const Value& x, Mode mode, double momentum, double eps) {
+  const Graph& graph = x.graph();
+  const int64_t width = width_of(graph.scoped(name), x);
+  const auto scope = graph.scope(name);
+  const Value running_mean = variable(graph, "running_mean", {width}, init::Fill{0}, Variable::Role::Buffer);
+  const Value running_variance = variable(graph, "running_var", {width}, init::Fill{1}, Variable::Role::Buffer);
+  if (mode == Mode::Evaluate) return normalize(x - running_mean, running_variance, width, eps);
+
+  Extents axes = all_axes(x.shape());
+  axes.pop_back();
+  const Value centre = mean(x, axes);
+  const Value centred = x - centre;
+  const Value variance = mean(square(centred), axes);
+  const Value count = extent(graph, product(x.shape(), 0, axes.size()));
+  const auto track = [&](const Value& running, const Value& now) { return assign(running, running + (now - running) * momentum); };
+  const Value normalized = normalize(centred, variance, width, eps);
+  return after(normalized, {track(running_mean, centre), track(running_variance, variance * (count / maximum(count - 1, 1)))});
+}
+
+}  // namespace bivy::nn

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <variant>
+
+#include "graph/graph.h"
+
+namespace bivy::optim {
+
+/// How the learning rate changes from step to step.
+struct Schedule {
+  struct Constant {};
+  /// Half a cosine, from the end of the warm-up down to `final_ratio` at `total_steps`.
+  struct Cosine {
+    int64_t total_steps = 1;
+    double final_ratio = 0;
+  };
+  /// Times `gamma` after each `every` steps, counted from the first.
+  struct Stepwise {
+    int64_t every = 1;
+    double gamma = 0.1;
+  };
+
+  std::variant<Constant, Cosine, Stepwise> decay;
+  /// The rate climbs in a line, and is whole at this step.
+  int64_t warmup_steps = 0;
+
+  /// What to multiply the rate by when `steps_taken`, a float32 scalar, steps have gone before.
+  Value factor(const Value& steps_taken) const;
+};
+
+}  // namespace bivy::optim

@@ -1,0 +1,127 @@
+#include "train/job/job_file.h"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/storage.h"
+#include "train/job/plain_text.h"
+
+namespace bivy::train {
+namespace {
+
+constexpr int64_t kLargestFile = int64_t{16} << 20;
+
+std::optional<Value> list_of(const toml::array& array) {
+  Texts texts;
+  Integers integers;
+  for (const toml::node& item : array) {
+    if (const auto* text = item.as_string()) texts.push_back(text->get());
+    if (const auto* integer = item.as_integer()) integers.push_back(integer->get());
+  }
+  if (integers.size() == array.size()) return integers;
+  if (texts.size() == array.size()) return texts;
+  return std::nullopt;
+}
+
+std::optional<Value> value_of(const toml::node& node) {
+  if (const auto* flag = node.as_boolean()) return flag->get();
+  if (const auto* integer = node.as_integer()) return integer->get();
+  if (const auto* number = node.as_floating_point()) return number->get();
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* array = node.as_array()) return list_of(*array);
+  std::ostringstream date;
+  date << toml::node_view(node);
+  return date.str();
+}
+
+class Reader {
+ public:
+  explicit Reader(std::string_view name) : name_(name) {}
+
+  Job read(std::string_view text) {
+    try {
+      walk(toml::parse(text), "");
+    } catch (const toml::parse_error& error) {
+      throw InputError("{}: this is not TOML ({}). Write each option as key = value, with text in quotes.",
+                       place_of(error.source()), error.description());
+    }
+    return job_;
+  }
+
+ private:
+  std::string place_of(const toml::source_region& source) const {
+    return fmt::format("{}, line {}", name_, source.begin.line);
+  }
+
+  void walk(const toml::table& table, const std::string& prefix) {
+    for (const auto& [name, node] : table) {
+      const std::string key = prefix + std::string(name.str());
+      if (const toml::table* inner = node.as_table()) {
+        walk(*inner, key + ".");
+      } else if (const std::optional<Value> value = value_of(node)) {
+        job_.set(key, *value, place_of(node.source()));
+      } else {
+        throw InputError("{}: no option takes a list like that of {}. List only text, or only whole numbers.",
+                         place_of(node.source()), quote(key));
+      }
+    }
+  }
+
+  std::string_view name_;
+  Job job_;
+};
+
+std::string storable_path(std::string_view path) {
+  std::string absolute = data::absolute_path(path);
+  check_utf8(absolute, "the job's paths");
+  return absolute;
+}
+
+std::string write(const Job& job, bool with_command_options) {
+  std::map<std::string_view, std::string> tables;
+  for (const Option& option : options()) {
+    const Value value = job.value(option.key);
+    const bool has_spelling = option.fallback == kAuto || !std::holds_alternative<std::monostate>(value);
+    if (!has_spelling || !job.uses(option) || (option.rules.effect == Effect::Command && !with_command_options))
+      continue;
+    tables[option.table()] += fmt::format("{} = {}\n", option.key.substr(option.key.find('.') + 1), to_toml(value));
+  }
+  std::string text;
+  for (const auto& [table, lines] : tables) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
+  if (!job.column_values().empty()) text += "\n[columns]\n";
+  for (const auto& [path, value] : job.column_values()) {
+    text += fmt::format("{}.{} = {}\n", to_toml(path.first), path.second, to_toml(value));
+  }
+  return text;
+}
+
+}  // namespace
+
+Job read_job_file(std::string_view path) {
+  if (data::file_info(path).size > kLargestFile) {
+    throw InputError("{} is over 16 MB, too large for a job file. Name data by folders or globs.", path);
+  }
+  const std::string_view folder = path.substr(0, path.rfind('/') + 1);
+  return Reader(path).read(plain_text(data::read_file(path), path)).with_paths([&](std::string_view given) {
+    if (given == "." && !folder.empty()) return std::string(folder);
+    const bool absolute = given.starts_with('/') || given.find("://") != std::string_view::npos;
+    return absolute ? std::string(given) : data::join_path(folder, given);
+  });
+}
+
+std::string job_file_text(const Job& job) {
+  Job saved = job.with_paths(storable_path);
+  saved.set("out", std::string("."));
+  return write(saved, false);
+}
+
+std::string to_string(const Job& job) { return write(job.with_paths(storable_path), true); }
+
+Job job_from_string(std::string_view text) { return Reader("the saved job").read(text); }
+
+}  // namespace bivy::train

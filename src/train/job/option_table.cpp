@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <array>
+
+#include "train/job/options.h"
+
+namespace bivy::train {
+namespace {
+
+using enum OptionType;
+using enum Effect;
+
+constexpr Range kCount = {.least = 1, .most = 1e12};
+constexpr Range kPositive = {.least_open = true};
+constexpr Range kBelowOne = {.most = 1, .most_open = true};
+
+// Each row: key, type, default, help, and then whatever limits the option.
+// clang-format off
+constexpr auto kOptions = std::to_array<Option>({
+  {"data", Paths, "", "The training data: CSV or Parquet files, folders or globs."},
+  {"out", Path, "", "The run folder.", {.effect = Operation}},
+  {"label", Text, "", "The column to predict."},
+  {"weight", Text, "", "The column of sample weights."},
+  {"column_names", Texts, "", "The columns of files that have no header. The model remembers them."},
+  {"valid", Holdout, kAuto, "The validation data, or the share of the training rows to hold out; 0 for none. "
+                            "`auto` holds out 0.1 unless `epochs` or `steps` is given.", {.range = kBelowOne}},
+
+  {"epochs", Integer, kAuto, "Train for this many passes over the data, and keep the last weights. With neither this "
+                             "nor `steps`, training stops early and keeps the best weights.",
+   {.range = {1, 1e6}, .effect = Length}},
+  {"steps", Integer, kAuto, "Train for this many steps. With `epochs` too, whichever ends first.",
+   {.range = kCount, .effect = Length}},
+  {"patience", Integer, kAuto, "When stopping early, how many validations in a row may fail to improve.",
+   {.range = kCount, .effect = Length}},
+  {"batch", Integer, kAuto, "Rows in a step, over all workers. `auto` follows the row count.", {.range = {1, 1e9}}},
+  {"lr", Number, kAuto, "The learning rate."},
+  {"seed", Integer, "0", "Fixes the initial weights, the order of rows and the validation split."},
+  {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
+
+  {"precision", Text, "fp32", "The type that the step computes in.", {.choices = "fp32", .later = "bf16"}},
+  {"device", Text, "cpu", "What the step runs on.", {.choices = "cpu", .later = "gpu xla", .effect = Operation}},
+  {"workers", Integer, "1", "How many processes train.", {.range = {1, 4096}, .effect = Operation}},
+  {"threads", Integer, kAuto, "Compute threads in each process. `auto` follows the usable cores.",
+   {.range = {1, 1024}, .effect = Operation}},
+  {"on", Text, "local", "What starts the workers. `manual` prints their command and waits.",
+   {.choices = "local manual", .later = "ssh spark yarn slurm mpi dask ray k8s", .effect = Operation}},
+  {"transport", Text, kAuto, "How workers exchange tensors. `auto` is shared memory on one host, TCP between hosts.",
+   {.choices = "tcp", .later = "rdma", .effect = Operation}},
+  {"listen", Text, kAuto, "The HOST:PORT that the coordinator listens on.", {.effect = Operation}},
+  {"advertise", Text, kAuto, "The HOST:PORT at which workers reach the coordinator.", {.effect = Operation}},
+
+  {"checkpoint_every", Interval, "5m", "How often to save a checkpoint.", {.range = kCount, .effect = Operation}},
+  {"log_every", Integer, "10", "Steps between lines of metrics.jsonl.", {.range = kCount, .effect = Operation}},
+  {"resume", Flag, "false", "Continue from the run's last checkpoint, or start it if it has none.", {.effect = Command}},
+  {"overwrite", Flag, "false", "Replace the run in the run folder.", {.effect = Command}},
+
+  {"model.name", Text, "tabular", "The model.", {.choices = "tabular", .later = "swivel"}},
+  {"model.hidden", Integers, kAuto, "The widths of the hidden layers.", {.range = {1, 65536}}},
+  {"model.dim", Integer, kAuto, "The width of each column's embedding.", {.range = {1, 4096}}},
+  {"model.dropout", Number, kAuto, "The share of hidden units dropped in training.", {.range = kBelowOne}},
+  {"model.bins", Integer, kAuto, "The most piecewise-linear bins of one number column.", {.range = {1, 1024}}},
+  {"model.ensemble", Integer, kAuto, "How many networks are trained side by side and averaged.", {.range = {1, 64}}},
+  {"model.average", Number, kAuto, "The decay of the weights' moving average; 0 for none.", {.range = kBelowOne}},
+
+  {"optimizer.name", Text, "adamw", "The optimizer, with PyTorch's formulas.",
+   {.choices = "sgd adam adamw adagrad rmsprop"}},
+  {"optimizer.momentum", Number, "0", "The momentum factor.", {.range = kBelowOne, .only_for = "sgd rmsprop"}},
+  {"optimizer.nesterov", Flag, "false", "Use Nesterov's momentum.", {.only_for = "sgd"}},
+  {"optimizer.beta1", Number, "0.9", "The decay of the mean gradient.", {.range = kBelowOne, .only_for = "adam adamw"}},
+  {"optimizer.beta2", Number, "0.999", "The decay of the mean squared gradient.",
+   {.range = kBelowOne, .only_for = "adam adamw"}},
+  {"optimizer.alpha", Number, "0.99", "The decay of the mean squared gradient.",
+   {.range = kBelowOne, .only_for = "rmsprop"}},
+  {"optimizer.eps", Number, kAuto, "Added to the denominator. `auto` is 1e-8, or 1e-10 for adagrad.",
+   {.range = kPositive, .only_for = "adam adamw adagrad rmsprop"}},
+  {"optimizer.weight_decay", Number, kAuto, "Weight decay. `auto` is 0, or 0.01 for adamw."},
+  {"optimizer.clip_norm", Number, "", "Scale gradients down to this global norm.", {.range = kPositive}},
+  {"optimizer.clip_value", Number, "", "Clip each gradient element to this size.", {.range = kPositive}},
+
+  {"schedule.name", Text, "constant", "How the learning rate changes.", {.choices = "constant cosine step"}},
+  {"schedule.warmup_steps", Integer, "0", "Steps over which the rate first rises to `lr`.", {.range = {0, 1e12}}},
+  {"schedule.every", Integer, "", "Steps between cuts of the rate.", {.range = kCount, .only_for = "step"}},
+  {"schedule.gamma", Number, "0.1", "What each cut multiplies the rate by.",
+   {.range = {.most = 1, .least_open = true}, .only_for = "step"}},
+  {"schedule.final_ratio", Number, "0", "The last step's rate, as a share of `lr`.",
+   {.range = {0, 1}, .only_for = "cosine"}},
+
+  {"strategy.name", Text, "allreduce", "How workers combine their gradients.",
+   {.choices = "allreduce", .later = "ps-sync ps-async average"}},
+
+  {"csv.delimiter", Text, kAuto, "One character, or `tab`. `auto` decides from each file."},
+  {"csv.encoding", Text, kAuto, "Any name that iconv knows. `auto` decides from each file."},
+  {"csv.skip_lines", Integer, kAuto, "How many lines stand above the header.", {.range = {0, 1e6}}},
+});
+// clang-format on
+
+constexpr auto kLaterOptions = std::to_array<std::string_view>(
+    {"detach", "dry_run", "init_from", "memory", "min_workers", "profile", "servers", "strategy.local_steps"});
+
+}  // namespace
+
+std::span<const Option> options() { return kOptions; }
+
+bool is_later_option(std::string_view key) { return std::ranges::find(kLaterOptions, key) != kLaterOptions.end(); }
+
+}  // namespace bivy::train

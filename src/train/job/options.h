@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The one table of `train`'s options. The flags, the job file's keys, the help and the reference page all come from it.
+namespace bivy::train {
+
+enum class OptionType : uint8_t {
+  Flag,
+  Integer,
+  Integers,
+  Number,
+  Text,
+  Texts,
+  Path,
+  Paths,
+  /// Paths, or a fraction of the rows.
+  Holdout,
+  /// A number of steps, or a duration such as "30s".
+  Interval,
+};
+
+/// What it means when an option differs between a run and the job that would resume it.
+enum class Effect : uint8_t {
+  /// Training would take another path.
+  Course,
+  /// Training would stop at another point on the same path.
+  Length,
+  /// Only where and how the job runs.
+  Operation,
+  /// Nothing: the option belongs to one command, and is not saved.
+  Command,
+};
+
+/// The numbers from `least` to `most`. An open end is itself left out.
+struct Range {
+  double least = 0;
+  double most = std::numeric_limits<double>::infinity();
+  bool least_open = false;
+  bool most_open = false;
+};
+
+struct Rules {
+  /// For numbers, and for each number of a list.
+  Range range;
+  /// Lists of words between spaces: the values allowed, and those that a later release will allow.
+  std::string_view choices;
+  std::string_view later;
+  /// The values of its table's `name` that have this key. Empty for all.
+  std::string_view only_for;
+  Effect effect = Effect::Course;
+};
+
+/// As a default: Bivy chooses, from the data, the model or the machine. Such an option also takes "auto" as a value.
+inline constexpr std::string_view kAuto = "auto";
+
+struct Option {
+  /// Dotted, as in a job file.
+  std::string_view key;
+  OptionType type = OptionType::Text;
+  /// The default as it would be typed after the flag; or kAuto; or empty for none.
+  std::string_view fallback;
+  std::string_view help;
+  Rules rules;
+
+  /// "optimizer" for optimizer.momentum, and empty at the top level.
+  std::string_view table() const;
+  /// Such as "--log-every", or "--optimizer" for optimizer.name. Empty for `data` and for what only --set reaches.
+  std::string flag() const;
+  /// Such as "a number above 0".
+  std::string allowed() const;
+};
+
+std::span<const Option> options();
+
+/// The option of this key, or null. A table's own name, such as "optimizer", stands for its `name` key.
+const Option* find_option(std::string_view key);
+
+/// The option that `key`, which is not one, was probably meant to be; or null.
+const Option* closest_option(std::string_view key);
+
+/// Whether `key` is an option that a later release will have.
+bool is_later_option(std::string_view key);
+
+/// The words of one of an option's lists.
+std::vector<std::string> words_of(std::string_view list);
+
+}  // namespace bivy::train

@@ -1,0 +1,221 @@
+#include "train/store/checkpoints.h"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "data/storage.h"
+#include "train/store/safetensors.h"
+
+namespace bivy::train {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr int kKept = 3;
+constexpr std::string_view kPrefix = "step-";
+constexpr const char* kManifest = "manifest.json";
+constexpr const char* kLayout = "layout.json";
+constexpr const char* kState = "state.cbor";  // CBOR, because JSON cannot hold an infinite best loss
+
+/// A finished checkpoint that is no longer as it was written.
+class Damage : public Error {
+ public:
+  using Error::Error;
+};
+
+std::string checksum_text(XXH64_hash_t hash) { return fmt::format("{:016x}", hash); }
+
+std::string step_folder(std::string_view root, int64_t step) {
+  return data::join_path(root, fmt::format("{}{}", kPrefix, step));
+}
+
+bool is_finished(std::string_view folder) { return data::exists(data::join_path(folder, kManifest)); }
+
+/// The steps that have a folder, finished or not, newest first.
+std::vector<int64_t> steps_in(std::string_view root) {
+  std::vector<int64_t> steps;
+  if (!data::exists(root)) return steps;
+  for (const data::FileInfo& entry : data::list_folder(root)) {
+    const std::string_view name = data::base_name(entry.path);
+    int64_t step = 0;
+    if (name.starts_with(kPrefix)) std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
+    if (entry.kind == data::FileKind::Folder && entry.path == step_folder(root, step)) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+/// The manifest goes first, so that a removal cut short looks unfinished and not damaged.
+void remove_checkpoint(std::string_view folder) {
+  data::remove_tree(data::join_path(folder, kManifest));
+  data::remove_tree(folder);
+}
+
+struct Shard {
+  TensorMap pieces;
+  std::map<std::string, int64_t> first_rows;
+  int64_t bytes = 0;
+};
+
+/// A scalar counts as one row.
+int64_t row_count(const Tensor& tensor) { return tensor.shape().empty() ? 1 : tensor.rows(); }
+
+Tensor row_range(const Tensor& tensor, int64_t first, int64_t count) {
+  return tensor.shape().empty() ? tensor : tensor.slice_rows(first, count);
+}
+
+std::vector<Shard> cut_into_shards(const TensorMap& tensors, int64_t shard_bytes) {
+  std::vector<Shard> shards;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.size() == 0) continue;
+    const int64_t row_bytes = std::ssize(tensor.bytes()) / row_count(tensor);
+    for (int64_t first = 0; first < row_count(tensor);) {
+      if (shards.empty() || shards.back().bytes + row_bytes > shard_bytes) shards.emplace_back();
+      Shard& shard = shards.back();
+      const int64_t count = std::clamp<int64_t>((shard_bytes - shard.bytes) / row_bytes, 1, row_count(tensor) - first);
+      shard.pieces[name] = row_range(tensor, first, count);
+      shard.first_rows[name] = first;
+      shard.bytes += count * row_bytes;
+      first += count;
+    }
+  }
+  return shards;
+}
+
+/// Writes one checkpoint's files, noting their checksums for the manifest.
+class Writer {
+ public:
+  explicit Writer(std::string folder) : folder_(std::move(folder)) {}
+
+  void add_text(const std::string& name, std::string_view bytes) {
+    data::write_file(data::join_path(folder_, name), bytes);
+    checksums_[name] = checksum_text(XXH3_64bits(bytes.data(), bytes.size()));
+  }
+
+  void add_tensors(const std::string& name, const TensorMap& tensors) {
+    const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
+    BIVY_CHECK(XXH3_64bits_reset(hash.get()) == XXH_OK);
+    data::NewFile file(data::join_path(folder_, name));
+    emit_safetensors(tensors, [&](std::string_view bytes) {
+      XXH3_64bits_update(hash.get(), bytes.data(), bytes.size());
+      file.write(bytes);
+    });
+    file.commit();
+    checksums_[name] = checksum_text(XXH3_64bits_digest(hash.get()));
+  }
+
+  void finish(int64_t step) const {
+    const Json manifest = {{"format", kFormat}, {"step", step}, {"xxh3", checksums_}};
+    data::write_file(data::join_path(folder_, kManifest), manifest.dump(2) + "\n");
+  }
+
+ private:
+  std::string folder_;
+  std::map<std::string, std::string> checksums_;
+};
+
+/// Reads one finished checkpoint. Damage shows as Damage or Json::exception; a failing disk is passed on as it is.
+class Reader {
+ public:
+  explicit Reader(std::string folder)
+      : folder_(std::move(folder)), manifest_(Json::parse(data::read_file(data::join_path(folder_, kManifest)))) {}
+
+  Checkpoint read(int64_t step) const {
+    const auto format = manifest_.at("format").get<int64_t>();
+    if (format > kFormat) {
+      throw InputError("{} is in checkpoint format {}, and this Bivy reads up to {}. Resume with a newer Bivy.",
+                       folder_, format, kFormat);
+    }
+    if (format != kFormat || manifest_.at("step") != step) throw Damage("{} is of another checkpoint", kManifest);
+    return {step, read_tensors(), std::make_shared<Json>(Json::from_cbor(verified(kState)))};
+  }
+
+ private:
+  std::string verified(const std::string& name) const {
+    const std::string path = data::join_path(folder_, name);
+    if (!data::exists(path)) throw Damage("{} is missing", name);
+    std::string bytes = data::read_file(path);
+    if (manifest_.at("xxh3").at(name) != checksum_text(XXH3_64bits(bytes.data(), bytes.size()))) {
+      throw Damage("{} does not match its checksum", name);
+    }
+    return bytes;
+  }
+
+  TensorMap read_tensors() const {
+    const Json layout = Json::parse(verified(kLayout));
+    TensorMap tensors;
+    for (const auto& [name, type] : layout.at("tensors").items()) {
+      tensors[name] = Tensor(dtype_named(type.at("dtype").get<std::string>()), type.at("shape").get<Extents>());
+    }
+    for (const auto& [file, first_rows] : layout.at("shards").items()) {
+      for (const auto& [name, piece] : parse_safetensors(verified(file), data::join_path(folder_, file))) {
+        const Tensor place = row_range(tensors.at(name), first_rows.at(name).get<int64_t>(), row_count(piece));
+        BIVY_CHECK(place.dtype() == piece.dtype() && place.shape() == piece.shape());
+        std::ranges::copy(piece.bytes(), place.bytes().begin());
+      }
+    }
+    return tensors;
+  }
+
+  std::string folder_;
+  Json manifest_;
+};
+
+}  // namespace
+
+void Checkpoints::save(int64_t step, const TensorMap& tensors, const Json& state) const {
+  const std::string folder = step_folder(folder_, step);
+  remove_checkpoint(folder);
+
+  Writer writer(folder);
+  Json layout = {{"tensors", Json::object()}, {"shards", Json::object()}};
+  for (const auto& [name, tensor] : tensors) {
+    layout["tensors"][name] = {{"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
+  }
+  for (const Shard& shard : cut_into_shards(tensors, shard_bytes_)) {
+    const std::string file = fmt::format("shard-{:05}.safetensors", layout["shards"].size());
+    writer.add_tensors(file, shard.pieces);
+    layout["shards"][file] = shard.first_rows;
+  }
+  std::string cbor;
+  Json::to_cbor(state, cbor);
+  writer.add_text(kState, cbor);
+  writer.add_text(kLayout, layout.dump() + "\n");
+  writer.finish(step);
+
+  // A later step can only be a damaged checkpoint that resuming passed over.
+  int kept = 0;
+  for (const int64_t other : steps_in(folder_)) {
+    const std::string path = step_folder(folder_, other);
+    if (other > step || !is_finished(path) || ++kept > kKept) remove_checkpoint(path);
+  }
+}
+
+std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std::string&)>& warn) const {
+  std::vector<std::string> damaged;
+  for (const int64_t step : steps_in(folder_)) {
+    const std::string folder = step_folder(folder_, step);
+    if (!is_finished(folder)) continue;
+    try {
+      Checkpoint checkpoint = Reader(folder).read(step);
+      for (const std::string& fault : damaged) warn(fmt::format("{}. Going back to step {}.", fault, step));
+      return checkpoint;
+    } catch (const Damage& damage) {
+      damaged.push_back(fmt::format("{} is damaged: {}", folder, damage.what()));
+    } catch (const Json::exception&) {
+      damaged.push_back(fmt::format("{} is damaged: {} is unreadable", folder, kManifest));
+    }
+  }
+  if (damaged.empty()) return std::nullopt;
+  throw InputError("no checkpoint can be resumed. {}. Restore one, or start anew with --overwrite.",
+                   fmt::join(damaged, "; "));
+}
+
+void Checkpoints::clear() const {
+  for (const int64_t step : steps_in(folder_)) remove_checkpoint(step_folder(folder_, step));
+}
+
+}  // namespace bivy::train

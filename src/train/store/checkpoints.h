@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/json.h"
+#include "base/tensor.h"
+
+namespace bivy::train {
+
+struct Checkpoint {
+  int64_t step = 0;
+  TensorMap tensors;
+  /// Exactly as saved, infinities included.
+  std::shared_ptr<const Json> state;
+};
+
+/// A run's checkpoints/ folder. docs/run-folder.md gives the format.
+class Checkpoints {
+ public:
+  /// A shard holds at most `shard_bytes` of values, or one row.
+  explicit Checkpoints(std::string folder, int64_t shard_bytes = int64_t{256} << 20)
+      : folder_(std::move(folder)), shard_bytes_(shard_bytes) {}
+
+  /// Returns once the checkpoint is on disk. It and the two before it are kept, and all others removed.
+  void save(int64_t step, const TensorMap& tensors, const Json& state) const;
+
+  /// The newest sound checkpoint, or nullopt when none was ever finished. `warn` hears of each damaged one passed over.
+  /// It is an InputError when all are damaged, or when one is in a newer format.
+  std::optional<Checkpoint> latest(const std::function<void(const std::string&)>& warn) const;
+
+  /// Removes every checkpoint, and nothing else in the folder.
+  void clear() const;
+
+ private:
+  std::string folder_;
+  int64_t shard_bytes_;
+};
+
+}  // namespace bivy::train

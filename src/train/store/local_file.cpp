@@ -1,0 +1,56 @@
+#include "train/store/local_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace bivy::train {
+
+LocalFile::LocalFile(std::string_view path)
+    : path_(path), descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail("write");
+}
+
+LocalFile::~LocalFile() { close(descriptor_); }
+
+void LocalFile::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) fail("write");
+    bytes.remove_prefix(written);
+  }
+}
+
+void LocalFile::truncate(int64_t size) const {
+  if (ftruncate(descriptor_, size) != 0) fail("shorten");
+}
+
+void LocalFile::sync() const {
+  if (fdatasync(descriptor_) != 0) fail("write");
+}
+
+bool LocalFile::try_lock() const {
+  // Some cluster file systems are mounted without locks. Training there unguarded beats not training.
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+  // The last holder may have removed the file after we opened it, and a lock on that one guards nothing.
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) fail("lock");
+  return status.st_nlink > 0;
+}
+
+void LocalFile::fail(std::string_view action) const {
+  const int code = errno;
+  const std::string cause = std::generic_category().message(code);
+  if (code == EACCES || code == EPERM || code == EROFS || code == EISDIR || code == ENOENT) {
+    throw InputError("cannot {} {}: {}. Pass --out with a folder that you may write to.", action, path_, cause);
+  }
+  throw Error("cannot {} {}: {}.", action, path_, cause);
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace bivy::train {
+
+/// An open local file, for what data/storage.h does not offer: appending and locking. Child programs do not inherit it.
+class LocalFile {
+ public:
+  /// Makes the file if need be.
+  explicit LocalFile(std::string_view path);
+  ~LocalFile();
+  LocalFile(const LocalFile&) = delete;
+  LocalFile& operator=(const LocalFile&) = delete;
+
+  void append(std::string_view bytes) const;
+  void truncate(int64_t size) const;
+  void sync() const;
+
+  /// False when someone else holds the lock. It is released with the file, however the process ends.
+  bool try_lock() const;
+
+ private:
+  [[noreturn]] void fail(std::string_view action) const;
+
+  std::string path_;
+  int descriptor_;
+};
+
+}  // namespace bivy::train

@@ -1,0 +1,159 @@
+#include "train/store/run_folder.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "train/job/job_file.h"
+#include "train/store/checkpoints.h"
+
+// The marker says what is Bivy's to replace. Absent: nothing. Empty: what a job writes before it begins. Filled in:
+// every name of RunPaths.
+namespace bivy::train {
+namespace {
+
+constexpr int kFormat = 1;
+
+std::vector<data::FileInfo> entries_of(std::string_view folder) {
+  return data::file_info(folder).kind == data::FileKind::Folder ? data::list_folder(folder)
+                                                                : std::vector<data::FileInfo>();
+}
+
+bool has_contents(std::string_view path) {
+  const data::FileInfo info = data::file_info(path);
+  return info.kind == data::FileKind::Folder ? !data::list_folder(path).empty() : info.size > 0;
+}
+
+void remove_if_empty(std::string_view path) {
+  if (!has_contents(path)) data::remove_tree(path);
+}
+
+void refuse_others_files(std::initializer_list<std::string> paths) {
+  for (const std::string& path : paths) {
+    if (has_contents(path)) {
+      throw InputError("{} is not part of a Bivy run, and training would replace it. Move it, or pass another --out.",
+                       path);
+    }
+  }
+}
+
+void check_format(const std::string& marker) {
+  const Json contents = Json::parse(data::read_file(marker), nullptr, false);
+  const auto format = contents.find("format");
+  if (format == contents.end() || !format->is_number_integer()) {
+    throw InputError("{} is damaged. Restore it, or pass another --out.", marker);
+  }
+  if (format->get<int64_t>() > kFormat) {
+    throw InputError("{} is in run format {}, and this Bivy knows up to {}. Use a newer Bivy, or another --out.",
+                     marker, format->get<int64_t>(), kFormat);
+  }
+}
+
+/// A job that ended before its first step left nothing worth guarding.
+bool holds_run(const RunPaths& paths) {
+  return std::ranges::any_of(std::array{paths.metrics(), paths.checkpoints(), paths.model()}, has_contents);
+}
+
+bool is_worker_log(const data::FileInfo& file) {
+  return data::base_name(file.path).starts_with("worker-") && file.path.ends_with(".log");
+}
+
+void write_json(std::string_view path, const Json& value) {
+  // An error's text may quote bytes that are not UTF-8.
+  data::write_file(path, value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out").value())} {
+  const data::FileKind kind = data::file_info(paths_.root).kind;
+  made_folder_ = kind == data::FileKind::Missing;
+  if (!made_folder_ && kind != data::FileKind::Folder) {
+    throw InputError("{} is not a folder. Pass --out with a folder, or a new name.", paths_.root);
+  }
+  if (!data::exists(paths_.marker())) refuse_others_files({paths_.logs(), paths_.cache(), paths_.members()});
+  if (has_contents(paths_.marker())) {
+    check_format(paths_.marker());
+  } else {
+    refuse_others_files({paths_.job(), paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary()});
+  }
+
+  data::make_folder(paths_.root);
+  marker_ = std::make_unique<LocalFile>(paths_.marker());
+  if (!marker_->try_lock()) {
+    throw InputError("another job is using {}. Wait for it to end, or pass another --out.", paths_.root);
+  }
+  if (holds_run(paths_) && !job.flag("resume") && !job.flag("overwrite")) {
+    throw InputError(
+        "{} already holds a run. Pass --resume to continue it, --overwrite to replace it, or another --out.",
+        paths_.root);
+  }
+  earlier_logs_ = entries_of(paths_.logs());
+}
+
+RunFolder::~RunFolder() {
+  try {
+    data::remove_tree(paths_.members());
+    if (!has_contents(paths_.marker())) withdraw();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): leftovers do no harm, and the job's own error
+                                     // matters more
+  }
+}
+
+void RunFolder::begin(const Job& job) {
+  const std::string job_text = job_file_text(job);
+  if (!has_contents(paths_.marker())) {
+    marker_->append(Json{{"format", kFormat}}.dump() + "\n");
+    marker_->sync();
+  }
+  data::remove_tree(paths_.summary());
+  if (!job.flag("resume")) remove_earlier_run();
+  data::write_file(paths_.job(), job_text);
+  begun_ = true;
+}
+
+void RunFolder::remove_earlier_run() const {
+  data::remove_tree(paths_.model());
+  Checkpoints(paths_.checkpoints()).clear();
+  data::remove_tree(paths_.metrics());
+  for (const data::FileInfo& log : earlier_logs_) {
+    // This job's workers may be running already, and their logs stay.
+    if (is_worker_log(log) && data::file_info(log.path).modified == log.modified) data::remove_tree(log.path);
+  }
+}
+
+void RunFolder::withdraw() const {
+  data::remove_tree(paths_.cache());
+  for (const data::FileInfo& log : entries_of(paths_.logs())) {
+    if (is_worker_log(log)) remove_if_empty(log.path);
+  }
+  if (has_contents(paths_.logs())) return;
+  data::remove_tree(paths_.logs());
+  data::remove_tree(paths_.marker());
+  if (made_folder_) remove_if_empty(paths_.root);
+}
+
+void RunFolder::write_members(std::span<const RunMember> members) const {
+  Json list = Json::array();
+  for (const RunMember& member : members) {
+    list.push_back({{"role", member.role}, {"rank", member.rank}, {"host", member.host}, {"pid", member.pid}});
+  }
+  write_json(paths_.members(), list);
+}
+
+void RunFolder::write_summary(const RunSummary& summary, const Json& valid) const {
+  if (!begun_) return;
+  constexpr std::array kStatusNames = {"done", "failed", "stopped"};
+  Json record = {{"status", kStatusNames.at(static_cast<size_t>(summary.status))},
+                 {"steps", summary.steps},
+                 {"rows", summary.rows},
+                 {"seconds", summary.seconds},
+                 {"valid", valid}};
+  if (!summary.error.empty()) record["error"] = summary.error;
+  write_json(paths_.summary(), record);
+}
+
+}  // namespace bivy::train

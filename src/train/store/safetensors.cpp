@@ -1,0 +1,156 @@
+#include "train/store/safetensors.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "data/storage.h"
+
+// The format: the header's length in 8 bytes, a JSON header, then the tensors' bytes with no gaps between them.
+namespace bivy::train {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+constexpr size_t kLengthBytes = sizeof(uint64_t);
+constexpr uint64_t kLargestHeader = 100'000'000;  // the format's own limit
+constexpr std::string_view kMetadata = "__metadata__";
+
+struct TypeName {
+  DType dtype;
+  std::string_view name;
+};
+
+// In the order in which they are written. The widest comes first, which keeps every tensor aligned.
+constexpr auto kTypes = std::to_array<TypeName>(
+    {{DType::Int64, "I64"}, {DType::Float32, "F32"}, {DType::Int32, "I32"}, {DType::Bool, "BOOL"}});
+
+struct Entry {
+  std::string name;
+  DType dtype = DType::Float32;
+  Extents shape;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+/// The whole numbers in `description[key]`, none of them negative.
+Extents sizes_in(const Json& description, const char* key, std::string_view name) {
+  const auto is_size = [](const Json& item) { return item.is_number_unsigned() && item.get<int64_t>() >= 0; };
+  const auto list = description.find(key);
+  if (list == description.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+    throw InputError("tensor {} has no proper {}.", quote(name), key);
+  }
+  return list->get<Extents>();
+}
+
+DType dtype_in(const Json& description, std::string_view name) {
+  const auto given = description.find("dtype");
+  if (given == description.end() || !given->is_string()) throw InputError("tensor {} has no dtype.", quote(name));
+  const auto& spelling = given->get_ref<const std::string&>();
+  for (const TypeName& type : kTypes) {
+    if (type.name == spelling) return type.dtype;
+  }
+  throw InputError("tensor {} is of type {}, not F32, I32, I64 or BOOL.", quote(name), quote(spelling));
+}
+
+Entry read_entry(const std::string& name, const Json& description) {
+  const DType dtype = dtype_in(description, name);
+  const Extents shape = sizes_in(description, "shape", name);
+  const Extents offsets = sizes_in(description, "data_offsets", name);
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != element_count(shape) * static_cast<int64_t>(size_of(dtype))) {
+    throw InputError("the data_offsets of tensor {} do not fit its shape.", quote(name));
+  }
+  return {name, dtype, shape, offsets[0], offsets[1]};
+}
+
+/// The header's entries, known to cover `data_size` bytes exactly once.
+std::vector<Entry> read_header(std::string_view text, int64_t data_size) {
+  const Json header = Json::parse(text, nullptr, false);
+  if (!header.is_object()) throw InputError("its header is not a JSON object.");
+  std::vector<Entry> entries;
+  for (const auto& [name, description] : header.items()) {
+    if (name != kMetadata) entries.push_back(read_entry(name, description));
+  }
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != covered) throw InputError("tensor {} overlaps another, or follows a gap.", quote(entry.name));
+    covered = entry.end;
+  }
+  if (covered != data_size) throw InputError("it has {} bytes of values, and should have {}.", data_size, covered);
+  return entries;
+}
+
+TensorMap parse(std::string_view bytes) {
+  uint64_t header_size = 0;
+  if (bytes.size() < kLengthBytes) throw InputError("it is too short to hold a header.");
+  std::memcpy(&header_size, bytes.data(), kLengthBytes);
+  bytes.remove_prefix(kLengthBytes);
+  if (header_size > std::min<uint64_t>(bytes.size(), kLargestHeader)) {
+    throw InputError("its header claims to be {} bytes long.", header_size);
+  }
+  const std::string_view values = bytes.substr(header_size);
+  TensorMap tensors;
+  for (const Entry& entry : read_header(bytes.substr(0, header_size), std::ssize(values))) {
+    const std::string_view own = values.substr(entry.begin, entry.end - entry.begin);
+    if (entry.dtype == DType::Bool && std::ranges::any_of(own, [](unsigned char byte) { return byte > 1; })) {
+      throw InputError("tensor {} holds a BOOL that is neither 0 nor 1.", quote(entry.name));
+    }
+    const Tensor tensor(entry.dtype, entry.shape, allocate_aligned(own.size()));
+    std::ranges::copy(std::as_bytes(std::span(own)), tensor.bytes().begin());
+    tensors.emplace(entry.name, tensor);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink) {
+  BIVY_CHECK(!tensors.contains(kMetadata));
+  std::string header = "{";
+  std::vector<std::string_view> values;
+  size_t offset = 0;
+  for (const TypeName& type : kTypes) {
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.dtype() != type.dtype) continue;
+      const size_t size = tensor.bytes().size();
+      header += fmt::format(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", values.empty() ? "" : ",",
+                            Json(name).dump(), type.name, Json(tensor.shape()).dump(), offset, offset + size);
+      values.emplace_back(reinterpret_cast<const char*>(tensor.bytes().data()), size);
+      offset += size;
+    }
+  }
+  header += '}';
+  while (header.size() % kLengthBytes != 0) header += ' ';
+
+  const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{header.size()});
+  sink({length.data(), length.size()});
+  sink(header);
+  for (const std::string_view bytes : values) {
+    if (!bytes.empty()) sink(bytes);
+  }
+}
+
+TensorMap parse_safetensors(std::string_view bytes, std::string_view path) {
+  try {
+    return parse(bytes);
+  } catch (const InputError& error) {
+    throw InputError("cannot read {} as safetensors: {} Copy or write the file again.", path, error.what());
+  }
+}
+
+void write_safetensors(std::string_view path, const TensorMap& tensors) {
+  data::NewFile file(path);
+  emit_safetensors(tensors, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+}
+
+TensorMap read_safetensors(std::string_view path) { return parse_safetensors(data::read_file(path), path); }
+
+}  // namespace bivy::train

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "base/tensor.h"
+
+namespace bivy::train {
+
+/// Writes atomically. Equal tensors give equal bytes.
+void write_safetensors(std::string_view path, const TensorMap& tensors);
+
+/// A file that is cut short, breaks the format or holds a type that Bivy lacks is an InputError.
+TensorMap read_safetensors(std::string_view path);
+
+/// Hands the file's bytes to `sink`, piece by piece.
+void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink);
+
+/// `path` is for messages.
+TensorMap parse_safetensors(std::string_view bytes, std::string_view path);
+
+}  // namespace bivy::train

@@ -1,0 +1,229 @@
+#include <arrow/array/array_dict.h>
+#include <arrow/array/util.h>
+#include <arrow/table.h>
+#include <arrow/util/byte_size.h>
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <parquet/arrow/writer.h>
+#include <sys/stat.h>
+
+#include "data/storage.h"
+#include "data/table_writer.h"
+#include "tables.h"
+
+namespace bivy::data {
+namespace {
+
+std::string parquet_of(const std::shared_ptr<arrow::RecordBatch>& batch, int64_t group_rows = 1 << 20) {
+  const auto buffer = *arrow::io::BufferOutputStream::Create();
+  BIVY_CHECK(parquet::arrow::WriteTable(**arrow::Table::FromRecordBatches({batch}), arrow::default_memory_pool(),
+                                        buffer, group_rows, parquet::default_writer_properties(),
+                                        parquet::ArrowWriterProperties::Builder().store_schema()->build())
+                 .ok());
+  return (*buffer->Finish())->ToString();
+}
+
+TEST(Table, FindsFilesInOrder) {
+  const Scratch scratch;
+  for (const std::string name : {"b.csv", "a/z.txt", "a/deep/y.csv", "c[1].csv"}) scratch.write(name, "f\n" + name);
+  for (const auto* name : {"_SUCCESS", ".b.csv.crc", "_temporary/x.csv"}) scratch.write(name, "f\nhidden");
+  EXPECT_EQ(read_all(scratch.root()).rows, (Strings{"a/deep/y.csv", "a/z.txt", "b.csv", "c[1].csv"}));
+  EXPECT_EQ(read_all(scratch.path("*.csv")).rows, (Strings{"b.csv", "c[1].csv"}));
+  EXPECT_EQ(read_all(scratch.path("**/?.csv")).rows, (Strings{"a/deep/y.csv", "b.csv"}));
+  EXPECT_EQ(read_all("file://" + scratch.path("*/deep")).rows, Strings{"a/deep/y.csv"});
+  EXPECT_EQ(read_all(scratch.path("c[1].csv")).rows, Strings{"c[1].csv"});
+  EXPECT_EQ(read_all(Table::open(Strings{scratch.path("b.csv"), scratch.path("a/z.txt")}), {"f"}).rows,
+            (Strings{"b.csv", "a/z.txt"}));
+}
+
+TEST(Table, RefusesWhatIsNoFile) {
+  const Scratch scratch;
+  scratch.write("train.csv", "a\n1\n");
+  for (const auto* folder : {"empty", "loop", "broken"}) make_folder(scratch.path(folder));
+  ASSERT_EQ(mkfifo(scratch.path("pipe").c_str(), 0600), 0);
+  std::filesystem::create_symlink(scratch.path("loop"), scratch.path("loop/again"));
+  std::filesystem::create_symlink(scratch.path("gone"), scratch.path("broken/part.csv"));
+  for (const auto& [name, cause] : std::vector<std::pair<std::string, std::string>>{{"trian.csv", "\"train.csv\"?"},
+                                                                                    {"*.tsv", "no file matches"},
+                                                                                    {"empty", "no data files"},
+                                                                                    {"pipe", "is a pipe"},
+                                                                                    {"loop", "leads back"},
+                                                                                    {"broken", "link to nothing"}}) {
+    EXPECT_TRUE(throws<InputError>([&] { read_all(scratch.path(name)); }, {name, cause}));
+  }
+}
+
+TEST(Table, MatchesColumnsByNameAcrossFormats) {
+  const Scratch scratch;
+  scratch.write("0", "");
+  scratch.write("1", "other,header\n");
+  scratch.write("2", parquet_of(batch_of({{"q", arrow::int32(), "[]"}})));
+  scratch.write("3", "a,b\n1,x\n");
+  scratch.write("4", compressed("B;extra;A\ny;0;2\n", arrow::Compression::GZIP));
+  scratch.write("5", parquet_of(batch_of({{"b", arrow::large_utf8(), R"(["z"])"}, {"a", arrow::int64(), "[3]"}})));
+  const Table table = Table::open(Strings{scratch.root()});
+  EXPECT_EQ(table.columns(), (Strings{"a", "b"}));
+  EXPECT_EQ(table.notes().size(), 4);
+  EXPECT_EQ(table.column_named("A", "--label"), "a");
+  EXPECT_TRUE(table.has_column("b"));
+  EXPECT_FALSE(table.has_column("extra"));
+  EXPECT_EQ(read_all(table, {"b", "a", "b"}).rows, (Strings{"x|1|x", "y|2|y", "z|3|z"}));
+  EXPECT_EQ(read_all(table, {}).places, (Strings{"3, line 2", "4, line 2", "5, row 1"}));
+
+  scratch.write("6", "a,bb\n4,w\n");
+  EXPECT_TRUE(throws<InputError>([&] { read_all(scratch.root()); }, {"/6 has no column \"b\""}));
+}
+
+TEST(Table, TellsWhatChanged) {
+  const Scratch scratch;
+  const auto open = [&] { return Table::open(Strings{scratch.root()}); };
+  scratch.write("a.csv", "x\n1\n");
+  const std::string b = scratch.write("b.csv", "x\n2\n");
+  const Table table = open();
+  const auto change = [&] { return open().changes_since(table.fingerprint()); };
+  std::filesystem::rename(b, scratch.path("moved.csv"));
+  EXPECT_EQ(change(), "");
+  remove_tree(scratch.path("moved.csv"));
+  EXPECT_EQ(change(), b + " is no longer among the files");
+  EXPECT_TRUE(throws<InputError>([&] { table.read(1, {}); }, {"b.csv has gone"}));
+  scratch.write("b.csv", "x\n3\n");
+  EXPECT_EQ(change(), b + " has changed: it was rewritten");
+  scratch.write("b.csv", "x\n2\n4\n");
+  EXPECT_EQ(change(), b + " has changed: it had 4 bytes and now has 6");
+  EXPECT_TRUE(throws<InputError>([&] { table.read(1, {}); }, {"b.csv has changed"}));
+  scratch.write("b.csv", "x\n2\n");
+  const std::string c = scratch.write("c.csv", "x\n2\n");
+  EXPECT_EQ(change(), c + " is new");
+  EXPECT_TRUE(throws<InputError>([&] { table.changes_since("{"); }, {"damaged"}));
+}
+
+TEST(Parquet, RowGroupsArePiecesAndColumnsArePlain) {
+  const Scratch scratch;
+  const auto point = arrow::struct_({arrow::field("x", arrow::int32()), arrow::field("y", arrow::int32())});
+  const auto batch = batch_of({{"point", point, "[[1,2],[3,4],[5,6]]"},
+                               {"kind", arrow::dictionary(arrow::int8(), arrow::utf8()), R"(["a",null,"b"])"},
+                               {"__index_level_0__", arrow::int64(), "[7,8,9]"}});
+  const Strings path = {scratch.write("a.parquet", parquet_of(batch, 1))};
+  EXPECT_EQ(Table::open(path).pieces().size(), 1);
+  const Table table = Table::open(path, {.piece_bytes = 1});
+  EXPECT_EQ(table.pieces().size(), 3);
+  EXPECT_EQ(table.columns(), (Strings{"point", "kind"}));
+  const Contents contents = read_all(table, {"kind"});
+  EXPECT_EQ(contents.rows, (Strings{"a", "null", "b"}));
+  EXPECT_EQ(contents.places[2], "a.parquet, row 3");
+  const Chunk chunk = *table.read(1, Strings{"kind", "point"})->next();
+  EXPECT_TRUE(chunk.batch->Equals(*batch_of({{"kind", arrow::utf8(), "[null]"}, {"point", point, "[[3,4]]"}})));
+}
+
+TEST(Parquet, ADamagedFileIsRefused) {
+  const std::string whole = parquet_of(batch_of({{"a", arrow::int64(), "[1,2,3]"}}));
+  EXPECT_TRUE(throws<InputError>([&] { read_text(whole.substr(0, whole.size() - 9)); }, {"t.csv", "cut short"}));
+  EXPECT_TRUE(throws<InputError>([&] { read_text(std::string(whole).replace(4, 30, 30, '\xFF')); }, {"row 1"}));
+}
+
+TEST(Table, ChunksOfOneLargePieceStaySmall) {
+  const Scratch scratch;
+  const std::string cell(2000, 'x');
+  std::string text = "a\n";
+  for (int i = 0; i < 5000; ++i) text += cell + '\n';
+  const auto column = *arrow::MakeArrayFromScalar(arrow::StringScalar(cell), 5000);
+  const auto batch = arrow::RecordBatch::Make(arrow::schema({arrow::field("a", arrow::utf8())}), 5000, {column});
+  for (const std::string& bytes : {compressed(text, arrow::Compression::ZSTD), parquet_of(batch)}) {
+    const auto reader = Table::open(Strings{scratch.write("big", bytes)}).read(0, Strings{"a"});
+    int64_t rows = 0;
+    while (const auto chunk = reader->next()) {
+      EXPECT_LT(arrow::util::TotalBufferSize(*chunk->batch), 4 << 20);
+      rows += chunk->rows();
+    }
+    EXPECT_EQ(rows, 5000);
+  }
+}
+
+TEST(Parquet, ReadsAndRewritesTheApacheTestFiles) {
+  const std::string folder = BIVY_SOURCE_DIR "/../shared/data/parquet";
+  if (!exists(folder)) GTEST_SKIP() << folder << " is absent";
+  const Scratch scratch;
+  for (const FileInfo& file : list_folder(folder)) {
+    if (!file.path.ends_with(".parquet")) continue;
+    SCOPED_TRACE(file.path);
+    const Table table = Table::open(Strings{file.path});
+    for (const auto* name : {"out.csv", "out.jsonl", "out.parquet"}) {
+      TableWriter writer(scratch.path(name));
+      const auto reader = table.read(0, table.columns());
+      while (const auto chunk = reader->next()) writer.write(*chunk->batch);
+      writer.finish();
+    }
+    const Strings rows = read_all(file.path).rows;
+    EXPECT_EQ(read_all(scratch.path("out.parquet")).rows, rows);
+    EXPECT_EQ(read_all(scratch.path("out.csv")).rows.size(), rows.size());
+    EXPECT_EQ(std::ranges::count(read_file(scratch.path("out.jsonl")), '\n'), rows.size());
+  }
+  EXPECT_EQ(read_all(folder + "/int32_with_null_pages.parquet").rows.size(), 1000);
+  EXPECT_EQ(read_all(folder + "/int96_from_spark.parquet").rows[2], "9999-12-31 03:00:00.000000");
+}
+
+std::string written(std::string_view name, const arrow::RecordBatch& batch) {
+  const Scratch scratch;
+  TableWriter writer(scratch.path(name));
+  writer.write(batch);
+  writer.finish();
+  return read_file(scratch.path(name));
+}
+
+TEST(TableWriter, SpellsValuesForEachFormat) {
+  const auto batch = batch_of({{"f", arrow::float32(), "[0.1, NaN, -Inf]"},
+                               {"d", arrow::float64(), "[0.30000000000000004, 1e300, null]"},
+                               {"s", arrow::utf8(), R"(["a,\"b\"\n", "=1+1", null])"},
+                               {"l", arrow::list(arrow::float32()), "[[1.5, null], [], null]"},
+                               {"day", arrow::date32(), "[0, null, 1]"},
+                               {"b", arrow::boolean(), "[true, false, null]"}});
+  EXPECT_EQ(written("o.csv", *batch), R"(f,d,s,l,day,b
+0.1,0.30000000000000004,"a,""b""
+","[1.5,null]",1970-01-01,true
+nan,1e+300,'=1+1,[],,false
+-inf,,,,1970-01-02,
+)");
+  EXPECT_EQ(written("o.jsonl", *batch),
+            R"({"f":0.1,"d":0.30000000000000004,"s":"a,\"b\"\u000a","l":[1.5,null],"day":"1970-01-01","b":true}
+{"f":null,"d":1e+300,"s":"=1+1","l":[],"day":null,"b":false}
+{"f":null,"d":null,"s":null,"l":null,"day":"1970-01-02","b":null}
+)");
+}
+
+TEST(TableWriter, DisarmsOnlyFormulas) {
+  const auto cell = [](const std::string& text) {
+    return written("o.csv", *batch_of({{"s", arrow::utf8(), fmt::format(R"(["{}"])", text)}}));
+  };
+  for (const std::string text : {"-5", "-1e+5", "+3", "<=50K", "-", "=", "-3%", "@name", "+44 20 7946", "a=b"}) {
+    EXPECT_EQ(cell(text), fmt::format("s\n{}\n", text));
+  }
+  for (const std::string text : {"=A1", " =1+1", "@SUM(A1)", "-2+3", "+sheet!A1"}) {
+    EXPECT_EQ(cell(text), fmt::format("s\n'{}\n", text));
+  }
+}
+
+TEST(TableWriter, JoinsKeptAndNewColumnsAndAppearsOnlyWhenFinished) {
+  const Scratch scratch;
+  const std::vector<NewColumn> added = {{"p", std::vector<float>{0.25F}}, {"class", Strings{"yes"}}};
+  for (const auto* name : {"o.csv", "o.parquet"}) {
+    TableWriter writer(scratch.path(name));
+    writer.write({batch_of({{"x", arrow::int32(), "[0]"}, {"id", arrow::utf8(), R"(["007"])"}})}, Strings{"id"}, added);
+    writer.write({batch_of({{"id", arrow::int64(), "[8]"}})}, Strings{"id"}, added);
+    EXPECT_FALSE(exists(scratch.path(name)));
+    writer.finish();
+    EXPECT_EQ(read_all(scratch.path(name)).rows, (Strings{"007|0.25|yes", "8|0.25|yes"}));
+
+    TableWriter empty(scratch.path(name));
+    empty.write({}, Strings{"id"}, std::vector<NewColumn>{{"p", std::vector<bool>{}}});
+    empty.finish();
+    EXPECT_EQ(read_all(scratch.path(name)).columns, (Strings{"id", "p"}));
+  }
+  EXPECT_TRUE(throws<InputError>([&] { TableWriter(scratch.path("o.xlsx")); }, {"o.xlsx", ".jsonl"}));
+  const Chunk chunk{batch_of({{"p", arrow::int32(), "[0]"}})};
+  EXPECT_TRUE(
+      throws<InputError>([&] { TableWriter(scratch.path("c.csv")).write(chunk, Strings{"p"}, added); }, {"--keep"}));
+  EXPECT_EQ(list_folder(scratch.root()).size(), 2);
+}
+
+}  // namespace
+}  // namespace bivy::data
