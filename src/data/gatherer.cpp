@@ -23,7 +23,7 @@ void Gatherer::gather(int64_t epoch, Range positions, Range share, const TensorM
   if (settings_.shuffle) {
     gather_shuffled(epoch, positions, share, into);
   } else {
-    fetch({{positions.first + share.first, share.count}}, storage_);
+    fetch({{positions.begin + share.begin, positions.begin + share.end}}, storage_);
     cache_.layout().unpack(addresses_, into, 0);
   }
 }
@@ -38,8 +38,8 @@ void Gatherer::gather_shuffled(int64_t epoch, Range positions, Range share, cons
   for (const auto& [lane, round, entries] : shuffle_->stretches(positions, share)) {
     Window& window = windows_.at(lane);
     if (window.round != round) load(window, *shuffle_, lane, round);
-    cache_.layout().unpack(std::span(window.rows).subspan(entries.first, entries.count), into, done);
-    done += entries.count;
+    cache_.layout().unpack(std::span(window.rows).subspan(entries.begin, entries.size()), into, done);
+    done += entries.size();
   }
 }
 
@@ -54,7 +54,7 @@ void Gatherer::fetch(const std::vector<Range>& runs, std::vector<std::byte>& sto
   const int64_t row_bytes = cache_.layout().row_bytes();
   if (!fits_) {
     int64_t bytes = 0;
-    for (const Range& run : runs) bytes += run.count * row_bytes;
+    for (const Range& run : runs) bytes += run.size() * row_bytes;
     if (std::ssize(storage) < bytes) storage = std::vector<std::byte>(bytes);
   } else if (whole_.empty()) {
     whole_.resize(cache_.rows() * row_bytes);
@@ -64,9 +64,9 @@ void Gatherer::fetch(const std::vector<Range>& runs, std::vector<std::byte>& sto
   addresses_.clear();
   for (const Range& run : runs) {
     std::byte* start =
-        fits_ ? whole_.data() + (run.first * row_bytes) : storage.data() + (addresses_.size() * row_bytes);
-    if (!fits_) cache_.read(run.first, run.count, start);
-    for (int64_t i = 0; i < run.count; ++i) addresses_.push_back(start + (i * row_bytes));
+        fits_ ? whole_.data() + (run.begin * row_bytes) : storage.data() + (addresses_.size() * row_bytes);
+    if (!fits_) cache_.read(run.begin, run.size(), start);
+    for (int64_t i = 0; i < run.size(); ++i) addresses_.push_back(start + (i * row_bytes));
   }
 }
 

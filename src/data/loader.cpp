@@ -72,15 +72,15 @@ void Loader::prefetch(Cursor at) {
 
 void Loader::fill(Slot& slot, Cursor at) {
   const Range positions = positions_of(at.step, rows_, batch_);
-  const Range share = share_of(positions.count, rank_, workers_);
+  const Range share = share_of(positions.size(), rank_, workers_);
   gatherer_->gather(at.epoch, positions, share, slot.memory);
 
   Batch& batch = slot.batch;
   for (auto& [name, view] : batch.rows) {
-    if (view.rows() != share.count) view = slot.memory.at(name).slice_rows(0, share.count);
+    if (view.rows() != share.size()) view = slot.memory.at(name).slice_rows(0, share.size());
   }
-  batch.global_rows = positions.count;
-  batch.first_row = share.first;
+  batch.global_rows = positions.size();
+  batch.first_row = share.begin;
   batch.at = at;
   batch.ends_epoch = at.step + 1 == steps_per_epoch_;
 }

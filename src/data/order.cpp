@@ -44,13 +44,7 @@ int64_t steps_per_epoch(int64_t rows, int64_t batch) {
 
 Range positions_of(int64_t step, int64_t rows, int64_t batch) {
   BIVY_CHECK(step >= 0 && step < steps_per_epoch(rows, batch));
-  return {step * batch, std::min(batch, rows - (step * batch))};
-}
-
-Range share_of(int64_t rows, int rank, int workers) {
-  BIVY_CHECK(rank >= 0 && rank < workers);
-  const int64_t first = rows * rank / workers;
-  return {first, (rows * (rank + 1) / workers) - first};
+  return {step * batch, (step * batch) + std::min(batch, rows - (step * batch))};
 }
 
 Shuffle::Shuffle(const OrderSettings& settings, int64_t rows, int64_t row_bytes, int64_t epoch)
@@ -74,7 +68,7 @@ Shuffle::Shuffle(const OrderSettings& settings, int64_t rows, int64_t row_bytes,
   int64_t first = 0;
   for (const uint32_t turn : permutation(named_stream(key_, "strata"), strata)) {
     const int64_t count = (whole_rounds_ * run_rows_) + dealt(left_over, strata, turn);
-    strata_[turn] = {{first, count}, static_cast<int64_t>(random_below(rotations, turn, count))};
+    strata_[turn] = {{first, first + count}, static_cast<int64_t>(random_below(rotations, turn, count))};
     first += count;
   }
 }
@@ -83,13 +77,14 @@ std::vector<Stretch> Shuffle::stretches(Range positions, Range share) const {
   std::vector<Stretch> stretches;
   int64_t laid_out = 0;
   for (int lane = 0; lane < kLanes; ++lane) {
-    const int64_t before = dealt(positions.first, kLanes, turn_of(lane));
-    const int64_t count = dealt(positions.first + positions.count, kLanes, turn_of(lane)) - before;
-    int64_t entry = before + std::max<int64_t>(0, share.first - laid_out);
-    const int64_t end = before + std::min(count, share.first + share.count - laid_out);
+    const int64_t before = dealt(positions.begin, kLanes, turn_of(lane));
+    const int64_t count = dealt(positions.end, kLanes, turn_of(lane)) - before;
+    int64_t entry = before + std::max<int64_t>(0, share.begin - laid_out);
+    const int64_t end = before + std::min(count, share.end - laid_out);
     while (entry < end) {
-      const int64_t part = std::min(end - entry, window_rows() - (entry % window_rows()));
-      stretches.push_back({lane, entry / window_rows(), {entry % window_rows(), part}});
+      const int64_t in_window = entry % window_rows();
+      const int64_t part = std::min(end - entry, window_rows() - in_window);
+      stretches.push_back({lane, entry / window_rows(), {in_window, in_window + part}});
       entry += part;
     }
     laid_out += count;
@@ -104,13 +99,13 @@ std::vector<Range> Shuffle::runs(int lane, int64_t round) const {
   std::vector<Range> runs;
   for (size_t turn = turn_of(lane); turn < strata_.size(); turn += kLanes) {
     const auto& [rows, rotation] = strata_[turn];
-    const int64_t count = whole ? run_rows_ : rows.count - (run * run_rows_);
-    const int64_t start = (rotation + (run * run_rows_)) % rows.count;
-    const int64_t until_end = std::min(count, rows.count - start);
-    if (until_end > 0) runs.push_back({rows.first + start, until_end});
-    if (until_end < count) runs.push_back({rows.first, count - until_end});
+    const int64_t count = whole ? run_rows_ : rows.size() - (run * run_rows_);
+    const int64_t start = (rotation + (run * run_rows_)) % rows.size();
+    const int64_t until_end = std::min(count, rows.size() - start);
+    if (until_end > 0) runs.push_back({rows.begin + start, rows.begin + start + until_end});
+    if (until_end < count) runs.push_back({rows.begin, rows.begin + count - until_end});
   }
-  std::ranges::sort(runs, {}, &Range::first);
+  std::ranges::sort(runs, {}, &Range::begin);
   return runs;
 }
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/range.h"
+
 // The order of an epoch: a pure function of the settings, the epoch, and the number and width of the rows.
 // Checkpoints rely on it, so a change here changes what a resumed run trains on.
 //
@@ -23,17 +25,10 @@ struct OrderSettings {
 
 inline constexpr int kLanes = 64;
 
-struct Range {
-  int64_t first = 0;
-  int64_t count = 0;
-};
-
 /// The last batch of an epoch may be short.
 int64_t steps_per_epoch(int64_t rows, int64_t batch);
 /// The positions in its epoch that a step takes.
 Range positions_of(int64_t step, int64_t rows, int64_t batch);
-/// The part of a batch of `rows` that falls to one of `workers`.
-Range share_of(int64_t rows, int rank, int workers);
 
 /// Consecutive entries of one window.
 struct Stretch {

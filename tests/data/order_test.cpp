@@ -22,9 +22,9 @@ class Batches {
   std::vector<int64_t> at(int64_t step) {
     const Range positions = positions_of(step, rows_, batch_);
     std::vector<int64_t> rows;
-    for (const Stretch& stretch : shuffle_.stretches(positions, {0, positions.count})) {
-      const auto first = window(stretch).begin() + stretch.entries.first;
-      rows.insert(rows.end(), first, first + stretch.entries.count);
+    for (const Stretch& stretch : shuffle_.stretches(positions, {0, positions.size()})) {
+      const auto first = window(stretch).begin() + stretch.entries.begin;
+      rows.insert(rows.end(), first, first + stretch.entries.size());
     }
     return rows;
   }
@@ -35,7 +35,7 @@ class Batches {
     if (!rows.empty()) return rows;
     std::vector<int64_t> read;
     for (const Range& run : shuffle_.runs(stretch.lane, stretch.round)) {
-      for (int64_t i = 0; i < run.count; ++i) read.push_back(run.first + i);
+      for (int64_t row = run.begin; row < run.end; ++row) read.push_back(row);
     }
     for (const uint32_t entry : shuffle_.entries(stretch.lane, stretch.round)) rows.push_back(read.at(entry));
     EXPECT_EQ(rows.size(), read.size());
@@ -114,7 +114,7 @@ TEST(Order, AWorkerKeepsToItsOwnLanes) {
     const Shuffle shuffle({.batch = batch}, 1'000'000, 64, 0);
     std::set<int> lanes;
     for (int64_t step = 0; step < 64; ++step) {
-      for (const Stretch& stretch : shuffle.stretches({step * batch, batch}, share_of(batch, 1, 4))) {
+      for (const Stretch& stretch : shuffle.stretches({step * batch, (step + 1) * batch}, share_of(batch, 1, 4))) {
         lanes.insert(stretch.lane);
       }
     }
