@@ -82,7 +82,7 @@ std::string checked_encoding(std::string_view name) {
   // Python's spellings.
   if (upper == "UTF8" || upper == "UTF-8-SIG") return "UTF-8";
   if (upper == "LATIN-1") return "LATIN1";
-  open_converter(upper);
+  open_converter(std::string(name));
   return upper;
 }
 

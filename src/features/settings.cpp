@@ -65,7 +65,7 @@ class Entry {
     if (text_ == "median") return {Fill::Median, 0};
     if (in_range(number())) return {Fill::Constant, number()};
     if (const Readings date = parse_date(text_).readings; date[0] == date[1]) return {Fill::Constant, date[0]};
-    refuse("mean, median, a number or a date such as 2024-01-31", {"mean", "median"});
+    refuse("mean, median, a number or a date such as 2024-01-31", {"median", "mean"});
   }
 
  private:

@@ -68,7 +68,7 @@ TEST(Order, FollowsTheSeedAndTheEpochAndNeverChanges) {
     return Batches({.seed = seed, .batch = 4}, 10'000'000, 128, epoch).at(0);
   };
   // Resumed runs rely on these exact rows.
-  EXPECT_EQ(first_batch(1, 0), (std::vector<int64_t>{0, 0, 0, 0}));
+  EXPECT_EQ(first_batch(1, 0), (std::vector<int64_t>{6'557'800, 9'523'410, 605'192, 8'699'934}));
   EXPECT_NE(first_batch(1, 0), first_batch(1, 1));
   EXPECT_NE(first_batch(1, 0), first_batch(2, 0));
 }

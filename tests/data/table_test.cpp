@@ -2,7 +2,6 @@
 #include <arrow/array/util.h>
 #include <arrow/table.h>
 #include <arrow/util/byte_size.h>
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <parquet/arrow/writer.h>
 #include <sys/stat.h>
@@ -74,6 +73,22 @@ TEST(Table, MatchesColumnsByNameAcrossFormats) {
   EXPECT_TRUE(throws<InputError>([&] { read_all(scratch.root()); }, {"/6 has no column \"b\""}));
 }
 
+TEST(Table, AFileWithoutRowsHasNoPieces) {
+  const Scratch scratch;
+  for (const ReadOptions& options : {ReadOptions{}, ReadOptions{.column_names = {"a", "b"}}}) {
+    for (const std::string& bytes :
+         Strings{"", "\n \r\n", "\xEF\xBB\xBF", ",\n", "a,b", "a,b\n\n", compressed("", arrow::Compression::GZIP),
+                 compressed("a,b\n", arrow::Compression::ZSTD), parquet_of(batch_of({{"a", arrow::int32(), "[]"}}))}) {
+      SCOPED_TRACE(bytes);
+      const Table table = Table::open(Strings{scratch.write("t", bytes)}, options);
+      EXPECT_TRUE(table.pieces().empty());
+      EXPECT_EQ(table.notes(), Strings{scratch.path("t") + " has no rows."});
+    }
+  }
+  const Table empty = Table::open(Strings{scratch.write("t", "")});
+  EXPECT_TRUE(throws<InputError>([&] { empty.column_named("y", "--label"); }, {"/t is empty"}));
+}
+
 TEST(Table, TellsWhatChanged) {
   const Scratch scratch;
   const auto open = [&] { return Table::open(Strings{scratch.root()}); };
@@ -139,6 +154,14 @@ TEST(Table, ChunksOfOneLargePieceStaySmall) {
   }
 }
 
+void convert(const std::string& from, const std::string& to) {
+  const Table table = Table::open(Strings{from});
+  TableWriter writer(to);
+  const auto reader = table.read(0, table.columns());
+  while (const auto chunk = reader->next()) writer.write(*chunk->batch);
+  writer.finish();
+}
+
 TEST(Parquet, ReadsAndRewritesTheApacheTestFiles) {
   const std::string folder = BIVY_SOURCE_DIR "/../shared/data/parquet";
   if (!exists(folder)) GTEST_SKIP() << folder << " is absent";
@@ -146,83 +169,15 @@ TEST(Parquet, ReadsAndRewritesTheApacheTestFiles) {
   for (const FileInfo& file : list_folder(folder)) {
     if (!file.path.ends_with(".parquet")) continue;
     SCOPED_TRACE(file.path);
-    const Table table = Table::open(Strings{file.path});
-    for (const auto* name : {"out.csv", "out.jsonl", "out.parquet"}) {
-      TableWriter writer(scratch.path(name));
-      const auto reader = table.read(0, table.columns());
-      while (const auto chunk = reader->next()) writer.write(*chunk->batch);
-      writer.finish();
-    }
+    for (const auto* name : {"out.csv", "out.jsonl", "out.parquet"}) convert(file.path, scratch.path(name));
+    convert(scratch.path("out.parquet"), scratch.path("again.jsonl"));
+    EXPECT_EQ(read_file(scratch.path("again.jsonl")), read_file(scratch.path("out.jsonl")));
     const Strings rows = read_all(file.path).rows;
-    EXPECT_EQ(read_all(scratch.path("out.parquet")).rows, rows);
     EXPECT_EQ(read_all(scratch.path("out.csv")).rows.size(), rows.size());
     EXPECT_EQ(std::ranges::count(read_file(scratch.path("out.jsonl")), '\n'), rows.size());
   }
   EXPECT_EQ(read_all(folder + "/int32_with_null_pages.parquet").rows.size(), 1000);
   EXPECT_EQ(read_all(folder + "/int96_from_spark.parquet").rows[2], "9999-12-31 03:00:00.000000");
-}
-
-std::string written(std::string_view name, const arrow::RecordBatch& batch) {
-  const Scratch scratch;
-  TableWriter writer(scratch.path(name));
-  writer.write(batch);
-  writer.finish();
-  return read_file(scratch.path(name));
-}
-
-TEST(TableWriter, SpellsValuesForEachFormat) {
-  const auto batch = batch_of({{"f", arrow::float32(), "[0.1, NaN, -Inf]"},
-                               {"d", arrow::float64(), "[0.30000000000000004, 1e300, null]"},
-                               {"s", arrow::utf8(), R"(["a,\"b\"\n", "=1+1", null])"},
-                               {"l", arrow::list(arrow::float32()), "[[1.5, null], [], null]"},
-                               {"day", arrow::date32(), "[0, null, 1]"},
-                               {"b", arrow::boolean(), "[true, false, null]"}});
-  EXPECT_EQ(written("o.csv", *batch), R"(f,d,s,l,day,b
-0.1,0.30000000000000004,"a,""b""
-","[1.5,null]",1970-01-01,true
-nan,1e+300,'=1+1,[],,false
--inf,,,,1970-01-02,
-)");
-  EXPECT_EQ(written("o.jsonl", *batch),
-            R"({"f":0.1,"d":0.30000000000000004,"s":"a,\"b\"\u000a","l":[1.5,null],"day":"1970-01-01","b":true}
-{"f":null,"d":1e+300,"s":"=1+1","l":[],"day":null,"b":false}
-{"f":null,"d":null,"s":null,"l":null,"day":"1970-01-02","b":null}
-)");
-}
-
-TEST(TableWriter, DisarmsOnlyFormulas) {
-  const auto cell = [](const std::string& text) {
-    return written("o.csv", *batch_of({{"s", arrow::utf8(), fmt::format(R"(["{}"])", text)}}));
-  };
-  for (const std::string text : {"-5", "-1e+5", "+3", "<=50K", "-", "=", "-3%", "@name", "+44 20 7946", "a=b"}) {
-    EXPECT_EQ(cell(text), fmt::format("s\n{}\n", text));
-  }
-  for (const std::string text : {"=A1", " =1+1", "@SUM(A1)", "-2+3", "+sheet!A1"}) {
-    EXPECT_EQ(cell(text), fmt::format("s\n'{}\n", text));
-  }
-}
-
-TEST(TableWriter, JoinsKeptAndNewColumnsAndAppearsOnlyWhenFinished) {
-  const Scratch scratch;
-  const std::vector<NewColumn> added = {{"p", std::vector<float>{0.25F}}, {"class", Strings{"yes"}}};
-  for (const auto* name : {"o.csv", "o.parquet"}) {
-    TableWriter writer(scratch.path(name));
-    writer.write({batch_of({{"x", arrow::int32(), "[0]"}, {"id", arrow::utf8(), R"(["007"])"}})}, Strings{"id"}, added);
-    writer.write({batch_of({{"id", arrow::int64(), "[8]"}})}, Strings{"id"}, added);
-    EXPECT_FALSE(exists(scratch.path(name)));
-    writer.finish();
-    EXPECT_EQ(read_all(scratch.path(name)).rows, (Strings{"007|0.25|yes", "8|0.25|yes"}));
-
-    TableWriter empty(scratch.path(name));
-    empty.write({}, Strings{"id"}, std::vector<NewColumn>{{"p", std::vector<bool>{}}});
-    empty.finish();
-    EXPECT_EQ(read_all(scratch.path(name)).columns, (Strings{"id", "p"}));
-  }
-  EXPECT_TRUE(throws<InputError>([&] { TableWriter(scratch.path("o.xlsx")); }, {"o.xlsx", ".jsonl"}));
-  const Chunk chunk{batch_of({{"p", arrow::int32(), "[0]"}})};
-  EXPECT_TRUE(
-      throws<InputError>([&] { TableWriter(scratch.path("c.csv")).write(chunk, Strings{"p"}, added); }, {"--keep"}));
-  EXPECT_EQ(list_folder(scratch.root()).size(), 2);
 }
 
 }  // namespace

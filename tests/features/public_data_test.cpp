@@ -1,6 +1,5 @@
 #include <filesystem>
 
-#include "data/table.h"
 #include "tables.h"
 
 namespace bivy::features {
@@ -13,19 +12,6 @@ class PublicData : public ::testing::Test {
   }
 
   static std::string path(const std::string& name) { return BIVY_SOURCE_DIR "/../shared/data/" + name; }
-
-  static void for_each_chunk(const data::Table& table, const std::function<void(const data::Chunk&)>& visit) {
-    for (size_t piece = 0; piece < table.pieces().size(); ++piece) {
-      const auto reader = table.read(piece, table.columns());
-      while (const auto chunk = reader->next()) visit(*chunk);
-    }
-  }
-
-  static Profile scan(const data::Table& table) {
-    Profile profile(table.columns());
-    for_each_chunk(table, [&](const data::Chunk& chunk) { profile.merge(profile_of(chunk)); });
-    return profile;
-  }
 };
 
 TEST_F(PublicData, Adult) {

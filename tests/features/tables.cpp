@@ -49,6 +49,19 @@ Profile profile_of(const data::Chunk& chunk, const Settings& settings) {
   return profile;
 }
 
+void for_each_chunk(const data::Table& table, const std::function<void(const data::Chunk&)>& visit) {
+  for (size_t piece = 0; piece < table.pieces().size(); ++piece) {
+    const auto reader = table.read(piece, table.columns());
+    while (const auto chunk = reader->next()) visit(*chunk);
+  }
+}
+
+Profile scan(const data::Table& table) {
+  Profile profile(table.columns());
+  for_each_chunk(table, [&](const data::Chunk& chunk) { profile.merge(profile_of(chunk)); });
+  return profile;
+}
+
 Fitted fit_x(const Array& x, std::string_view keys, const FitOptions& options) {
   const Settings settings = settings_for("x", keys, "y");
   return fit(profile_of(chunk_of({{"x", x}, {"y", alternating(x->length())}}), settings), settings, options);

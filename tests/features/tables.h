@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/chunk.h"
+#include "data/table.h"
 #include "features/encoder.h"
 #include "features/fit.h"
 #include "features/inspect.h"
@@ -33,6 +33,9 @@ Cells cells_of(int64_t count, const std::function<std::string(int64_t)>& cell);
 /// As if from lines 2 and on of t.csv.
 data::Chunk chunk_of(const Columns& columns);
 Profile profile_of(const data::Chunk& chunk, const Settings& settings = {});
+
+void for_each_chunk(const data::Table& table, const std::function<void(const data::Chunk&)>& visit);
+Profile scan(const data::Table& table);
 
 /// Fits a table of `x`, a label "y" of two classes, and nothing else. `keys` is the JSON of columns.x.
 Fitted fit_x(const Array& x, std::string_view keys = "{}", const FitOptions& options = {});
