@@ -3,10 +3,12 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
+#include <arrow/array/builder_primitive.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 
+#include <array>
 #include <vector>
 
 #include "base/error.h"
@@ -36,6 +38,24 @@ ArrayPointer converted(const ArrayPointer& array, const std::shared_ptr<arrow::D
                      result.status().message());
   }
   return *result;
+}
+
+/// Files count durations in units of their own choosing.
+ArrayPointer in_seconds(const arrow::DurationArray& durations) {
+  constexpr std::array kPerSecond = {1e0, 1e3, 1e6, 1e9};
+  const double per_second = kPerSecond.at(static_cast<const arrow::DurationType&>(*durations.type()).unit());
+  arrow::DoubleBuilder seconds;
+  for (const std::optional<int64_t> count : durations) {
+    BIVY_CHECK((count ? seconds.Append(static_cast<double>(*count) / per_second) : seconds.AppendNull()).ok());
+  }
+  return seconds.Finish().ValueOrDie();
+}
+
+/// Arrow pads a time's fraction to the unit that the file chose, which would make one time several categories.
+std::string_view without_padded_fraction(std::string_view time) {
+  if (time.find('.') == std::string_view::npos) return time;
+  const size_t last = time.find_last_not_of('0');
+  return time.substr(0, time[last] == '.' ? last : last + 1);
 }
 
 ArrayPointer as_text(ArrayPointer array, const data::Chunk& chunk) {
@@ -78,16 +98,20 @@ Column::Column(const data::Chunk& chunk, const std::string& name)
     : chunk_(&chunk), array_(chunk.batch->GetColumnByName(name)) {
   if (array_ == nullptr) throw InputError("{}: there is no column {}.", chunk.file, quote(name));
   if (array_->type_id() == arrow::Type::EXTENSION) array_ = static_cast<arrow::ExtensionArray&>(*array_).storage();
+  if (array_->type_id() == arrow::Type::DURATION) array_ = in_seconds(static_cast<arrow::DurationArray&>(*array_));
 }
 
 Column::Shape Column::shape() const {
   const arrow::Type::type id = array_->type_id();
   if (arrow::is_list(id)) {
     const arrow::Type::type element = array_->type()->field(0)->type()->id();
-    return is_number(element) || element == arrow::Type::BOOL ? Shape::Lists : Shape::Unsupported;
+    const bool numeric = is_number(element) || element == arrow::Type::BOOL || element == arrow::Type::NA;
+    return numeric ? Shape::Lists : Shape::Unsupported;
   }
   return arrow::is_nested(id) || arrow::is_interval(id) ? Shape::Unsupported : Shape::Scalars;
 }
+
+bool Column::has_shape(Shape wanted) const { return shape() == wanted || array_->type_id() == arrow::Type::NA; }
 
 std::string Column::type_name() const { return array_->type()->ToString(); }
 
@@ -95,15 +119,19 @@ void Column::for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const {
   const ArrayPointer text = as_text(array_, *chunk_);
   const auto& cells = static_cast<const arrow::BinaryArray&>(*text);
   const bool has_nulls = cells.null_count() > 0;
+  const bool times = arrow::is_temporal(array_->type_id());
   Cell cell{{}, is_number(array_->type_id()), 0, chunk_};
   for (; cell.row < cells.length(); ++cell.row) {
     cell.text = has_nulls && cells.IsNull(cell.row) ? "" : trim(cells.GetView(cell.row));
+    if (times) cell.text = without_padded_fraction(cell.text);
     visit(cell);
   }
 }
 
 void Column::for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const {
-  if (array_->type_id() == arrow::Type::LIST) {
+  if (array_->type_id() == arrow::Type::NA) {
+    for (int64_t row = 0; row < array_->length(); ++row) visit({{}, true, row, chunk_}, {});
+  } else if (array_->type_id() == arrow::Type::LIST) {
     visit_lists<arrow::ListArray>(*array_, *chunk_, visit);
   } else if (array_->type_id() == arrow::Type::LARGE_LIST) {
     visit_lists<arrow::LargeListArray>(*array_, *chunk_, visit);

@@ -39,6 +39,8 @@ class Column {
 
   /// Lists means lists of numbers.
   Shape shape() const;
+  /// A column of only nulls may have no type, and then has any shape.
+  bool has_shape(Shape wanted) const;
   std::string type_name() const;
   /// Without its text, for messages about the whole column.
   Cell first_cell() const { return {{}, false, 0, chunk_}; }

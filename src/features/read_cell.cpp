@@ -19,7 +19,7 @@ bool ambiguous(const Readings& readings) { return readings[0] < readings[1] || r
 
 Column column_shaped(const data::Chunk& chunk, const std::string& name, Column::Shape shape) {
   Column column(chunk, name);
-  if (column.shape() != shape) {
+  if (!column.has_shape(shape)) {
     throw InputError("{}: column {} has the type {}, but the model was trained on {}. Convert the column.", chunk.file,
                      quote(name), quote(column.type_name()),
                      shape == Column::Shape::Lists ? "Parquet lists of numbers" : "single values");

@@ -33,6 +33,10 @@ TEST(Types, ParquetAndCsvTrainAndScoreAlike) {
       {typed(arrow::fixed_size_binary(2), R"(["ab", "cd"])"), {"ab", "cd"}},
       {typed(arrow::dictionary(arrow::int8(), arrow::utf8()), R"(["b", "a", null, "b"])"), {"b", "a", "", "b"}},
       {typed(arrow::time32(arrow::TimeUnit::SECOND), "[0, 3600]"), {"00:00:00", "01:00:00"}},
+      {typed(arrow::time64(arrow::TimeUnit::MICRO), "[0, 10500000]"), {"00:00:00", "00:00:10.5"}},
+      {typed(arrow::timestamp(arrow::TimeUnit::MILLI), "[0, 10000]"), {"1970-01-01 00:00:00", "1970-01-01 00:00:10"}},
+      {typed(arrow::duration(arrow::TimeUnit::SECOND), "[60, null, -2]"), {"60", "", "-2"}},
+      {typed(arrow::duration(arrow::TimeUnit::NANO), "[60000000000, 1234000000, 0]"), {"60", "1.234", "0"}},
       {typed(arrow::date32(), "[0, 19753, null, -1]"), {"1970-01-01", "2024-01-31", "", "1969-12-31"}}};
   for (const auto& [parquet, csv] : cases) {
     for (const char* keys : {"{}", R"({"kind": "category"})"}) {
@@ -62,6 +66,15 @@ TEST(Vectors, ShareOneMeanAndDeviation) {
        {arrow::list(arrow::float32()), arrow::large_list(arrow::int64()), arrow::fixed_size_list(arrow::int8(), 2)}) {
     const TensorMap tensors = encode_x(fitted, typed(type, "[[9, 9], [6, 1], null, [null, 4]]")->Slice(1));
     EXPECT_EQ(all<float>(tensors.at("values")), (Floats{2, -0.5, 0, 0, 0, 1, 0, 1, 0}));
+  }
+}
+
+TEST(Vectors, AFileWithoutAnyNeedNotKnowTheirType) {
+  for (const Array& none : {typed(arrow::null(), "[null, null]"), typed(arrow::list(arrow::null()), "[[], null]")}) {
+    const Array y = text({"a", "b"});
+    Profile profile = profile_of(chunk_of({{"x", typed(arrow::list(arrow::int32()), "[[0, 4], [4, 0]]")}, {"y", y}}));
+    profile.add(chunk_of({{"x", none}, {"y", y}}));
+    EXPECT_EQ(all<float>(encode_x(fit(profile, {.label = "y"}), none).at("values")), (Floats{0, 0, 1, 0, 0, 1}));
   }
 }
 
