@@ -32,7 +32,7 @@ class MatmulKernel final : public Kernel {
 
     for (dnnl_exec_arg_t& argument : arguments_) {
       const auto* layout = dnnl_primitive_desc_query_md(description.get(), dnnl_query_exec_arg_md, argument.arg);
-      memories_.push_back(make(dnnl_memory_destroy, dnnl_memory_create, layout, device_.engine(), DNNL_MEMORY_NONE));
+      memories_.push_back(make(dnnl_memory_destroy, dnnl_memory_create, layout, device_.engine(), nullptr));
       argument.memory = memories_.back().get();
       if (argument.arg == DNNL_ARG_SCRATCHPAD) scratch_bytes_ = dnnl_memory_desc_get_size(layout);
     }

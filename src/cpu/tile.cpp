@@ -27,7 +27,6 @@ void map_vectors(void* out, const Tile* operands, size_t count) {
   const size_t mask[] = {operands[kOperand].mask...};
   T* const results = static_cast<T*>(out);
   size_t i = 0;
-  HWY_UNROLL(2)
   for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
     hn::StoreU(F()(hn::LoadU(d, lanes[kOperand] + (i & mask[kOperand]))...), d, results + i);
   }
@@ -94,11 +93,17 @@ TileFunction cast_function(DType to) {
   }
 }
 
+// Not Ne(x, x), which is false for NaN with AVX. This also serves integers.
+template <typename V>
+auto is_nan(V x) {
+  return hn::Not(hn::Eq(x, x));
+}
+
 // The instructions' own maximum and minimum lose NaN, and a diverged run must show.
 struct Maximum {
   template <typename V>
   V operator()(V a, V b) const {
-    return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::Ne(a, a)), a, b);
+    return hn::IfThenElse(hn::Or(hn::Gt(a, b), is_nan(a)), a, b);
   }
 };
 
@@ -177,7 +182,7 @@ TileFunction function_on(Op op, DType result) {
     case Op::Mul: return binary<T>([](V a, V b) HWY_ATTR { return hn::Mul(a, b); });
     case Op::Maximum: return binary<T>(Maximum());
     case Op::Minimum:
-      return binary<T>([](V a, V b) HWY_ATTR { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::Ne(a, a)), a, b); });
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::IfThenElse(hn::Or(hn::Lt(a, b), is_nan(a)), a, b); });
     default: return std::is_same_v<T, float> ? float_function(op) : integer_function(op);
   }
   // clang-format on
