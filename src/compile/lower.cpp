@@ -8,6 +8,10 @@
 namespace bivy {
 namespace {
 
+[[noreturn]] void refuse_live_length(const Node& node) {
+  throw InputError("{}: it cannot take a length that is known only at run time.", primitive(node.op).name);
+}
+
 class Lowering {
  public:
   Lowering(const Program& program, const std::vector<Group>& groups, const Backend& backend)
@@ -83,6 +87,10 @@ class Lowering {
     }
     BIVY_CHECK(primitive(node.op).form == Form::View);
     const View layout = dense_layout(type);
+    if (node.op == Op::Slice && !type.shape.empty() && graph_.type(node.inputs[0]).shape[0] != type.shape[0] &&
+        (layout.live || view_of(node.inputs[0]).live)) {
+      refuse_live_length(node);
+    }
     std::optional<View> view = rearrange(view_of(node.inputs[0]), node, layout.shape);
     if (!view) view = rearrange(copied(node.inputs[0]), node, layout.shape);
     BIVY_CHECK(view.has_value());
@@ -105,11 +113,11 @@ class Lowering {
   Step node_step(int id) {
     const Node& node = graph_.node(id);
     Step step{.work = node, .applies = applies_};
+    const bool needs_fixed_lengths = node.op == Op::Matmul || node.op == Op::Concat || node.op == Op::Pad;
+    if (needs_fixed_lengths && !fixed_extents(node.types[0].shape)) refuse_live_length(node);
     for (const Port input : node.inputs) {
       const View view = view_of(input);
-      if (view.live && (node.op == Op::Matmul || node.op == Op::Concat || node.op == Op::Pad)) {
-        throw InputError("{}: it cannot take a length that is known only at run time.", primitive(node.op).name);
-      }
+      if (view.live && needs_fixed_lengths) refuse_live_length(node);
       step.inputs.push_back(view.dense() || backend_.reads_in_place(node.op, view) ? view : copied(input));
     }
     if (node.op == Op::Unique) {
@@ -138,6 +146,7 @@ class Lowering {
       operands.reserve(node.inputs.size());
       for (const Port input : node.inputs) operands.push_back(numbers.at(behind_reshapes(graph_, input)));
       if (primitive(node.op).form == Form::Reduction) {
+        dense_layout(graph_.type(node.inputs[0]));  // refuses a run-time length that a reshape has moved inwards
         const Fold fold = fold_of(graph_, node);
         const Extents bounds = dense_layout({node.types[0].dtype, {fold.folded, fold.inner}}).shape;
         loop.folded = bounds[0];

@@ -68,7 +68,8 @@ class MemoryPlanner {
     const auto update = std::ranges::find_if(updates_, [&](const PendingUpdate& pending) {
       return pending.value.buffer == buffer && covers(pending.value) && may_overwrite(at, output, pending.variable.buffer);
     });
-    if (!plan_.steps[at].applies || update == updates_.end()) return false;
+    const bool fetched = std::ranges::count(plan_.fetches, buffer, &View::buffer) > 0;
+    if (!plan_.steps[at].applies || update == updates_.end() || fetched) return false;
     move_in(buffer, update->variable.buffer);
     updates_.erase(update);
     return true;

@@ -26,6 +26,7 @@ const Tensor& feed(const TensorMap& feeds, const std::string& name) {
 struct Function::Compiled {
   int64_t batch = 0;
   std::vector<Extents> feed_shapes;
+  std::vector<std::optional<int64_t>> measured;
   Plan plan;
   std::vector<std::unique_ptr<Kernel>> kernels;
   size_t scratch_bytes = 0;
@@ -40,6 +41,26 @@ Function::Function(const std::vector<Value>& fetches, const std::vector<Value>& 
     const Node& node = program_.graph.node(id);
     if (node.op == Op::Input) inputs_.emplace_back(node.get<std::string>("name"), node.types[0]);
   }
+  if (!fetches.empty() || !targets.empty()) find_measures((fetches.empty() ? targets : fetches)[0].graph());
+}
+
+// The gradient of sum(x), for one, needs x's shape and nothing else of it.
+void Function::find_measures(const Graph& source) {
+  for (int id = 0; id < source.size(); ++id) {
+    const Node& node = source.node(id);
+    for (size_t axis = 0; node.op == Op::Input && axis < node.types[0].shape.size(); ++axis) {
+      const std::optional<std::string> dimension = node.types[0].shape[axis].name();
+      const auto tells = [&](const auto& input) { return std::ranges::count(input.second.shape, Dim(*dimension)) > 0; };
+      if (!dimension || std::ranges::any_of(inputs_, tells) || (split() && dimension == kBatch)) continue;
+      measures_.push_back({node.get<std::string>("name"), axis, *dimension});
+    }
+  }
+}
+
+std::optional<int64_t> Function::Measure::length_in(const TensorMap& feeds) const {
+  const auto found = feeds.find(input);
+  if (found == feeds.end() || axis >= found->second.shape().size()) return std::nullopt;
+  return found->second.shape()[axis];
 }
 
 Function::~Function() = default;
@@ -64,6 +85,9 @@ Bindings Function::lengths_in(const TensorMap& feeds, int64_t batch) const {
     }
   }
   if (batch > 0) lengths.emplace(kBatch, batch);  // a step may need the batch's length and none of its contents
+  for (const Measure& measure : measures_) {
+    if (const std::optional<int64_t> length = measure.length_in(feeds)) lengths.emplace(measure.dimension, *length);
+  }
   for (const auto& [name, type] : inputs_) {
     const Type given = type_of(feed(feeds, name));
     if (const Type needed{type.dtype, substitute(type.shape, lengths)}; given != needed) {
@@ -80,7 +104,9 @@ Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch
       const Tensor& given = feed(feeds, input.first);
       return given.dtype() == input.second.dtype && given.shape() == shape;
     };
-    return compiled.batch == batch && std::ranges::equal(inputs_, compiled.feed_shapes, same);
+    const auto now = [&](const Measure& measure) { return measure.length_in(feeds); };
+    return compiled.batch == batch && std::ranges::equal(inputs_, compiled.feed_shapes, same) &&
+           std::ranges::equal(measures_, compiled.measured, {}, now);
   };
   if (const auto known = std::ranges::find_if(plans_, fits); known != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, known);
@@ -89,6 +115,7 @@ Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch
 
   Compiled compiled{.batch = batch};
   for (const auto& [name, type] : inputs_) compiled.feed_shapes.push_back(feed(feeds, name).shape());
+  for (const Measure& measure : measures_) compiled.measured.push_back(measure.length_in(feeds));
   compiled.plan = make_plan(program_, lengths_in(feeds, batch), environment_.backend, environment_.optimizations);
   for (const Step& step : compiled.plan.steps) {
     const auto* node = std::get_if<Node>(&step.work);
@@ -113,7 +140,14 @@ void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
   const auto address = [&](const Buffer& buffer) {
     if (buffer.kind == Buffer::Kind::Temporary) return memory_.get() + buffer.offset;
     if (buffer.kind == Buffer::Kind::Constant) return buffer.constant.bytes().data();
-    if (buffer.kind == Buffer::Kind::Feed) return feed(feeds, buffer.name).bytes().data();
+    if (buffer.kind == Buffer::Kind::Feed) {
+      std::byte* const data = feed(feeds, buffer.name).bytes().data();
+      if (std::less_equal()(memory_.get(), data) && std::less()(data, memory_.get() + memory_bytes_)) {
+        throw InputError("the input {} is a result of this function's last run, which this run overwrites. Clone it first.",
+                         quote(buffer.name));
+      }
+      return data;
+    }
     const Variable& declared = program_.graph.variables().at(buffer.name);
     const auto found = environment_.variables.find(buffer.name);
     if (found == environment_.variables.end() || found->second.dtype() != declared.dtype ||

@@ -32,7 +32,8 @@ class Function {
   Function(const Function&) = delete;
   Function& operator=(const Function&) = delete;
 
-  /// The results last until the next call. Feeds that the function does not need are ignored.
+  /// The results last until the next call. Feeds that the function does not need are ignored, but for a
+  /// length that no other feed tells.
   /// In a group, every worker calls this with the global `batch` size and its own share of the rows (see share_of),
   /// and gets back its share of each result that has a batch axis. No variable changes until the last collective ends.
   const std::vector<Tensor>& run(const TensorMap& feeds, int64_t batch = 0);
@@ -42,7 +43,16 @@ class Function {
 
  private:
   struct Compiled;
+  /// An axis of an input whose contents are not needed, but which alone may tell a dimension's length.
+  struct Measure {
+    std::string input;
+    size_t axis;
+    std::string dimension;
 
+    std::optional<int64_t> length_in(const TensorMap& feeds) const;
+  };
+
+  void find_measures(const Graph& source);
   Bindings lengths_in(const TensorMap& feeds, int64_t batch) const;
   Compiled& compiled_for(const TensorMap& feeds, int64_t batch);
   void bind(Compiled& compiled, const TensorMap& feeds) const;
@@ -51,6 +61,7 @@ class Function {
   Environment environment_;
   Program program_;
   std::vector<std::pair<std::string, Type>> inputs_;
+  std::vector<Measure> measures_;
   std::list<Compiled> plans_;  // the most recently used first
   // Shared by the plans, as only one runs at a time.
   std::shared_ptr<std::byte> memory_;
