@@ -33,7 +33,9 @@ size_t position_of(const Json& json, const Range& range, std::string_view what, 
 
 // nlohmann would turn 1.5 into 1 without a word.
 int64_t decode_integer(const Json& json) {
-  if (!json.is_number_integer()) throw InputError("{} is not a whole number.", quote(json.dump()));
+  if (!json.is_number_integer() || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
+    throw InputError("{} is not a whole number of 64 bits.", quote(json.dump()));
+  }
   return json.get<int64_t>();
 }
 
@@ -106,15 +108,24 @@ Json encode(const Tensor& tensor) {
   return {{"dtype", encode(tensor.dtype())}, {"shape", tensor.shape()}, {"values", values}};
 }
 
+template <typename T>
+T decode_element(const Json& json) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(decode_real(json));
+  } else {
+    const int64_t number = decode_integer(json);
+    if (static_cast<int64_t>(static_cast<T>(number)) != number) throw InputError("{} does not fit in {}.", number, name_of(dtype_of<T>()));
+    return static_cast<T>(number);
+  }
+}
+
 Tensor decode_tensor(const Json& json) {
   const Extents shape = decode_list(json.at("shape"), decode_integer);
-  const Json& values = json.at("values");
+  const auto& values = json.at("values").get_ref<const Json::array_t&>();
   if (element_count(shape) != std::ssize(values)) throw InputError("a tensor's values do not fill its shape.");
   const Tensor tensor(decode_dtype(json.at("dtype")), shape);
   with_type(tensor.dtype(), [&]<typename T>(T) {
-    std::ranges::transform(values, tensor.values<T>().begin(), [](const Json& value) {
-      return std::is_floating_point_v<T> ? static_cast<T>(decode_real(value)) : static_cast<T>(decode_integer(value));
-    });
+    std::ranges::transform(values, tensor.values<T>().begin(), decode_element<T>);
   });
   return tensor;
 }
@@ -211,8 +222,8 @@ Json encode(const Graph& graph) {
 Graph decode_graph(const Json& json) {
   const Graph graph;
   for (const Variable& variable : decode_list(json.at("variables"), decode_variable)) graph.declare(variable);
-  for (const Json& node : json.at("nodes")) decode_node(node, graph);
-  for (const auto& [name, port] : json.at("outputs").items()) graph.set_output(name, graph.value(decode_port(port)));
+  for (const Json& node : json.at("nodes").get_ref<const Json::array_t&>()) decode_node(node, graph);
+  for (const auto& [name, port] : json.at("outputs").get_ref<const Json::object_t&>()) graph.set_output(name, graph.value(decode_port(port)));
   return graph;
 }
 
@@ -238,6 +249,7 @@ Graph read_graph(std::string_view text, std::string_view source) {
     const Json json = Json::parse(text, limit_nesting);
     if (json.at("format").get<std::string>() != kFormat) throw InputError("it is of another format.");
     version = decode_integer(json.at("version"));
+    if (version < 1) throw InputError("there is no format {}.", version);
     if (version <= kVersion) return decode_graph(json);
   } catch (const Json::exception& error) {
     throw damaged((quote(error.what()) + ".").c_str());

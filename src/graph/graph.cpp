@@ -18,15 +18,15 @@ struct Graph::Contents {
 };
 
 Graph::Context::Context(const Graph& graph, std::string scope, std::string device)
-    : graph_(graph), scope_(std::move(scope)), device_(std::move(device)) {
+    : contents_(graph.contents_), scope_(std::move(scope)), device_(std::move(device)) {
   swap();
 }
 
 Graph::Context::~Context() { swap(); }
 
 void Graph::Context::swap() {
-  std::swap(scope_, graph_.contents_->scope);
-  std::swap(device_, graph_.contents_->device);
+  std::swap(scope_, contents_->scope);
+  std::swap(device_, contents_->device);
 }
 
 Graph::Graph() : contents_(std::make_shared<Contents>()) {}

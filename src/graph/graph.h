@@ -16,6 +16,8 @@ class Value;
 /// A dataflow graph. Nodes are only ever appended, so their numbers are a dependency order.
 /// A Graph is a handle: copies name the same graph, and a Value keeps its graph alive.
 class Graph {
+  struct Contents;
+
  public:
   /// While it lives, new nodes get a scope and a device.
   class [[nodiscard]] Context {
@@ -28,7 +30,7 @@ class Graph {
    private:
     void swap();
 
-    const Graph& graph_;
+    std::shared_ptr<Contents> contents_;
     std::string scope_;
     std::string device_;
   };
@@ -67,7 +69,6 @@ class Graph {
   friend bool operator==(const Graph&, const Graph&) = default;
 
  private:
-  struct Contents;
   std::shared_ptr<Contents> contents_;
 };
 

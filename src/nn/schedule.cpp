@@ -16,6 +16,7 @@ Value Schedule::factor(const Value& steps_taken) const {
     return warmed * (height * (1 - cosine->final_ratio) + cosine->final_ratio);
   }
   if (const auto* stepwise = std::get_if<Stepwise>(&decay)) {
+    if (stepwise->every < 1) throw InputError("schedule: the rate can fall every 1 step or more, not every {}.", stepwise->every);
     return warmed * pow(stepwise->gamma, floor(steps_taken / static_cast<double>(stepwise->every)));
   }
   return warmed;

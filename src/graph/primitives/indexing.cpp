@@ -36,17 +36,26 @@ Value scatter_add_gradient(B b) {
   return b.wanted == 0 ? b.dy : b.y.graph().add(Op::Take, {b.dy, b.x(1)}, b.y.node().attributes);
 }
 
-// Right for distinct ids.
+// Only the updates that stand get a gradient. Setting each one's own number in its place shows which those are.
 Value scatter_set_gradient(B b) {
-  if (b.wanted != 0) return scatter_add_gradient(b);
-  return b.y.graph().add(Op::ScatterSet, {b.dy, b.x(1), ops::zeros_like(b.x(2))}, b.y.node().attributes);
+  const Graph& graph = b.y.graph();
+  const Attributes& axes = b.y.node().attributes;
+  if (b.wanted == 0) return graph.add(Op::ScatterSet, {b.dy, b.x(1), ops::zeros_like(b.x(2))}, axes);
+  const Value numbers = ops::reshape(ops::iota(graph, product(b.x(2).shape())), b.x(2).shape());
+  const Value standing = graph.add(Op::ScatterSet, {ops::zeros(graph, {DType::Int64, b.y.shape()}), b.x(1), numbers}, axes);
+  return ops::where(ops::equal(graph.add(Op::Take, {standing, b.x(1)}, axes), numbers), scatter_add_gradient(b), 0);
 }
 
 // The distinct ids in order of first appearance, and each id's position among them. Their number is a dimension,
 // named by "length", that is known only at run time and is bounded by the number of ids.
 Types unique(const Draft& d) {
   d.require(is_integer(d.in(0).dtype) && d.in(0).shape.size() == 1, "it needs a vector of integers");
-  return {{d.in(0).dtype, {d.node.get<std::string>("length")}}, d.in(0)};
+  const auto& length = d.node.get<std::string>("length");
+  for (int id = 0; id < d.graph.size(); ++id) {
+    const Node& other = d.graph.node(id);
+    d.require(other.op != Op::Unique || other.get<std::string>("length") != length, "its length needs a name of its own");
+  }
+  return {{d.in(0).dtype, {length}}, d.in(0)};
 }
 
 }  // namespace

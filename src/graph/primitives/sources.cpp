@@ -49,7 +49,7 @@ std::vector<Primitive> source_primitives() {
       {Op::Input, "input", Form::Source, 0, input},
       {Op::Constant, "constant", Form::Source, 0, constant},
       {Op::Read, "read", Form::Source, 0, read},
-      {Op::Assign, "assign", Form::Other, 1, assign},
+      {Op::Assign, "assign", Form::Other, 1, assign, [](const Backward& b) { return b.dy; }},
       {Op::Iota, "iota", Form::Source, 0, iota},
       {Op::Extent, "extent", Form::Source, 0, extent},
   };
