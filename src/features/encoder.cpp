@@ -168,7 +168,7 @@ std::string_view class_key(const Cell& cell, const Label& label, std::string& sc
     const NumberText number = parse_number(cell.text, cell.typed);
     const bool truth = label.format.booleans && parse_boolean(cell.text).has_value();
     // Long whole numbers would lose digits on their way through a double.
-    if (truth || (readable(number.readings) && !(number.like_id && cell.text[0] != '0'))) {
+    if (truth || (readable(number.readings) && (!number.like_id || cell.text[0] == '0'))) {
       return scratch = number_key(read_number(cell, label.column, label.format));
     }
   }

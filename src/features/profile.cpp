@@ -1,7 +1,6 @@
 #include "features/profile.h"
 
 #include <algorithm>
-#include <cstring>
 #include <type_traits>
 
 #include "base/error.h"
@@ -96,7 +95,7 @@ class Unpacker {
   template <typename T>
   void get(T& item) {
     if constexpr (std::is_arithmetic_v<T>) {
-      std::memcpy(&item, take(sizeof item).data(), sizeof item);
+      take(sizeof item).copy(reinterpret_cast<char*>(&item), sizeof item);
     } else {
       T::fields(item, *this);
     }

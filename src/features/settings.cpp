@@ -110,8 +110,8 @@ std::optional<Kind> apply(std::string_view key, const Entry& entry, ColumnSettin
     settings.date_order = entry.choice<DateOrder>(kDateOrderNames);
     return Kind::Date;
   } else {
-    std::vector<std::string> known;
-    for (const ColumnKey& other : kKeys) known.emplace_back(other.name);
+    std::vector<std::string> known(kKeys.size());
+    std::ranges::transform(kKeys, known.begin(), &ColumnKey::name);
     throw InputError("There is no setting {}.{} A column has the keys {}.", entry.path(), did_you_mean(key, known),
                      fmt::join(known, ", "));
   }

@@ -115,7 +115,7 @@ uint32_t murmur3(std::string_view text) {
   const auto length = static_cast<uint32_t>(text.size());
   uint32_t hash = 0;
   for (; text.size() >= 4; text.remove_prefix(4)) {
-    hash = std::rotl(hash ^ scrambled({text.data(), 4}), 13) * 5 + 0xe6546b64U;
+    hash = std::rotl(hash ^ scrambled(text.substr(0, 4)), 13) * 5 + 0xe6546b64U;
   }
   hash ^= scrambled(text) ^ length;
   hash = (hash ^ (hash >> 16U)) * 0x85ebca6bU;

@@ -48,7 +48,8 @@ TEST(Table, RefusesWhatIsNoFile) {
                                                                                     {"pipe", "is a pipe"},
                                                                                     {"loop", "leads back"},
                                                                                     {"broken", "link to nothing"}}) {
-    EXPECT_TRUE(throws<InputError>([&] { read_all(scratch.path(name)); }, {name, cause}));
+    const std::string path = scratch.path(name);
+    EXPECT_TRUE(throws<InputError>([&] { read_all(path); }, {name, cause}));
   }
 }
 

@@ -90,8 +90,8 @@ TEST(TableWriter, AnEmptyCellAloneIsStillARow) {
 }
 
 TEST(TableWriter, FloatsReadBackFromCsvToTheSameBits) {
-  std::vector<float> values;
-  for (uint64_t i = 0; i < 1000; ++i) values.push_back(std::bit_cast<float>(static_cast<uint32_t>(random_bits(5, i))));
+  std::vector<float> values(1000);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = std::bit_cast<float>(static_cast<uint32_t>(random_bits(5, i)));
   std::erase_if(values, [](float value) { return std::isnan(value); });
   const Scratch scratch;
   TableWriter writer(scratch.path("o.csv"));
