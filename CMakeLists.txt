@@ -10,7 +10,9 @@ include(cmake/rooms.cmake)
 
 # Bottom row first: see docs/architecture.md.
 foreach(room base graph nn compile cpu net data exec cluster features launch models train cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
-    add_subdirectory(src/${room})
-  endif()
+  add_subdirectory(src/${room})
 endforeach()
+
+if(BIVY_TESTS)
+  add_subdirectory(bench)
+endif()

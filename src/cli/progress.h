@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "train/observer.h"
+
 namespace bivy::cli {
 
 /// The width of the terminal behind a file descriptor, or 0 when there is none that can redraw a line.
@@ -20,15 +22,7 @@ class Progress {
  public:
   using Clock = std::chrono::steady_clock;
 
-  struct Status {
-    /// A few ASCII words, such as "training".
-    std::string phase;
-    int64_t done = 0;
-    std::optional<int64_t> total;
-    std::optional<int64_t> epoch;
-    std::optional<double> loss;
-    std::optional<double> rows_per_second;
-  };
+  using Status = train::Status;
 
   /// On standard error.
   Progress();

@@ -51,11 +51,6 @@ std::string nested_keys_help() {
   return help;
 }
 
-/// Where KEY=VALUE divides. A column's name may itself hold an equals sign, and its settings never do.
-size_t find_equals(std::string_view assignment) {
-  return assignment.starts_with("columns.") ? assignment.rfind('=') : assignment.find('=');
-}
-
 [[noreturn]] void refuse_flag(std::string_view argument) {
   const std::string_view flag = argument.substr(0, argument.find('='));
   std::string key(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
@@ -79,6 +74,13 @@ bool is_number(std::string_view text) { return !std::holds_alternative<std::stri
 
 }  // namespace
 
+std::pair<std::string, std::string> split_assignment(const std::string& text) {
+  // A column's name may itself hold an equals sign, and its settings never do.
+  const size_t equals = text.starts_with("columns.") ? text.rfind('=') : text.find('=');
+  if (equals == std::string::npos) throw InputError("--set: {} has no value. Write --set KEY=VALUE.", quote(text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
 TrainFlags::TrainFlags(CLI::App& command) : command_(&command) {
   command.allow_extras();  // so that `job` can answer an unknown flag with a suggestion
   command.add_option("data", positionals_, "A job file, or the training data: CSV or Parquet files, folders or globs.")
@@ -87,11 +89,8 @@ TrainFlags::TrainFlags(CLI::App& command) : command_(&command) {
     if (!option.flag().empty()) add_flag(command, option);
   }
   const auto set = [this](const std::string& assignment) {
-    const size_t equals = find_equals(assignment);
-    if (equals == std::string::npos) {
-      throw InputError("--set: {} has no value. Write --set KEY=VALUE.", quote(assignment));
-    }
-    assignments_.push_back({assignment.substr(0, equals), assignment.substr(equals + 1), "--set"});
+    const auto [key, value] = split_assignment(assignment);
+    assignments_.push_back({key, value, "--set"});
   };
   command.add_option_function<std::string>("--set", set, "Sets any key, such as those below. May be repeated.")
       ->type_name("KEY=VALUE")

@@ -11,6 +11,9 @@ class App;
 
 namespace bivy::cli {
 
+/// The key and the value of what follows --set.
+std::pair<std::string, std::string> split_assignment(const std::string& text);
+
 /// The arguments of `bivy train`, made from the table of options.
 class TrainFlags {
  public:

@@ -29,6 +29,12 @@ struct CacheFile {
   int64_t rows = 0;
 };
 
+inline int64_t rows_in(const std::vector<CacheFile>& files) {
+  int64_t rows = 0;
+  for (const CacheFile& file : files) rows += file.rows;
+  return rows;
+}
+
 /// Writes one file of the cache.
 class CacheWriter {
  public:

@@ -53,6 +53,13 @@ class Table {
   const std::vector<Piece>& pieces() const;
   /// Reads these columns of `pieces()[piece]`. A name matches exactly or, failing that, ignoring case.
   std::unique_ptr<Reader> read(size_t piece, std::span<const std::string> columns) const;
+  /// Reads a whole piece, calling `visit` with each chunk.
+  template <typename Visit>
+  Irregularities each_chunk(size_t piece, std::span<const std::string> columns, const Visit& visit) const {
+    const std::unique_ptr<Reader> reader = read(piece, columns);
+    while (const std::optional<Chunk> chunk = reader->next()) visit(*chunk);
+    return reader->irregularities();
+  }
 
   /// Sentences for the user on what opening passed over: title lines, unnamed columns, empty files.
   const std::vector<std::string>& notes() const;

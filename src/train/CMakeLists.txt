@@ -2,5 +2,6 @@ find_package(tomlplusplus REQUIRED)
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(train
-          PUBLIC bivy_base bivy_data bivy_features
-          PRIVATE tomlplusplus::tomlplusplus ${ICONV_LIBRARY} ${XXHASH_LIBRARY})
+          PUBLIC bivy_models
+          PRIVATE bivy_cluster bivy_cpu bivy_launch bivy_nn tomlplusplus::tomlplusplus ${ICONV_LIBRARY}
+                  ${XXHASH_LIBRARY})

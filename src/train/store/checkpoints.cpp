@@ -8,7 +8,7 @@
 #include <charconv>
 
 #include "data/storage.h"
-#include "train/store/safetensors.h"
+#include "data/safetensors.h"
 
 namespace bivy::train {
 namespace {
@@ -99,7 +99,7 @@ class Writer {
     const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
     BIVY_CHECK(XXH3_64bits_reset(hash.get()) == XXH_OK);
     data::NewFile file(data::join_path(folder_, name));
-    emit_safetensors(tensors, [&](std::string_view bytes) {
+    data::emit_safetensors(tensors, [&](std::string_view bytes) {
       XXH3_64bits_update(hash.get(), bytes.data(), bytes.size());
       file.write(bytes);
     });
@@ -151,7 +151,7 @@ class Reader {
       tensors[name] = Tensor(dtype_named(type.at("dtype").get<std::string>()), type.at("shape").get<Extents>());
     }
     for (const auto& [file, first_rows] : layout.at("shards").items()) {
-      for (const auto& [name, piece] : parse_safetensors(verified(file), data::join_path(folder_, file))) {
+      for (const auto& [name, piece] : data::parse_safetensors(verified(file), data::join_path(folder_, file))) {
         const Tensor place = row_range(tensors.at(name), first_rows.at(name).get<int64_t>(), row_count(piece));
         BIVY_CHECK(place.dtype() == piece.dtype() && place.shape() == piece.shape());
         std::ranges::copy(piece.bytes(), place.bytes().begin());

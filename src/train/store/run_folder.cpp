@@ -97,6 +97,7 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
 RunFolder::~RunFolder() {
   try {
     data::remove_tree(paths_.members());
+    data::remove_tree(paths_.cache());
     if (!has_contents(paths_.marker())) withdraw();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): leftovers do no harm, and the job's own error
                                      // matters more
@@ -126,7 +127,6 @@ void RunFolder::remove_earlier_run() const {
 }
 
 void RunFolder::withdraw() const {
-  data::remove_tree(paths_.cache());
   for (const data::FileInfo& log : entries_of(paths_.logs())) {
     if (is_worker_log(log)) remove_if_empty(log.path);
   }

@@ -1,7 +1,8 @@
-#include "train/store/safetensors.h"
+#include "data/safetensors.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -13,7 +14,7 @@
 #include "data/storage.h"
 
 // The format: the header's length in 8 bytes, a JSON header, then the tensors' bytes with no gaps between them.
-namespace bivy::train {
+namespace bivy::data {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
@@ -21,6 +22,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kLargestHeader = 100'000'000;  // the format's own limit
 constexpr std::string_view kMetadata = "__metadata__";
+constexpr std::string_view kChecksum = "bivy.xxh3";
 
 struct TypeName {
   DType dtype;
@@ -38,6 +40,22 @@ struct Entry {
   int64_t begin = 0;
   int64_t end = 0;
 };
+
+std::string checksum_of(const TensorMap& tensors) {
+  uint64_t hash = 0;
+  for (const auto& [name, tensor] : tensors) {
+    hash = XXH3_64bits_withSeed(tensor.bytes().data(), tensor.bytes().size(), hash);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+// Files that other programs wrote have no checksum.
+void verify(const Json& header, const TensorMap& tensors) {
+  const auto metadata = header.find(kMetadata);
+  if (metadata != header.end() && metadata->contains(kChecksum) && metadata->at(kChecksum) != checksum_of(tensors)) {
+    throw InputError("its values do not match the checksum {} in its metadata.", kChecksum);
+  }
+}
 
 /// The whole numbers in `description[key]`, none of them negative.
 Extents sizes_in(const Json& description, const char* key, std::string_view name) {
@@ -70,8 +88,7 @@ Entry read_entry(const std::string& name, const Json& description) {
 }
 
 /// The header's entries, known to cover `data_size` bytes exactly once.
-std::vector<Entry> read_header(std::string_view text, int64_t data_size) {
-  const Json header = Json::parse(text, nullptr, false);
+std::vector<Entry> read_header(const Json& header, int64_t data_size) {
   if (!header.is_object()) throw InputError("its header is not a JSON object.");
   std::vector<Entry> entries;
   for (const auto& [name, description] : header.items()) {
@@ -96,8 +113,9 @@ TensorMap parse(std::string_view bytes) {
     throw InputError("its header claims to be {} bytes long.", header_size);
   }
   const std::string_view values = bytes.substr(header_size);
+  const Json header = Json::parse(bytes.substr(0, header_size), nullptr, false);
   TensorMap tensors;
-  for (const Entry& entry : read_header(bytes.substr(0, header_size), std::ssize(values))) {
+  for (const Entry& entry : read_header(header, std::ssize(values))) {
     const std::string_view own = values.substr(entry.begin, entry.end - entry.begin);
     if (entry.dtype == DType::Bool && std::ranges::any_of(own, [](unsigned char byte) { return byte > 1; })) {
       throw InputError("tensor {} holds a BOOL that is neither 0 nor 1.", quote(entry.name));
@@ -106,6 +124,7 @@ TensorMap parse(std::string_view bytes) {
     std::ranges::copy(std::as_bytes(std::span(own)), tensor.bytes().begin());
     tensors.emplace(entry.name, tensor);
   }
+  verify(header, tensors);
   return tensors;
 }
 
@@ -113,15 +132,15 @@ TensorMap parse(std::string_view bytes) {
 
 void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink) {
   BIVY_CHECK(!tensors.contains(kMetadata));
-  std::string header = "{";
+  std::string header = fmt::format(R"({{"{}":{{"{}":"{}"}})", kMetadata, kChecksum, checksum_of(tensors));
   std::vector<std::string_view> values;
   size_t offset = 0;
   for (const TypeName& type : kTypes) {
     for (const auto& [name, tensor] : tensors) {
       if (tensor.dtype() != type.dtype) continue;
       const size_t size = tensor.bytes().size();
-      header += fmt::format(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", values.empty() ? "" : ",",
-                            Json(name).dump(), type.name, Json(tensor.shape()).dump(), offset, offset + size);
+      header += fmt::format(R"(,{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", Json(name).dump(), type.name,
+                            Json(tensor.shape()).dump(), offset, offset + size);
       values.emplace_back(reinterpret_cast<const char*>(tensor.bytes().data()), size);
       offset += size;
     }
@@ -146,11 +165,11 @@ TensorMap parse_safetensors(std::string_view bytes, std::string_view path) {
 }
 
 void write_safetensors(std::string_view path, const TensorMap& tensors) {
-  data::NewFile file(path);
+  NewFile file(path);
   emit_safetensors(tensors, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 
-TensorMap read_safetensors(std::string_view path) { return parse_safetensors(data::read_file(path), path); }
+TensorMap read_safetensors(std::string_view path) { return parse_safetensors(read_file(path), path); }
 
-}  // namespace bivy::train
+}  // namespace bivy::data

@@ -5,12 +5,12 @@
 
 #include "base/tensor.h"
 
-namespace bivy::train {
+namespace bivy::data {
 
-/// Writes atomically. Equal tensors give equal bytes.
+/// Writes atomically, with a checksum of the values in the metadata. Equal tensors give equal bytes.
 void write_safetensors(std::string_view path, const TensorMap& tensors);
 
-/// A file that is cut short, breaks the format or holds a type that Bivy lacks is an InputError.
+/// A file that is cut short, breaks the format, fails its checksum or holds a type that Bivy lacks is an InputError.
 TensorMap read_safetensors(std::string_view path);
 
 /// Hands the file's bytes to `sink`, piece by piece.
@@ -19,4 +19,4 @@ void emit_safetensors(const TensorMap& tensors, const std::function<void(std::st
 /// `path` is for messages.
 TensorMap parse_safetensors(std::string_view bytes, std::string_view path);
 
-}  // namespace bivy::train
+}  // namespace bivy::data

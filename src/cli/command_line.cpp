@@ -1,0 +1,117 @@
+#include "cli/command_line.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/train_flags.h"
+
+namespace bivy::cli {
+namespace {
+
+/// The arguments of every command but `train`. Only one command runs, so they share them.
+struct Arguments {
+  std::string run;
+  train::Texts data;
+  train::Job job;
+  std::string out;
+  std::vector<std::string> keep;
+  bool json = false;
+  std::string join;
+};
+
+/// Lets `command` take one of `train`'s options.
+void borrow_option(CLI::App& command, std::string_view key, Arguments& arguments, const std::string& type) {
+  const train::Option& option = *train::find_option(key);
+  const auto set = [&](const std::string& text) { arguments.job.set(option.key, text, option.flag()); };
+  command.add_option_function<std::string>(option.flag(), set, std::string(option.help))->type_name(type);
+}
+
+/// The arguments that name a table and say how to read it. `tables` are the tables of keys that --set may reach.
+void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tables) {
+  command.add_option("DATA", arguments.data, "CSV or Parquet files, folders or globs.")->required()->type_name("");
+  borrow_option(command, "column_names", arguments, "A,B,...");
+  borrow_option(command, "threads", arguments, "N");
+  const auto set = [&arguments, tables](const std::string& text) {
+    const auto [key, value] = split_assignment(text);
+    if (std::ranges::count(tables, key.substr(0, key.find('.'))) == 0) {
+      throw InputError("--set: {} has no effect here. This command takes the keys under {}.", quote(key), quote_list(tables));
+    }
+    arguments.job.set(key, value, "--set");
+  };
+  command.add_option_function<std::string>("--set", set, fmt::format("Sets a key under {}, as for `train`.", quote_list(tables)))
+      ->type_name("KEY=VALUE")
+      ->trigger_on_parse();
+}
+
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("RUN", arguments.run, "A run folder, or its model/ folder.")->required()->type_name("");
+  add_table(command, arguments, {"csv"});
+  return command;
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments);
+  predict.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
+  predict.add_option("--keep", arguments.keep, "Columns to copy into the output.")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("COLUMN,...");
+
+  CLI::App& evaluate = add_model_command(app, "evaluate", "Score a model on rows that have the label.", arguments);
+  evaluate.add_flag("--json", arguments.json, "Print JSON.");
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "Show what training would make of each column.");
+  add_table(inspect, arguments, {"csv", "columns"});
+  borrow_option(inspect, "label", arguments, "COLUMN");
+  borrow_option(inspect, "weight", arguments, "COLUMN");
+  inspect.add_flag("--json", arguments.json, "Print JSON.");
+
+  CLI::App& worker = *app.add_subcommand("worker", "Work for a running job. Its secret is in BIVY_TOKEN.");
+  worker.add_option("--join", arguments.join, "The coordinator's address.")->required()->type_name("HOST:PORT");
+}
+
+[[noreturn]] void refuse(const CLI::App& app, const CLI::ParseError& error) {
+  if (const auto chosen = app.get_subcommands(); !chosen.empty()) {
+    throw InputError("{}. See `bivy {} --help`.", error.what(), chosen[0]->get_name());
+  }
+  train::Texts commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  const train::Texts words = app.remaining();
+  const std::string problem =
+      words.empty() ? "name a command." : fmt::format("there is no command {}.{}", quote(words[0]), did_you_mean(words[0], commands));
+  throw InputError("{} The commands are {}. See `bivy --help`.", problem, quote_list(commands));
+}
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) {
+  CLI::App app("Trains neural networks on the cluster you already have.", "bivy");
+  app.set_version_flag("--version", fmt::format("bivy {}", version()));
+  app.require_subcommand(1);
+  const TrainFlags train_flags(*app.add_subcommand("train", "Train a model."));
+  Arguments arguments;
+  add_commands(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    refuse(app, error);
+  }
+
+  if (app.got_subcommand("train")) return train_command(train_flags.job());
+  if (!arguments.data.empty()) arguments.job.set("data", arguments.data, "the command line");
+  if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
+  if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
+  if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
+  if (app.got_subcommand("worker")) worker_command(arguments.join);
+  return 0;
+}
+
+}  // namespace bivy::cli

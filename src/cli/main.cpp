@@ -1,0 +1,32 @@
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/error.h"
+#include "cli/command_line.h"
+
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kUsersFault = 2;
+
+int complain(const char* message, int status) {
+  std::fprintf(stderr, "bivy: %s\n", message);  // NOLINT(modernize-use-std-print): this must not throw
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const int status = bivy::cli::run_command_line(argc, argv);
+    if (std::fflush(stdout) != 0) throw bivy::Error("cannot write to standard output: {}.", std::strerror(errno));
+    return status;
+  } catch (const bivy::InputError& error) {
+    return complain(error.what(), kUsersFault);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory.", kFailed);
+  } catch (const std::exception& error) {
+    return complain(error.what(), kFailed);
+  }
+}

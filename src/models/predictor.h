@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/thread_pool.h"
+#include "data/table.h"
+#include "exec/function.h"
+#include "features/encoder.h"
+#include "models/model.h"
+#include "models/score.h"
+
+namespace bivy::models {
+
+/// Applies a trained model to tables, in this process and in bounded memory.
+class Predictor {
+ public:
+  Predictor(TrainedModel trained, ThreadPool& pool);
+
+  /// The table holds the label too.
+  Metrics evaluate(const data::Table& table);
+  /// Writes a row for each of the table's: the `keep` columns, `prediction`, and a classifier's `probability_<class>`s.
+  /// Gives the number of rows.
+  int64_t predict(const data::Table& table, std::span<const std::string> keep, std::string_view out);
+
+  /// What reading has passed over or repaired so far.
+  const data::Irregularities& irregularities() const { return irregularities_; }
+
+ private:
+  Tensor forward(const TensorMap& rows, int64_t count);
+
+  TrainedModel trained_;
+  features::Encoder encoder_;
+  std::unique_ptr<Backend> backend_;
+  exec::Function function_;
+  data::Irregularities irregularities_;
+};
+
+}  // namespace bivy::models

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/tensor.h"
+#include "features/preprocessing.h"
+#include "models/ranking.h"
+
+namespace bivy::models {
+
+/// How well a model predicts some rows. All but `rows` are weighted, if the rows have weights.
+struct Metrics {
+  int64_t rows = 0;
+  /// As in training: cross-entropy, or the squared error of the standardised label.
+  double loss = 0;
+  /// With more than two classes, the mean of each one's against the rest.
+  std::optional<double> auc;
+  std::optional<double> accuracy;
+  /// In the label's own units.
+  std::optional<double> rmse;
+
+  Json to_json() const;
+  static Metrics from_json(const Json& json);
+  /// Such as "loss 0.2791, auc 0.9274, accuracy 0.8731".
+  std::string text() const;
+};
+
+/// The position of the first of the largest.
+size_t likeliest(std::span<const float> probabilities);
+
+/// Adds up metrics batch by batch.
+class Score {
+ public:
+  explicit Score(const features::Label& label);
+
+  /// `predictions` is the graph's kPrediction for `rows`, which hold "label" and may hold "weight".
+  void add(const Tensor& predictions, const TensorMap& rows);
+
+  /// For `merge` in another worker.
+  std::string to_bytes() const;
+  void merge(std::string_view bytes);
+
+  /// It is an InputError if the rows have no weight between them.
+  Metrics metrics();
+
+ private:
+  struct Totals {
+    int64_t rows = 0;
+    double weight = 0;
+    double loss = 0;
+    double correct = 0;
+  };
+
+  void add_class(std::span<const float> probabilities, size_t truth, double weight);
+
+  size_t classes_;
+  double scale_;
+  Totals totals_;
+  /// Of the last classes: of the second alone when there are two.
+  std::vector<Ranking> rankings_;
+};
+
+}  // namespace bivy::models

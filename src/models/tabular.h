@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "features/preprocessing.h"
+#include "graph/graph.h"
+
+// The built-in model for tables. docs/tabular.md describes it.
+namespace bivy::models {
+
+struct TabularShape {
+  std::vector<int64_t> hidden;
+  /// The width of each embedding.
+  int64_t dim = 8;
+  double dropout = 0;
+  /// How many networks are trained side by side.
+  int64_t ensemble = 1;
+};
+
+/// A graph with the outputs kLoss and kPrediction.
+Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularShape& shape);
+
+}  // namespace bivy::models

@@ -1,0 +1,93 @@
+#include "train/driver.h"
+
+#include <nlohmann/json.hpp>
+
+#include "train/crew.h"
+#include "train/preparation.h"
+
+namespace bivy::train {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+std::vector<std::string> gather_addresses(Crew& crew) {
+  crew.send_to_all(Listen{});
+  std::vector<std::string> addresses(crew.size());
+  for (int answers = 0; answers < crew.size(); ++answers) {
+    const Crew::Heard heard = crew.receive();
+    addresses[heard.rank] = std::get<Address>(heard.reply).text;
+  }
+  return addresses;
+}
+
+/// Passes on the first worker's reports until its last, and keeps `outcome` up to date.
+void follow(Crew& crew, const Observer& observer, Outcome& outcome) {
+  const Clock::time_point start = Clock::now();
+  const int64_t rows_before = outcome.standing.rows;
+  for (bool stopping = false;;) {
+    if (!stopping && observer.wants_stop()) {
+      observer.note("Stopping, after a checkpoint.");
+      crew.send(0, Stop{});
+      stopping = true;
+    }
+    const std::optional<Crew::Heard> heard = crew.poll();
+    if (!heard) continue;
+    const auto& report = std::get<Report>(heard->reply);
+    outcome.standing = report.standing;
+    outcome.stopped = report.phase == Report::Phase::Stopped;
+    if (report.phase != Report::Phase::Training) return;
+    observer.progress({.phase = "training",
+                       .done = report.standing.step,
+                       .total = report.last_step,
+                       .epoch = report.epoch,
+                       .loss = report.loss,
+                       .rows_per_second = static_cast<double>(report.standing.rows - rows_before) / seconds_since(start)});
+  }
+}
+
+void train(Job job, RunFolder& folder, const std::filesystem::path& program, const Observer& observer, Outcome& outcome) {
+  Preparation preparation(std::move(job), folder.paths(), observer);
+  outcome.standing = preparation.standing();
+  Crew crew(preparation.job(), program, folder.paths().logs(), observer);
+  std::vector<RunMember> members;
+  for (const cluster::MemberInfo& member : crew.members()) {
+    members.push_back({.rank = member.rank, .host = member.host, .pid = member.pid});
+  }
+  folder.write_members(members);
+
+  Train order = preparation.finish(crew);
+  order.addresses = gather_addresses(crew);
+  folder.begin(preparation.job());
+  crew.send_to_all(order);
+  follow(crew, observer, outcome);
+}
+
+}  // namespace
+
+Outcome run_job(Job job, const std::filesystem::path& program, const Observer& observer) {
+  const Clock::time_point start = Clock::now();
+  RunFolder folder(job);
+  Outcome outcome;
+  const auto summarize = [&](RunSummary::Status status, std::string error) {
+    const Standing& standing = outcome.standing;
+    outcome.seconds = seconds_since(start);
+    folder.write_summary({status, standing.step, standing.rows, outcome.seconds, std::move(error)},
+                         standing.valid ? standing.valid->to_json() : Json());
+  };
+  try {
+    train(std::move(job), folder, program, observer, outcome);
+  } catch (const std::exception& error) {
+    try {
+      summarize(RunSummary::Status::Failed, error.what());
+    } catch (const Error& second) {
+      observer.note(second.what());  // it must not hide the first
+    }
+    throw;
+  }
+  summarize(outcome.stopped ? RunSummary::Status::Stopped : RunSummary::Status::Done, "");
+  return outcome;
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+
+#include "train/job/job.h"
+#include "train/observer.h"
+#include "train/run_state.h"
+
+namespace bivy::train {
+
+struct Outcome {
+  /// The observer stopped it. It has a checkpoint and a model all the same.
+  bool stopped = false;
+  Standing standing;
+  double seconds = 0;
+};
+
+/// Runs a job as its coordinator, with workers that run `program`. A failure is thrown, and noted in summary.json.
+Outcome run_job(Job job, const std::filesystem::path& program, const Observer& observer);
+
+}  // namespace bivy::train

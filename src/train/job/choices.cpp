@@ -1,0 +1,70 @@
+#include "train/job/choices.h"
+
+#include <nlohmann/json.hpp>
+
+#include "features/fit.h"
+
+namespace bivy::train {
+namespace {
+
+decltype(optim::Optimizer::method) method_of(const Job& job) {
+  const std::string name = *job.text("optimizer");
+  const auto number = [&](const std::string& key) { return *job.number("optimizer." + key); };
+  if (name == "sgd") return optim::Sgd{number("momentum"), job.flag("optimizer.nesterov")};
+  if (name == "adagrad") return optim::Adagrad{number("eps")};
+  if (name == "rmsprop") return optim::RmsProp{number("alpha"), number("eps"), number("momentum")};
+  return optim::Adam{number("beta1"), number("beta2"), number("eps"), name == "adamw"};
+}
+
+optim::Schedule schedule_of(const Job& job, int64_t last_step) {
+  optim::Schedule schedule{.warmup_steps = *job.integer("schedule.warmup_steps")};
+  if (job.text("schedule") == "cosine") {
+    schedule.decay = optim::Schedule::Cosine{last_step, *job.number("schedule.final_ratio")};
+  } else if (job.text("schedule") == "step") {
+    schedule.decay = optim::Schedule::Stepwise{*job.integer("schedule.every"), *job.number("schedule.gamma")};
+  }
+  return schedule;
+}
+
+}  // namespace
+
+data::ReadOptions read_options(const Job& job) {
+  return {.delimiter = job.text("csv.delimiter").value_or(""),
+          .encoding = job.text("csv.encoding").value_or(""),
+          .skip_lines = job.integer("csv.skip_lines"),
+          .column_names = job.texts("column_names")};
+}
+
+features::Settings column_settings(const Job& job) {
+  return features::Settings::parse(job.columns(), job.text("label").value_or(""), job.text("weight").value_or(""));
+}
+
+void match_column_names(Job& job, const data::Table& table) {
+  for (const std::string key : {"label", "weight"}) {
+    if (const std::optional<std::string> name = job.text(key)) job.set(key, table.column_named(*name, "--" + key));
+  }
+  features::check_column_names(table.columns(), column_settings(job));
+}
+
+models::TabularShape tabular_shape(const Job& job) {
+  return {.hidden = *job.integers("model.hidden"),
+          .dim = *job.integer("model.dim"),
+          .dropout = *job.number("model.dropout"),
+          .ensemble = *job.integer("model.ensemble")};
+}
+
+data::OrderSettings order_settings(const Job& job) {
+  return {.seed = static_cast<uint64_t>(*job.integer("seed")), .batch = *job.integer("batch"), .shuffle = job.flag("shuffle")};
+}
+
+optim::Optimizer optimizer_of(const Job& job, int64_t last_step) {
+  return {.method = method_of(job),
+          .rate = *job.number("lr"),
+          .schedule = schedule_of(job, last_step),
+          .weight_decay = *job.number("optimizer.weight_decay"),
+          .clip_value = job.number("optimizer.clip_value"),
+          .clip_norm = job.number("optimizer.clip_norm"),
+          .average = *job.number("model.average")};
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,92 @@
+#include "train/job/defaults.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/text.h"
+#include "data/holdout.h"
+#include "data/order.h"
+#include "train/job/options.h"
+
+namespace bivy::models { double knob(const char*, double); }
+namespace bivy::train {
+namespace {
+
+constexpr double kHoldout = 0.1;
+// With fewer, the rows held out would say nothing about when to stop.
+constexpr int64_t kFewestRowsToSplit = 50;
+
+bool has_length(const Job& job) { return job.integer("epochs") || job.integer("steps"); }
+
+/// Gives the rows that are left to train on.
+int64_t settle_validation(Job& job, int64_t rows) {
+  job.fill("valid", has_length(job) || rows < kFewestRowsToSplit ? 0.0 : kHoldout);
+  const double share = job.number("valid").value_or(0);
+  const data::Holdout holdout(0, rows, share);
+  if (share > 0 && (holdout.valid_rows() == 0 || holdout.train_rows() == 0)) {
+    throw InputError("--valid {} of {} leaves none to {}. Pass another share, or --valid 0.", share, counted(rows, "row"),
+                     holdout.valid_rows() == 0 ? "validate on" : "train on");
+  }
+  return holdout.train_rows();
+}
+
+void settle_length(Job& job, int64_t rows) {
+  const int64_t epoch = data::steps_per_epoch(rows, *job.integer("batch"));
+  const auto epochs_for = [&](int64_t steps) { return (steps + epoch - 1) / epoch; };
+  if (has_length(job)) return;
+  if (job.text("schedule") == "cosine") {
+    throw InputError("the cosine schedule must know where training ends. Pass --epochs or --steps.");
+  }
+  if (job.number("valid") == 0) {
+    if (job.integer("patience")) throw InputError("--patience needs rows to validate on. Leave it out, or pass --valid.");
+    job.fill("epochs", std::max<int64_t>(3, epochs_for(600)));
+  } else {
+    job.fill("patience", std::max<int64_t>(models::knob("PAT", 5), epochs_for(models::knob("PATS", 400))));
+  }
+}
+
+void settle_optimizer(Job& job) {
+  const std::string name = *job.text("optimizer");
+  job.fill("lr", name == "sgd" ? 0.1 : name == "adagrad" ? 0.02 : 0.002);
+  job.fill("optimizer.weight_decay", name == "adamw" ? 0.01 : 0.0);
+  if (name != "sgd") job.fill("optimizer.eps", name == "adagrad" ? 1e-10 : 1e-8);
+}
+
+}  // namespace
+
+features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns) {
+  constexpr int64_t kBinsInAll = 2048;
+  constexpr int64_t kMostColumnsToEmbed = 128;
+  const auto by_rows = static_cast<int64_t>(std::sqrt(rows) / models::knob("BINDIV", 3));
+  job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2, models::knob("MAXBINS", 48)));
+  features::FitOptions options{.max_bins = *job.integer("model.bins")};
+  options.min_frequent_count = models::knob("MINFREQ", 20);
+  if (columns > kMostColumnsToEmbed || models::knob("NOFREQ", 0) > 0) options.max_frequent_values = 0;
+  return options;
+}
+
+void settle_training(Job& job, int64_t rows, const features::Preprocessing& preprocessing) {
+  const int64_t train_rows = settle_validation(job, rows);
+  const int64_t slots = std::ssize(preprocessing.layout().ids);
+  job.fill("batch", std::clamp<int64_t>(std::bit_floor(static_cast<uint64_t>(2 * std::sqrt(train_rows))), 32, 4096));
+  job.fill("model.hidden", Integers{128, 128});
+  job.fill("model.dim", int64_t{slots > 64 ? 4 : 8});
+  job.fill("model.dropout", 0.1);
+  job.fill("model.ensemble", int64_t{3});
+  job.fill("model.average", 0.995);
+  settle_optimizer(job);
+  settle_length(job, train_rows);
+}
+
+void settle_from(Job& job, const Job& earlier) {
+  const bool own_length = has_length(job);
+  for (const Option& option : options()) {
+    const Effect effect = option.rules.effect;
+    const bool inherited = effect == Effect::Course || (effect == Effect::Length && !own_length);
+    const Value before = earlier.value(option.key);
+    if (inherited && option.fallback == kAuto && job.uses(option) && before != Value()) job.fill(option.key, before);
+  }
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "features/preprocessing.h"
+#include "train/job/job.h"
+
+// The values of `auto`. They follow the data, and never the machine or the number of workers. docs/tabular.md lists them.
+namespace bivy::train {
+
+/// For a table of this size. It also fills in `model.bins`.
+features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns);
+
+/// Fills in the validation, the model's shape, the batch and the optimizer.
+void settle_training(Job& job, int64_t rows, const features::Preprocessing& preprocessing);
+
+/// Fills in what `job` leaves open from the job that it resumes.
+void settle_from(Job& job, const Job& earlier);
+
+}  // namespace bivy::train

@@ -1,0 +1,121 @@
+#include "train/loop.h"
+
+#include "cpu/backend.h"
+#include "train/job/choices.h"
+#include "train/job/job_file.h"
+#include "train/learner.h"
+#include "train/recorder.h"
+#include "train/validator.h"
+
+namespace bivy::train {
+namespace {
+
+// In a checkpoint, the names of the best weights so far begin with this.
+constexpr std::string_view kBest = "best/";
+
+struct Restored {
+  Standing standing;
+  TensorMap variables;
+  TensorMap best;
+};
+
+Restored restore(const RunPaths& paths, int64_t step) {
+  if (step == 0) return {};
+  // The coordinator has warned of any damaged ones.
+  const std::optional<Checkpoint> checkpoint = Checkpoints(paths.checkpoints()).latest([](const std::string&) {});
+  if (!checkpoint || checkpoint->step != step) {
+    throw InputError("a worker cannot find the checkpoint of step {} in {}. Keep the run folder where every worker sees it.",
+                     step, paths.checkpoints());
+  }
+  Restored restored{.standing = state_from(*checkpoint->state).standing};
+  for (const auto& [name, tensor] : checkpoint->tensors) {
+    if (name.starts_with(kBest)) {
+      restored.best.emplace(name.substr(kBest.size()), tensor);
+    } else {
+      restored.variables.emplace(name, tensor);
+    }
+  }
+  return restored;
+}
+
+class Loop {
+ public:
+  Loop(const Job& job, const Train& order, Restored restored, ThreadPool& pool, net::Communicator& group, const Uplink& uplink)
+      : uplink_(uplink),
+        cache_(RunPaths{*job.text("out")}.cache()),
+        standing_(restored.standing),
+        timetable_(job, data::rows_in(order.rows), data::rows_in(order.valid_rows)),
+        model_(models::model_from_string(order.course.model, "the job's model")),
+        backend_(cpu::make_backend(pool)),
+        learner_(model_, optimizer_of(job, timetable_.last_step(standing_)), std::move(restored.variables),
+                 *job.integer("seed"), *backend_, group),
+        loader_(data::Cache(cache_, order.rows), order_settings(job), group.rank(), group.size(),
+                timetable_.cursor_after(standing_.step)) {
+    if (timetable_.stops_early()) best_ = std::move(restored.best);
+    if (!order.valid_rows.empty()) {
+      validator_.emplace(model_, learner_.weights(), data::Cache(cache_, order.valid_rows), *backend_, group);
+    }
+    // No worker may still be loading a checkpoint when the first one saves another.
+    std::byte barrier{};
+    group.all_reduce({&barrier, 1}, DType::Bool, net::Reduction::Max);
+    if (group.rank() == 0) recorder_.emplace(job, order.course, timetable_, standing_, group.size(), uplink.report);
+  }
+
+  void run() {
+    while (!timetable_.finished(standing_) && !stopping_) {
+      const data::Batch& batch = loader_.next();
+      const double loss = learner_.step(batch);
+      ++standing_.step;
+      standing_.rows += batch.global_rows;
+      if (recorder_) recorder_->log_step(loss);
+      if (timetable_.validates_after(standing_.step)) validate();
+      if (recorder_ && recorder_->checkpoint_due()) checkpoint();
+      check_in();
+    }
+    // A run may be resumed only to end where it already is.
+    if (!stopping_ && validator_ && !timetable_.stops_early() && standing_.valid_step != standing_.step) validate();
+    if (!recorder_) return;
+    checkpoint();
+    recorder_->finish(best_.empty() ? learner_.weights() : best_,
+                      timetable_.finished(standing_) ? Report::Phase::Done : Report::Phase::Stopped);
+  }
+
+ private:
+  void check_in() { stopping_ = uplink_.check_in() || stopping_; }
+
+  void validate() {
+    const models::Metrics metrics = validator_->run([this] { check_in(); });
+    if (recorder_) recorder_->log_validation(metrics);
+    if (timetable_.record(standing_, metrics) && timetable_.stops_early()) {
+      for (const auto& [name, weights] : learner_.weights()) best_[name] = weights.clone();
+    }
+  }
+
+  void checkpoint() {
+    TensorMap tensors = learner_.variables();
+    for (const auto& [name, weights] : best_) tensors.emplace(std::string(kBest) + name, weights);
+    recorder_->checkpoint(tensors);
+  }
+
+  const Uplink& uplink_;
+  std::string cache_;
+  Standing standing_;
+  Timetable timetable_;
+  models::Model model_;
+  std::unique_ptr<Backend> backend_;
+  Learner learner_;
+  data::Loader loader_;
+  std::optional<Validator> validator_;
+  std::optional<Recorder> recorder_;
+  TensorMap best_;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+void run_steps(const Train& order, ThreadPool& pool, net::Communicator& group, const Uplink& uplink) {
+  const Job job = job_from_string(order.course.job);
+  Loop(job, order, restore({*job.text("out")}, order.resumed_step), pool, group, uplink).run();
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,59 @@
+#include "train/messages.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bivy::data {
+// NOLINTBEGIN(misc-use-internal-linkage): argument-dependent lookup must find them
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheFile, name, rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Irregularities, blank_rows, repeated_headers, windows_1252_rows)
+}  // namespace bivy::data
+
+namespace bivy::train {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, model, name, holdout, first_rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, profile, kept, held_out)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PiecesRead, first, results, fault)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, phase, standing, epoch, last_step, loss)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
+// NOLINTEND(misc-use-internal-linkage)
+
+namespace {
+
+// A message's kind is its place in the variant. CBOR carries any bytes in a string, and numbers exactly.
+template <typename Variant>
+cluster::Message pack_variant(const Variant& variant) {
+  cluster::Message message{.kind = std::to_string(variant.index())};
+  std::visit(
+      [&]<typename T>(const T& contents) {
+        if constexpr (!std::is_empty_v<T>) Json::to_cbor(Json(contents), message.body);
+      },
+      variant);
+  return message;
+}
+
+template <typename Variant, size_t kIndex = 0>
+Variant unpack_variant(const cluster::Message& message) {
+  using Contents = std::variant_alternative_t<kIndex, Variant>;
+  if constexpr (kIndex + 1 < std::variant_size_v<Variant>) {
+    if (message.kind != std::to_string(kIndex)) return unpack_variant<Variant, kIndex + 1>(message);
+  }
+  BIVY_CHECK(message.kind == std::to_string(kIndex));
+  if constexpr (std::is_empty_v<Contents>) {
+    return Contents{};
+  } else {
+    return Json::from_cbor(message.body).get<Contents>();
+  }
+}
+
+}  // namespace
+
+cluster::Message pack(const Order& order) { return pack_variant(order); }
+cluster::Message pack(const Reply& reply) { return pack_variant(reply); }
+Order unpack_order(const cluster::Message& message) { return unpack_variant<Order>(message); }
+Reply unpack_reply(const cluster::Message& message) { return unpack_variant<Reply>(message); }
+
+}  // namespace bivy::train

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace bivy::train {
+
+/// How far a job has come.
+struct Status {
+  /// A few ASCII words, such as "training".
+  std::string phase;
+  int64_t done = 0;
+  std::optional<int64_t> total;
+  std::optional<int64_t> epoch;
+  std::optional<double> loss;
+  std::optional<double> rows_per_second;
+};
+
+/// Whoever started a job. All three are called on the thread that runs it.
+struct Observer {
+  /// A line for the user.
+  std::function<void(std::string_view)> note;
+  std::function<void(const Status&)> progress;
+  /// Asked several times a second. Once it is true, it must stay so.
+  std::function<bool()> wants_stop;
+};
+
+}  // namespace bivy::train

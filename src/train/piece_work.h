@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/holdout.h"
+#include "data/table.h"
+#include "features/encoder.h"
+#include "train/job/job.h"
+#include "train/messages.h"
+
+namespace bivy::train {
+
+/// A worker's part in reading one table: profiling its pieces, or encoding them into the run's cache.
+class PieceWork {
+ public:
+  PieceWork(const Job& job, const UseTable& use);
+
+  /// Safe to call from many threads. `check_in` is called after each chunk, and may throw to give up.
+  PieceResult read(size_t piece, const std::function<void()>& check_in) const;
+
+ private:
+  PieceResult profile(size_t piece, const std::function<void()>& check_in) const;
+  PieceResult encode(size_t piece, const std::function<void()>& check_in) const;
+
+  UseTable use_;
+  data::Table table_;
+  features::Settings settings_;
+  std::string cache_;
+  std::optional<features::Encoder> encoder_;
+  std::optional<data::Holdout> holdout_;
+};
+
+}  // namespace bivy::train

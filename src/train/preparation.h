@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include "data/table.h"
+#include "features/profile.h"
+#include "train/crew.h"
+#include "train/store/run_folder.h"
+
+namespace bivy::train {
+
+/// Everything that comes before a job's first step.
+class Preparation {
+ public:
+  /// Does what needs no workers: opens the data and, to resume, checks the job against its checkpoint.
+  Preparation(Job job, const RunPaths& paths, const Observer& observer);
+
+  /// After `finish`, it has its defaults filled in.
+  const Job& job() const { return job_; }
+  /// Where training will start.
+  Standing standing() const { return earlier_ ? earlier_->standing : Standing(); }
+
+  /// Has the crew scan and encode the data. Gives the order to train, but for its addresses.
+  Train finish(Crew& crew);
+
+ private:
+  data::Table open(std::string_view key, const data::ReadOptions& options) const;
+  void resume(RunState earlier);
+  std::string design_model(const features::Profile& profile);
+  void check_length(const Train& order) const;
+
+  Job job_;
+  const Observer& observer_;
+  data::Table table_;
+  std::optional<RunState> earlier_;
+};
+
+}  // namespace bivy::train

@@ -1,0 +1,31 @@
+#include "train/run_state.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bivy::train {
+
+void to_json(Json& json, const Course& course) {
+  json = {{"job", course.job}, {"model", course.model}, {"data", course.data}, {"valid_data", course.valid_data}};
+}
+
+void from_json(const Json& json, Course& course) {
+  course = {json.at("job"), json.at("model"), json.at("data"), json.at("valid_data")};
+}
+
+void to_json(Json& json, const Standing& standing) {
+  json = {{"step", standing.step}, {"rows", standing.rows}, {"valid_step", standing.valid_step}, {"stale", standing.stale}};
+  if (standing.valid) json["valid"] = standing.valid->to_json();
+  if (standing.mark) json["mark"] = *standing.mark;
+}
+
+void from_json(const Json& json, Standing& standing) {
+  standing = {.step = json.at("step"), .rows = json.at("rows"), .valid_step = json.at("valid_step"), .stale = json.at("stale")};
+  if (json.contains("valid")) standing.valid = models::Metrics::from_json(json["valid"]);
+  if (json.contains("mark")) standing.mark = json["mark"].get<double>();
+}
+
+Json state_json(const RunState& state) { return {{"course", state.course}, {"standing", state.standing}}; }
+
+RunState state_from(const Json& json) { return {json.at("course"), json.at("standing")}; }
+
+}  // namespace bivy::train

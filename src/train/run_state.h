@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "models/score.h"
+
+// What a checkpoint holds beside its tensors. The JSON forms are part of the checkpoint format.
+namespace bivy::train {
+
+/// What is settled before the first step. A resumed run takes it from the checkpoint, and so follows the same path even
+/// if a later release would have chosen otherwise.
+struct Course {
+  /// Both as `to_string` gives them. The job has its defaults filled in.
+  std::string job;
+  std::string model;
+  /// Fingerprints of the tables. The second is empty when validation has no table of its own.
+  std::string data;
+  std::string valid_data;
+};
+
+/// Where a run stands after a step. It is the same on every worker.
+struct Standing {
+  int64_t step = 0;
+  int64_t rows = 0;
+  /// The validation of the weights that would be kept: the best when stopping early, and otherwise the latest.
+  std::optional<models::Metrics> valid;
+  int64_t valid_step = 0;
+  /// The validation loss at the last clear improvement, and how many validations have followed it.
+  std::optional<double> mark;
+  int64_t stale = 0;
+};
+
+struct RunState {
+  Course course;
+  Standing standing;
+};
+
+void to_json(Json& json, const Course& course);
+void from_json(const Json& json, Course& course);
+void to_json(Json& json, const Standing& standing);
+void from_json(const Json& json, Standing& standing);
+
+Json state_json(const RunState& state);
+RunState state_from(const Json& json);
+
+}  // namespace bivy::train

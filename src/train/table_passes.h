@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/table.h"
+#include "features/profile.h"
+#include "train/crew.h"
+
+// The coordinator's part in reading a table. It deals the pieces to the workers and takes the results in the table's
+// order, so nothing depends on how many workers there are.
+namespace bivy::train {
+
+struct Scanned {
+  features::Profile profile;
+  /// Each piece's first row, then the row count.
+  std::vector<int64_t> first_rows;
+};
+
+Scanned scan_table(Crew& crew, const data::Table& table, const features::Settings& settings, const Observer& observer);
+
+struct Encoded {
+  std::vector<data::CacheFile> kept;
+  std::vector<data::CacheFile> held_out;
+};
+
+/// Writes the table's rows into the cache. `use.table` is filled in here.
+Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, const Observer& observer);
+
+}  // namespace bivy::train

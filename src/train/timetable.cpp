@@ -1,0 +1,61 @@
+#include "train/timetable.h"
+
+#include <algorithm>
+
+namespace bivy::train {
+namespace {
+
+// A long epoch is validated several times, as long as that reads fewer than half as many rows as training does.
+constexpr int64_t kStepsBetweenValidations = 250;
+constexpr int64_t kMostValidationsPerEpoch = 4;
+
+// Smaller gains still move the best weights, but do not put off the end. The floor ends a loss that falls for ever.
+constexpr double kClearShare = 1e-3;
+constexpr double kClearAmount = 1e-5;
+
+}  // namespace
+
+Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows)
+    : steps_per_epoch_(data::steps_per_epoch(rows, *job.integer("batch"))),
+      length_(job.integer("steps")),
+      patience_(job.integer("patience").value_or(0)) {
+  if (const std::optional<int64_t> epochs = job.integer("epochs")) {
+    length_ = std::min(length_.value_or(INT64_MAX), *epochs * steps_per_epoch_);
+  }
+  if (valid_rows > 0) {
+    const int64_t affordable = std::min(steps_per_epoch_ / kStepsBetweenValidations, rows / valid_rows / 2);
+    validations_per_epoch_ = std::clamp<int64_t>(affordable, 1, kMostValidationsPerEpoch);
+  }
+  BIVY_CHECK(length_ || (valid_rows > 0 && patience_ > 0));
+}
+
+bool Timetable::validates_after(int64_t step) const {
+  const auto validations_by = [&](int64_t steps) { return steps * validations_per_epoch_ / steps_per_epoch_; };
+  return validations_per_epoch_ > 0 && (step == length_ || validations_by(step) != validations_by(step - 1));
+}
+
+bool Timetable::record(Standing& standing, const models::Metrics& metrics) const {
+  if (!standing.mark || metrics.loss < *standing.mark - std::max(kClearShare * *standing.mark, kClearAmount)) {
+    standing.mark = metrics.loss;
+    standing.stale = 0;
+  } else {
+    ++standing.stale;
+  }
+  if (stops_early() && standing.valid && standing.valid->loss <= metrics.loss) return false;
+  standing.valid = metrics;
+  standing.valid_step = standing.step;
+  return true;
+}
+
+bool Timetable::finished(const Standing& standing) const {
+  return length_ ? standing.step >= *length_ : standing.stale >= patience_;
+}
+
+int64_t Timetable::last_step(const Standing& standing) const {
+  if (length_) return *length_;
+  const int64_t validations = (standing.step * validations_per_epoch_ / steps_per_epoch_) + patience_ - standing.stale;
+  const double step = static_cast<double>(validations) * static_cast<double>(steps_per_epoch_) / static_cast<double>(validations_per_epoch_);
+  return std::max(standing.step, static_cast<int64_t>(std::min(step, 1e18)));
+}
+
+}  // namespace bivy::train

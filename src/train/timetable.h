@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "data/loader.h"
+#include "train/job/job.h"
+#include "train/run_state.h"
+
+namespace bivy::train {
+
+/// When a run validates, which weights it keeps, and when it ends. Steps count from 1.
+class Timetable {
+ public:
+  /// The job has its defaults filled in.
+  Timetable(const Job& job, int64_t rows, int64_t valid_rows);
+
+  bool stops_early() const { return !length_; }
+  int64_t epoch_of(int64_t step) const { return (step + steps_per_epoch_ - 1) / steps_per_epoch_; }
+  data::Cursor cursor_after(int64_t step) const { return {step / steps_per_epoch_, step % steps_per_epoch_}; }
+
+  bool validates_after(int64_t step) const;
+  /// Takes in the validation of the current weights, and says whether they are now the ones to keep.
+  bool record(Standing& standing, const models::Metrics& metrics) const;
+
+  bool finished(const Standing& standing) const;
+  /// When stopping early, about where training ends if no more validations improve.
+  int64_t last_step(const Standing& standing) const;
+
+ private:
+  int64_t steps_per_epoch_;
+  int64_t validations_per_epoch_ = 0;
+  std::optional<int64_t> length_;
+  int64_t patience_;
+};
+
+}  // namespace bivy::train
