@@ -9,7 +9,7 @@ namespace bivy::cpu {
 namespace {
 
 // Rows this many picks ahead are fetched early: in a large table, each is a cache miss.
-constexpr int64_t kLookAhead = 8;
+constexpr int64_t kLookAhead = 16;
 
 // The table is [batches, outer, rows, inner] and the ids are [batches, picks].
 struct Geometry {
@@ -107,6 +107,8 @@ class ScatterKernel final : public IndexedKernel {
           const auto* ids = all_ids + (slab / g.outer * g.picks);
           for (int64_t pick = 0; pick < g.picks; ++pick) {
             const int64_t row = (slab * g.rows) + ids[pick];
+            const int64_t coming = (slab * g.rows) + ids[std::min(pick + kLookAhead, g.picks - 1)];
+            if (coming >= first && coming < last) __builtin_prefetch(table + (coming * g.inner), 1);
             if (row < first || row >= last) continue;
             land(updates + (((slab * g.picks) + pick) * g.inner), g.inner, table + (row * g.inner));
           }
@@ -132,7 +134,9 @@ class ScatterKernel final : public IndexedKernel {
 class UniqueKernel final : public Kernel {
  public:
   explicit UniqueKernel(const Step& step)
-      : step_(step), slots_(std::bit_ceil<size_t>(2 * step.inputs[0].size())), length_(step.outputs[0].live.value_or(LiveLength()).slot) {
+      : step_(step),
+        slots_(std::bit_ceil<size_t>(2 * step.inputs[0].size())),
+        length_(step.outputs[0].live.value_or(LiveLength()).slot) {
     BIVY_CHECK(step.inputs[0].size() <= INT32_MAX);
   }
 

@@ -17,6 +17,9 @@ using Action = TileProgram::Action;
 // Not a multiple of 4 KB, or all registers would compete for the same cache sets.
 constexpr size_t kRegisterBytes = (kTileLength * sizeof(int64_t)) + 320;
 
+constexpr int64_t kLongChain = 10;
+constexpr int64_t kLineOfFloats = 16;
+
 constexpr size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
 
 // An optimizer's averages of a gradient that has gone to zero decay into subnormal numbers and stay there, and many
@@ -55,7 +58,8 @@ class LoopKernel final : public Kernel {
     const int64_t slab = loop_.folded * loop_.inner;
     // With slabs enough to go round, each task finishes its own totals. Otherwise each keeps a partial set of all.
     shared_totals_ = slab * tasks * 4 <= size;
-    grain_ = shared_totals_ && slab > 1 ? slab : 16;
+    grain_ = shared_totals_ && slab > 1 ? slab : kLineOfFloats;
+    plan_prefetching();
 
     scalars_at_ = whole_lines(program_.values * sizeof(Tile));
     registers_at_ = scalars_at_ + (program_.scalars.size() * kLongestVector);
@@ -86,13 +90,25 @@ class LoopKernel final : public Kernel {
     for_each_reduction([&](size_t output, Op reduction, const View& view) {
       const int64_t count = frame.count(view);
       for (int64_t set = 1; set < sets && count > 0; ++set) {
-        fold_function(reduction, view.dtype)(totals(frame, output, 0), totals(frame, output, set), count, {0, 1, count});
+        fold_function(reduction, view.dtype)(totals(frame, output, 0), totals(frame, output, set), count,
+                                             {0, 1, count});
       }
       store_lanes(view.dtype, frame.data(view), totals(frame, output, 0), count);
     });
   }
 
  private:
+  // In a long chain, memory would lie idle while all but the first actions run. So each action fetches a part of the
+  // next tile, which makes Adam's update nearly twice as fast. Short chains only lose by it.
+  void plan_prefetching() {
+    const int64_t actions = std::ssize(program_.actions);
+    if (actions < kLongChain) return;
+    for (int input = 0; input < std::ssize(step_.inputs); ++input) {
+      if (step_.inputs[input].dtype == DType::Float32 && step_.inputs[input].dense()) prefetched_.push_back(input);
+    }
+    prefetch_per_action_ = (kTileLength + actions - 1) / actions;
+  }
+
   int64_t tasks_for(int64_t size) const { return task_count(size * std::ssize(program_.actions), pool_); }
 
   size_t totals_bytes(size_t output) const {
@@ -106,7 +122,8 @@ class LoopKernel final : public Kernel {
   template <typename Visit>
   void for_each_reduction(const Visit& visit) const {
     for (size_t output = 0; output < loop_.results.size(); ++output) {
-      if (const std::optional<Op> reduction = loop_.results[output].reduction) visit(output, *reduction, step_.outputs[output]);
+      if (const std::optional<Op> reduction = loop_.results[output].reduction)
+        visit(output, *reduction, step_.outputs[output]);
     }
   }
 
@@ -123,7 +140,15 @@ class LoopKernel final : public Kernel {
     }
     for (int64_t position = first; position < last; position += kTileLength) {
       const int64_t count = std::min(kTileLength, last - position);
-      for (const Action& action : program_.actions) act(action, frame, task, position, count);
+      int64_t ahead = position + count;
+      const int64_t end_of_next = std::min(last, ahead + kTileLength);
+      for (const Action& action : program_.actions) {
+        for (const int64_t until = std::min(end_of_next, ahead + prefetch_per_action_); ahead < until;
+             ahead += kLineOfFloats) {
+          for (const int input : prefetched_) __builtin_prefetch(frame.data<float>(step_.inputs[input]) + ahead);
+        }
+        act(action, frame, task, position, count);
+      }
     }
   }
 
@@ -139,7 +164,8 @@ class LoopKernel final : public Kernel {
       case Action::Kind::Load: {
         const View& view = step_.inputs[action.value];
         const std::vector<Run>& runs = program_.runs[action.value];
-        values[action.value] = {load_lanes(view.dtype, frame.data(view), runs, position, count, destination()), SIZE_MAX};
+        values[action.value] = {load_lanes(view.dtype, frame.data(view), runs, position, count, destination()),
+                                SIZE_MAX};
         break;
       }
       case Action::Kind::Compute: {
@@ -165,6 +191,8 @@ class LoopKernel final : public Kernel {
   ThreadPool& pool_;
   bool shared_totals_ = false;
   int64_t grain_ = 1;  // tasks start at multiples of it
+  std::vector<int> prefetched_;
+  int64_t prefetch_per_action_ = 0;
   // Scratch holds, for each task, its values' tiles, its scalars and its registers; then the reductions' totals.
   size_t scalars_at_ = 0;
   size_t registers_at_ = 0;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_threadpool_iface.hpp>
 
 #include <memory>
-#include <oneapi/dnnl/dnnl_threadpool_iface.hpp>
 
 #include "base/thread_pool.h"
 #include "compile/view.h"

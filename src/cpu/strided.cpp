@@ -1,5 +1,7 @@
 #include "cpu/strided.h"
 
+#include "cpu/tile.h"
+
 namespace bivy::cpu {
 namespace {
 
@@ -10,6 +12,7 @@ using Lane = std::conditional_t<is_integer(dtype_of<T>()), int64_t, float>;
 
 const void* load_lanes(DType dtype, const std::byte* data, std::span<const Run> runs, int64_t first, int64_t count,
                        void* spare) {
+  if (dtype == lane_type(dtype) && runs.size() == 1 && runs[0].stride == 1) return data + (first * size_of(dtype));
   const void* lanes = spare;
   with_type(dtype, [&]<typename T>(T) {
     auto* out = static_cast<Lane<T>*>(spare);
@@ -32,9 +35,8 @@ const void* load_lanes(DType dtype, const std::byte* data, std::span<const Run> 
 }
 
 void store_lanes(DType dtype, std::byte* data, const void* lanes, int64_t count) {
-  with_type(dtype, [&]<typename T>(T) {
-    std::copy_n(static_cast<const Lane<T>*>(lanes), count, reinterpret_cast<T*>(data));
-  });
+  with_type(dtype,
+            [&]<typename T>(T) { std::copy_n(static_cast<const Lane<T>*>(lanes), count, reinterpret_cast<T*>(data)); });
 }
 
 }  // namespace bivy::cpu

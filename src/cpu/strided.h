@@ -36,7 +36,8 @@ void for_each_stretch(std::span<const Run> runs, int64_t first, int64_t count, c
   }
 }
 
-/// Gives `count` of a view's elements as lanes: where they lie if they are fit to use there, and else copied to `spare`.
+/// Gives `count` of a view's elements as lanes: where they lie if they are fit to use there, and else copied to
+/// `spare`.
 const void* load_lanes(DType dtype, const std::byte* data, std::span<const Run> runs, int64_t first, int64_t count,
                        void* spare);
 

@@ -197,7 +197,8 @@ void fold_all(T* total, const T* lanes, size_t count) {
   size_t i = 0;
   if (count >= 2 * hn::Lanes(d)) {
     auto partial = hn::LoadU(d, lanes);
-    for (i = hn::Lanes(d); i + hn::Lanes(d) <= count; i += hn::Lanes(d)) partial = F()(partial, hn::LoadU(d, lanes + i));
+    for (i = hn::Lanes(d); i + hn::Lanes(d) <= count; i += hn::Lanes(d))
+      partial = F()(partial, hn::LoadU(d, lanes + i));
     T spilled[hn::MaxLanes(d)];
     hn::StoreU(partial, d, spilled);
     for (size_t lane = 0; lane < hn::Lanes(d); ++lane) result = F()(result, hn::LoadU(one, spilled + lane));

@@ -24,9 +24,7 @@ HWY_INLINE Floats all(float value) { return hn::Set(FloatTag(), value); }
 
 HWY_INLINE Floats keeping_nan(Floats x, Floats y) { return hn::IfThenElse(hn::IsNaN(x), x, y); }
 
-HWY_INLINE Floats exp(Floats x) {
-  return keeping_nan(x, hn::Exp(FloatTag(), hn::Min(hn::Max(x, all(-104)), all(89))));
-}
+HWY_INLINE Floats exp(Floats x) { return keeping_nan(x, hn::Exp(FloatTag(), hn::Min(hn::Max(x, all(-104)), all(89)))); }
 
 HWY_INLINE Floats log(Floats x) {
   const Floats infinity = hn::Inf(FloatTag());

@@ -29,7 +29,8 @@ class Assembler {
       for (int& operand : operands) operand = renamed[operand];
       int value = compute(instruction.op, instruction.dtype, operands);
       // Lanes are wider than int32, so its overflow must be made to wrap.
-      if (instruction.dtype == DType::Int32 && instruction.op != Op::Cast) value = compute(Op::Cast, DType::Int32, {value});
+      if (instruction.dtype == DType::Int32 && instruction.op != Op::Cast)
+        value = compute(Op::Cast, DType::Int32, {value});
       renamed.push_back(value);
     }
     std::vector<Action> stores;
@@ -100,7 +101,8 @@ class Assembler {
         vacant.pop_back();
       }
       for (const int operand : action.operands) {
-        if (operand == Action::kNone || last_reader[operand] != &action || register_of[operand] == Action::kNone) continue;
+        if (operand == Action::kNone || last_reader[operand] != &action || register_of[operand] == Action::kNone)
+          continue;
         vacant.push_back(std::exchange(register_of[operand], Action::kNone));
       }
     }
