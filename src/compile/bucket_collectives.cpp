@@ -45,7 +45,9 @@ Program bucket_collectives(const Program& program) {
   const auto bucket_of = [&](int id) {
     return std::tuple(stages.at(id), old.node(id).types[0].dtype, old.node(id).get<std::string>("reduction"));
   };
-  const auto fits_a_bucket = [](const Node& node) { return node.op == Op::AllReduce && fixed_extents(node.types[0].shape); };
+  const auto fits_a_bucket = [](const Node& node) {
+    return node.op == Op::AllReduce && fixed_extents(node.types[0].shape);
+  };
   std::map<std::tuple<int, DType, std::string>, std::vector<int>> buckets;
   for (const int id : nodes) {
     if (fits_a_bucket(old.node(id))) buckets[bucket_of(id)].push_back(id);

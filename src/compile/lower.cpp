@@ -53,8 +53,10 @@ class Lowering {
     }
     const std::optional<Extents> extents = fixed_extents(shape);
     if (!extents) {
-      throw InputError("the shape {} does not follow from the inputs' shapes. A length that is known only at run time "
-                       "must be a tensor's first.", to_string(type.shape));
+      throw InputError(
+          "the shape {} does not follow from the inputs' shapes. A length that is known only at run time "
+          "must be a tensor's first.",
+          to_string(type.shape));
     }
     view.shape = *extents;
     view.strides = row_major_strides(view.shape);

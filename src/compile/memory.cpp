@@ -51,8 +51,9 @@ class MemoryPlanner {
     for (size_t input = 0; input < step.inputs.size(); ++input) {
       const View& view = step.inputs[input];
       if (homes_[view.buffer] != victim) continue;
-      const bool in_place = loop != nullptr ? !loop->results[output].reduction
-                                            : input == 0 && (op == Op::ScatterAdd || op == Op::ScatterSet || op == Op::AllReduce);
+      const bool in_place = loop != nullptr
+                                ? !loop->results[output].reduction
+                                : input == 0 && (op == Op::ScatterAdd || op == Op::ScatterSet || op == Op::AllReduce);
       if (!in_place || !covers(view) || view.dtype != step.outputs[output].dtype) return false;
     }
     return last_use_[victim] <= at && plan_.buffers[victim].bytes == step.outputs[output].bytes();
@@ -66,7 +67,8 @@ class MemoryPlanner {
   bool write_to_variable(size_t at, size_t output) {
     const int buffer = plan_.steps[at].outputs[output].buffer;
     const auto update = std::ranges::find_if(updates_, [&](const PendingUpdate& pending) {
-      return pending.value.buffer == buffer && covers(pending.value) && may_overwrite(at, output, pending.variable.buffer);
+      return pending.value.buffer == buffer && covers(pending.value) &&
+             may_overwrite(at, output, pending.variable.buffer);
     });
     const bool fetched = std::ranges::count(plan_.fetches, buffer, &View::buffer) > 0;
     if (!plan_.steps[at].applies || update == updates_.end() || fetched) return false;

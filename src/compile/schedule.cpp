@@ -76,8 +76,9 @@ class Scheduler {
     if (form(id) != Form::Elementwise || uses_[id].empty()) return std::nullopt;
     int first = INT32_MAX;
     for (const Use& use : uses_[id]) first = std::min(first, group_of_[use.user]);
-    const bool fits = groups_[first].loop && groups_[first].applies == applies_[id] &&
-                      std::ranges::all_of(uses_[id], [&](Use use) { return use.in_step || group_of_[use.user] != first; });
+    const bool fits =
+        groups_[first].loop && groups_[first].applies == applies_[id] &&
+        std::ranges::all_of(uses_[id], [&](Use use) { return use.in_step || group_of_[use.user] != first; });
     return fits ? std::optional(first) : std::nullopt;
   }
 

@@ -11,7 +11,8 @@ Tensor evaluate(const Node& node) {
   const auto& shape = node.get<Shape>("shape");
   const std::optional<Extents> extents = fixed_extents(shape);
   if (!extents) {
-    throw InputError("{}: the shape {} must follow from the inputs' shapes.", primitive(node.op).name, to_string(shape));
+    throw InputError("{}: the shape {} must follow from the inputs' shapes.", primitive(node.op).name,
+                     to_string(shape));
   }
   if (node.op == Op::Extent) return Tensor::of<int64_t>({}, {element_count(*extents)});
   const Tensor positions(DType::Int64, *extents);

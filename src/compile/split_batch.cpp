@@ -42,7 +42,7 @@ Value whole(const Value& value) {
 // `value` split along `axis`, or whole if there is no axis.
 Value placed(const Value& value, Axis axis) {
   if (split_axis(value) == axis) return value;
-  const Value all = whole(value);
+  Value all = whole(value);
   if (!axis) return all;
   const Dim& length = all.shape()[*axis];
   return ops::slice(all, *axis, length.substitute({{kBatch, kRowsBefore}}), own_length(length));
@@ -116,7 +116,7 @@ class Splitter {
   }
 
   Value reduction() const {
-    const Value result = add();
+    Value result = add();
     if (!split_axis(in_[0]) || split_axis(result)) return result;
     return all_reduce(result, node_.op == Op::Sum ? "sum" : "max");
   }
@@ -141,7 +141,9 @@ class Splitter {
 
   Value along_other_axes() {
     const Axis axis = any_split();
-    const auto untouched = [&](const Value& input) { return own_length(input.shape()[*axis]) == own_length(shape_[*axis]); };
+    const auto untouched = [&](const Value& input) {
+      return own_length(input.shape()[*axis]) == own_length(shape_[*axis]);
+    };
     return alike(axis && std::ranges::all_of(in_, untouched) ? axis : std::nullopt);
   }
 

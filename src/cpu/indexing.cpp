@@ -46,11 +46,14 @@ class IndexedKernel : public Kernel {
     ids.dtype == DType::Int32 ? call(frame.data<const int32_t>(ids)) : call(frame.data<const int64_t>(ids));
   }
 
+  const Step& step() const { return step_; }
+  ThreadPool& pool() const { return pool_; }
+  Op op() const { return node_.op; }
+
+ private:
   const Step& step_;
   ThreadPool& pool_;
   const Node& node_;
-
- private:
   size_t axis_;
   size_t batch_axes_;
 };
@@ -61,8 +64,8 @@ class TakeKernel final : public IndexedKernel {
 
   void run(const Frame& frame) override {
     with_checked_ids(frame, [&]<typename T>(const Geometry g, const auto* all_ids, const T* table) {
-      T* const taken = frame.data<T>(step_.outputs[0]);
-      in_parts(pool_, g.batches * g.outer * g.picks, g.inner + 2, [&](int64_t at, int64_t last) {
+      T* const taken = frame.data<T>(step().outputs[0]);
+      in_parts(pool(), g.batches * g.outer * g.picks, g.inner + 2, [&](int64_t at, int64_t last) {
         while (at < last) {
           const int64_t slab = at / g.picks;
           const int64_t count = std::min(last, (slab + 1) * g.picks) - at;
@@ -94,13 +97,13 @@ class ScatterKernel final : public IndexedKernel {
 
   void run(const Frame& frame) override {
     with_checked_ids(frame, [&]<typename T>(const Geometry g, const auto* all_ids, const T* base) {
-      T* const table = frame.data<T>(step_.outputs[0]);
-      if (table != base) std::copy_n(base, frame.count(step_.outputs[0]), table);
-      const T* const updates = frame.data<T>(step_.inputs[2]);
+      T* const table = frame.data<T>(step().outputs[0]);
+      if (table != base) std::copy_n(base, frame.count(step().outputs[0]), table);
+      const T* const updates = frame.data<T>(step().inputs[2]);
       // Each row belongs to one task, so its updates land in order on any number of threads.
-      const int64_t tasks = task_count(frame.count(step_.inputs[2]), pool_);
+      const int64_t tasks = task_count(frame.count(step().inputs[2]), pool());
       const int64_t all_rows = g.batches * g.outer * g.rows;
-      pool_.run(tasks, [&](int64_t task) {
+      pool().run(tasks, [&](int64_t task) {
         const int64_t first = all_rows * task / tasks;
         const int64_t last = all_rows * (task + 1) / tasks;
         for (int64_t slab = first / std::max<int64_t>(g.rows, 1); slab * g.rows < last; ++slab) {
@@ -120,7 +123,7 @@ class ScatterKernel final : public IndexedKernel {
  private:
   template <typename T>
   void land(const T* update, int64_t width, T* row) const {
-    if (node_.op == Op::ScatterSet) {
+    if (op() == Op::ScatterSet) {
       std::copy_n(update, width, row);
     } else if constexpr (std::is_same_v<T, float>) {
       for (int64_t i = 0; i < width; ++i) row[i] += update[i];

@@ -36,7 +36,8 @@ struct Function::Compiled {
 };
 
 Function::Function(const std::vector<Value>& fetches, const std::vector<Value>& targets, const Environment& environment)
-    : environment_(environment), program_(prepare(extract_program(fetches, targets), split(), environment.optimizations)) {
+    : environment_(environment),
+      program_(prepare(extract_program(fetches, targets), split(), environment.optimizations)) {
   for (const int id : program_.nodes()) {
     const Node& node = program_.graph.node(id);
     if (node.op == Op::Input) inputs_.emplace_back(node.get<std::string>("name"), node.types[0]);
@@ -81,7 +82,8 @@ Bindings Function::lengths_in(const TensorMap& feeds, int64_t batch) const {
   for (const auto& [name, type] : inputs_) {
     const Extents& given = feed(feeds, name).shape();
     for (size_t axis = 0; axis < std::min(given.size(), type.shape.size()); ++axis) {
-      if (const std::optional<std::string> dimension = type.shape[axis].name()) lengths.emplace(*dimension, given[axis]);
+      if (const std::optional<std::string> dimension = type.shape[axis].name())
+        lengths.emplace(*dimension, given[axis]);
     }
   }
   if (batch > 0) lengths.emplace(kBatch, batch);  // a step may need the batch's length and none of its contents
@@ -143,8 +145,9 @@ void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
     if (buffer.kind == Buffer::Kind::Feed) {
       std::byte* const data = feed(feeds, buffer.name).bytes().data();
       if (std::less_equal()(memory_.get(), data) && std::less()(data, memory_.get() + memory_bytes_)) {
-        throw InputError("the input {} is a result of this function's last run, which this run overwrites. Clone it first.",
-                         quote(buffer.name));
+        throw InputError(
+            "the input {} is a result of this function's last run, which this run overwrites. Clone it first.",
+            quote(buffer.name));
       }
       return data;
     }

@@ -69,7 +69,9 @@ Json encode(Port port) { return Json::array({port.node, port.output}); }
 
 DType decode_dtype(const Json& json) { return dtype_named(json.get<std::string>()); }
 
-int decode_node_number(const Json& json) { return static_cast<int>(std::clamp<int64_t>(decode_integer(json), -1, INT32_MAX)); }
+int decode_node_number(const Json& json) {
+  return static_cast<int>(std::clamp<int64_t>(decode_integer(json), -1, INT32_MAX));
+}
 
 Port decode_port(const Json& json) { return {decode_node_number(json.at(0)), decode_node_number(json.at(1))}; }
 
@@ -114,7 +116,8 @@ T decode_element(const Json& json) {
     return static_cast<T>(decode_real(json));
   } else {
     const int64_t number = decode_integer(json);
-    if (static_cast<int64_t>(static_cast<T>(number)) != number) throw InputError("{} does not fit in {}.", number, name_of(dtype_of<T>()));
+    if (static_cast<int64_t>(static_cast<T>(number)) != number)
+      throw InputError("{} does not fit in {}.", number, name_of(dtype_of<T>()));
     return static_cast<T>(number);
   }
 }
@@ -124,9 +127,8 @@ Tensor decode_tensor(const Json& json) {
   const auto& values = json.at("values").get_ref<const Json::array_t&>();
   if (element_count(shape) != std::ssize(values)) throw InputError("a tensor's values do not fill its shape.");
   const Tensor tensor(decode_dtype(json.at("dtype")), shape);
-  with_type(tensor.dtype(), [&]<typename T>(T) {
-    std::ranges::transform(values, tensor.values<T>().begin(), decode_element<T>);
-  });
+  with_type(tensor.dtype(),
+            [&]<typename T>(T) { std::ranges::transform(values, tensor.values<T>().begin(), decode_element<T>); });
   return tensor;
 }
 
@@ -223,7 +225,8 @@ Graph decode_graph(const Json& json) {
   const Graph graph;
   for (const Variable& variable : decode_list(json.at("variables"), decode_variable)) graph.declare(variable);
   for (const Json& node : json.at("nodes").get_ref<const Json::array_t&>()) decode_node(node, graph);
-  for (const auto& [name, port] : json.at("outputs").get_ref<const Json::object_t&>()) graph.set_output(name, graph.value(decode_port(port)));
+  for (const auto& [name, port] : json.at("outputs").get_ref<const Json::object_t&>())
+    graph.set_output(name, graph.value(decode_port(port)));
   return graph;
 }
 
@@ -242,7 +245,8 @@ Graph read_graph(std::string_view text, std::string_view source) {
     return true;
   };
   const auto damaged = [&](const char* cause) {
-    return InputError("{} is damaged or is not a Bivy graph: {} Restore it from a copy, or train again.", source, cause);
+    return InputError("{} is damaged or is not a Bivy graph: {} Restore it from a copy, or train again.", source,
+                      cause);
   };
   int64_t version = 0;
   try {

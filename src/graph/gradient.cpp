@@ -31,6 +31,7 @@ class Accumulator {
 // Which nodes carry a gradient towards one of `values`.
 std::vector<bool> on_the_way(const Graph& graph, const std::vector<Value>& values, Accumulator& accumulator) {
   std::vector<const Gradient*> wanted;
+  wanted.reserve(values.size());
   for (const Value& value : values) wanted.push_back(&accumulator.of(value));
   std::vector<bool> carries(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
@@ -55,6 +56,7 @@ void Gradient::add(const Rows& rows) { lookups_.push_back(rows); }
 Rows Gradient::distinct_rows() const {
   BIVY_CHECK(sparse());
   std::vector<Value> flat_ids;
+  flat_ids.reserve(lookups_.size());
   for (const Rows& lookup : lookups_) flat_ids.push_back(ops::reshape(lookup.ids, {product(lookup.ids.shape())}));
   if (std::ranges::count(flat_ids, DType::Int64, &Value::dtype) > 0) {
     for (Value& ids : flat_ids) ids = ops::cast(ids, DType::Int64);
@@ -113,6 +115,7 @@ std::vector<Gradient> gradients(const Value& loss, const std::vector<Value>& val
   }
 
   std::vector<Gradient> result;
+  result.reserve(values.size());
   for (const Value& value : values) result.push_back(accumulator.of(value));
   return result;
 }

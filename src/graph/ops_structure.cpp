@@ -176,7 +176,8 @@ Value scatter_set(const Value& table, const Value& ids, const Value& updates, in
 }
 
 Distinct unique(const Value& ids) {
-  const Value distinct = ids.graph().add(Op::Unique, {ids}, {{"length", fmt::format("distinct#{}", ids.graph().size())}});
+  const Value distinct =
+      ids.graph().add(Op::Unique, {ids}, {{"length", fmt::format("distinct#{}", ids.graph().size())}});
   return {distinct, distinct.sibling(1)};
 }
 

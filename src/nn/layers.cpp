@@ -65,13 +65,14 @@ Value embedding(const std::string& name, const Value& ids, int64_t rows, int64_t
                 const Initializer& initializer) {
   const Graph& graph = ids.graph();
   const auto scope = graph.scope(name);
-  const Variable table{.name = graph.scoped("weight"), .shape = {rows, width}, .initializer = initializer, .update = update};
+  const Variable table{
+      .name = graph.scoped("weight"), .shape = {rows, width}, .initializer = initializer, .update = update};
   return take(graph.variable(table), ids);
 }
 
 Value dropout(const std::string& name, const Value& x, double rate, Mode mode) {
   const Graph& graph = x.graph();
-  if (!(rate >= 0 && rate < 1)) {
+  if (std::isnan(rate) || rate < 0 || rate >= 1) {
     throw InputError("layer {}: the rate must be at least 0 and below 1, but is {}.", quote(graph.scoped(name)), rate);
   }
   if (mode == Mode::Evaluate || rate == 0) return x;
@@ -101,9 +102,12 @@ Value batch_norm(const std::string& name, const Value& x, Mode mode, double mome
   const Value centred = x - centre;
   const Value variance = mean(square(centred), axes);
   const Value count = extent(graph, product(x.shape(), 0, axes.size()));
-  const auto track = [&](const Value& running, const Value& now) { return assign(running, running + (now - running) * momentum); };
+  const auto track = [&](const Value& running, const Value& now) {
+    return assign(running, running + (now - running) * momentum);
+  };
   const Value normalized = normalize(centred, variance, width, eps);
-  return after(normalized, {track(running_mean, centre), track(running_variance, variance * (count / maximum(count - 1, 1)))});
+  return after(normalized,
+               {track(running_mean, centre), track(running_variance, variance * (count / maximum(count - 1, 1)))});
 }
 
 }  // namespace bivy::nn

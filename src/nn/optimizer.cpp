@@ -30,7 +30,8 @@ class Update {
   // Replaces a piece of the optimizer's state, which starts at zero, by `next(state)`, and gives that.
   template <typename Next>
   Value advance(const std::string& state_name, const Next& next) {
-    const Value state = parameter_.graph().variable({.name = state_name, .shape = variable_.shape, .role = Variable::Role::State});
+    const Value state =
+        parameter_.graph().variable({.name = state_name, .shape = variable_.shape, .role = Variable::Role::State});
     const Value advanced = next(read(state));
     write(state, advanced);
     return advanced;
@@ -139,7 +140,8 @@ Value Optimizer::minimize(const Value& loss) const {
     weights = weights - std::visit([&](const auto& rule) { return descent(rule, update, rate_now, t); }, method);
     update.set_weights(weights);
     if (average > 0 && !update.lazy()) {
-      update.advance(average_of(update.name()), [&](const Value& mean) { return mean + (weights - mean) * average_pull; });
+      update.advance(average_of(update.name()),
+                     [&](const Value& mean) { return mean + (weights - mean) * average_pull; });
     }
     effects.insert(effects.end(), update.assignments().begin(), update.assignments().end());
   }

@@ -39,9 +39,9 @@ struct Optimizer {
   Schedule schedule = {};
   double weight_decay = 0;
   /// Limits each element of the gradients.
-  std::optional<double> clip_value = {};
+  std::optional<double> clip_value;
   /// Then limits the norm of all of them together.
-  std::optional<double> clip_norm = {};
+  std::optional<double> clip_norm;
   /// If above 0, each dense parameter also gets a moving average with this decay: see average_of.
   double average = 0;
 

@@ -49,7 +49,9 @@ Value pow_gradient(B b) {
 }
 
 // Of maximum and minimum. A tie shares the gradient.
-Value winner_gradient(B b) { return where(equal(b.x(0), b.x(1)), b.dy * 0.5, where(equal(b.x(b.wanted), b.y), b.dy, 0)); }
+Value winner_gradient(B b) {
+  return where(equal(b.x(0), b.x(1)), b.dy * 0.5, where(equal(b.x(b.wanted), b.y), b.dy, 0));
+}
 
 }  // namespace
 
@@ -69,7 +71,8 @@ std::vector<Primitive> elementwise_primitives() {
       {Op::Sqrt, "sqrt", kEach, 1, floats, [](B b) { return b.dy / (b.y * 2); }},
       {Op::Tanh, "tanh", kEach, 1, floats, [](B b) { return b.dy * (1 - square(b.y)); }},
       {Op::Sigmoid, "sigmoid", kEach, 1, floats, [](B b) { return b.dy * b.y * (1 - b.y); }},
-      {Op::Erf, "erf", kEach, 1, floats, [](B b) { return b.dy * exp(-square(b.x())) * (2 * std::numbers::inv_sqrtpi); }},
+      {Op::Erf, "erf", kEach, 1, floats,
+       [](B b) { return b.dy * exp(-square(b.x())) * (2 * std::numbers::inv_sqrtpi); }},
       {Op::Sin, "sin", kEach, 1, floats, [](B b) { return b.dy * cos(b.x()); }},
       {Op::Cos, "cos", kEach, 1, floats, [](B b) { return -b.dy * sin(b.x()); }},
       {Op::Add, "add", kEach, 2, numbers, [](B b) { return b.dy; }},

@@ -1,5 +1,5 @@
-// Ops that follow ids. A table is [batch axes..., outer..., n, inner...], ids are [batch axes..., picks...], and what is
-// taken or scattered is [batch axes..., outer..., picks..., inner...]. An id outside [0, n) is an error.
+// Ops that follow ids. A table is [batch axes..., outer..., n, inner...], ids are [batch axes..., picks...], and what
+// is taken or scattered is [batch axes..., outer..., picks..., inner...]. An id outside [0, n) is an error.
 #include <algorithm>
 
 #include "graph/ops.h"
@@ -42,7 +42,8 @@ Value scatter_set_gradient(B b) {
   const Attributes& axes = b.y.node().attributes;
   if (b.wanted == 0) return graph.add(Op::ScatterSet, {b.dy, b.x(1), ops::zeros_like(b.x(2))}, axes);
   const Value numbers = ops::reshape(ops::iota(graph, product(b.x(2).shape())), b.x(2).shape());
-  const Value standing = graph.add(Op::ScatterSet, {ops::zeros(graph, {DType::Int64, b.y.shape()}), b.x(1), numbers}, axes);
+  const Value standing =
+      graph.add(Op::ScatterSet, {ops::zeros(graph, {DType::Int64, b.y.shape()}), b.x(1), numbers}, axes);
   return ops::where(ops::equal(graph.add(Op::Take, {standing, b.x(1)}, axes), numbers), scatter_add_gradient(b), 0);
 }
 
@@ -53,7 +54,8 @@ Types unique(const Draft& d) {
   const auto& length = d.node.get<std::string>("length");
   for (int id = 0; id < d.graph.size(); ++id) {
     const Node& other = d.graph.node(id);
-    d.require(other.op != Op::Unique || other.get<std::string>("length") != length, "its length needs a name of its own");
+    d.require(other.op != Op::Unique || other.get<std::string>("length") != length,
+              "its length needs a name of its own");
   }
   return {{d.in(0).dtype, {length}}, d.in(0)};
 }

@@ -46,8 +46,8 @@ Value transpose_gradient(B b) {
   return ops::transpose(b.dy, inverse);
 }
 
-// Slice and pad relate a part to a whole: along each axis, element i of the part is element start + i*step of the whole.
-// What names a dimension is checked again when the dimension is known.
+// Slice and pad relate a part to a whole: along each axis, element i of the part is element start + i*step of the
+// whole. What names a dimension is checked again when the dimension is known.
 void check_window(const Draft& d, const Shape& part, const Shape& whole) {
   const auto& start = d.node.get<Shape>("start");
   const auto& step = d.node.get<Extents>("step");

@@ -11,6 +11,7 @@ std::string to_string(const Type& type) { return fmt::format("{}{}", name_of(typ
 void Draft::require(bool holds, std::string_view rule) const {
   if (holds) return;
   std::vector<std::string> given;
+  given.reserve(node.inputs.size());
   for (const Port input : node.inputs) given.push_back(to_string(graph.type(input)));
   for (const auto& [name, value] : node.attributes) {
     if (const auto* shape = std::get_if<Shape>(&value)) given.push_back(name + " " + to_string(*shape));

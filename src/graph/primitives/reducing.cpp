@@ -56,8 +56,9 @@ Types all_reduce(const Draft& d) {
 Types all_gather(const Draft& d) {
   const auto& shape = d.node.get<Shape>("shape");
   const Shape& share = d.in(0).shape;
-  d.require(!shape.empty() && shape.size() == share.size() && std::equal(shape.begin() + 1, shape.end(), &share[0] + 1),
-            "a share may differ from the whole only along the first axis");
+  d.require(
+      !shape.empty() && shape.size() == share.size() && std::equal(shape.begin() + 1, shape.end(), share.begin() + 1),
+      "a share may differ from the whole only along the first axis");
   return {{d.in(0).dtype, shape}};
 }
 

@@ -1,0 +1,143 @@
+#include <hwy/targets.h>
+
+#include <set>
+
+#include "cpu/tile.h"
+#include "exec/primitive_table.h"
+#include "graph/gradient.h"
+#include "support/reference.h"
+
+namespace bivy::testing {
+namespace {
+
+// Calls `check` on a trial of each row in each of its types.
+template <typename Check>
+void for_each_use(int64_t batch, bool extreme, const Check& check) {
+  uint64_t number = 0;
+  for (const Row& row : primitive_table()) {
+    for (const DType dtype : row.dtypes) {
+      // Long inputs test how threads split the work, which the integer types share.
+      if (batch > 1000 && dtype != row.dtypes[0] && dtype != DType::Int32) continue;
+      SCOPED_TRACE(::testing::Message() << primitive(row.op).name << " on " << name_of(dtype) << ", row " << number);
+      Trial trial(batch, number);
+      trial.extreme = extreme;
+      const Value result = row.build(trial, dtype);
+      trial.fetches.push_back(result);
+      check(trial, row.op);
+    }
+    ++number;
+  }
+}
+
+// Rounding in a sum grows with its terms, whatever the size of the result.
+double slack_for(const Trial& trial, Op op) {
+  const bool sums = op == Op::Sum || op == Op::Matmul || op == Op::ScatterAdd || op == Op::AllReduce;
+  return sums ? 1e-5 + (trial.batch * 5e-7) : 2e-7;
+}
+
+// Calls `body` with dispatch held to each of the instruction sets that were compiled and that this CPU has.
+template <typename Body>
+void for_each_instruction_set(const Body& body) {
+  std::set<cpu::TileFunction> seen;
+  const int64_t supported = hwy::SupportedTargets();
+  for (int64_t left = supported; left != 0; left &= left - 1) {
+    hwy::DisableTargets(supported & ~left);
+    SCOPED_TRACE(hwy::TargetName(left & -left));
+    if (seen.insert(cpu::tile_function(Op::Add, DType::Float32, DType::Float32)).second) body();
+  }
+  hwy::DisableTargets(0);
+  if ((supported & HWY_AVX2) != 0) {
+    EXPECT_GE(seen.size(), 3U) << "AVX2, SSE4 and SSE2 must each have kernels";
+  }
+}
+
+bool contains(const Graph& graph, Op op) {
+  for (int id = 0; id < graph.size(); ++id) {
+    if (graph.node(id).op == op) return true;
+  }
+  return false;
+}
+
+TEST(Primitives, EachHasARowThatUsesIt) {
+  std::set<Op> covered;
+  for_each_use(2, false, [&](const Trial& trial, Op op) {
+    EXPECT_TRUE(contains(trial.graph, op) || contains(prepare(extract_program(trial.fetches, {}), true, {}).graph, op));
+    covered.insert(op);
+  });
+  for (const Primitive& each : primitives()) EXPECT_TRUE(covered.contains(each.op)) << each.name << " needs a row";
+}
+
+TEST(Primitives, MatchTheReferenceOnEveryInstructionSet) {
+  for (const int64_t batch : {0, 1, 37, 531}) {
+    for_each_use(batch, batch == 531, [](const Trial& trial, Op op) {
+      const Outcome expected = trial.on_reference();
+      // Without simplification, which would remove some of the ops.
+      for_each_instruction_set([&] { EXPECT_TRUE(trial.gives(expected, {1, 1, {false}}, slack_for(trial, op))); });
+    });
+  }
+}
+
+TEST(Primitives, MatchTheReferenceOnSeveralThreads) {
+  for_each_use(33'013, false, [](const Trial& trial, Op op) {
+    EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3}, slack_for(trial, op)));
+  });
+}
+
+TEST(Primitives, MatchTheReferenceOnSeveralWorkers) {
+  for (const int64_t batch : {2, 11}) {
+    for_each_use(batch, true, [](const Trial& trial, Op op) {
+      EXPECT_TRUE(trial.gives(trial.on_reference(), {.workers = 3}, slack_for(trial, op)));
+    });
+  }
+}
+
+TEST(Matmul, MatchesTheReferenceInEveryLayout) {
+  for (const Extents& size :
+       std::vector<Extents>{{1, 1, 1}, {1, 70, 33}, {33, 1, 70}, {70, 33, 1}, {67, 130, 45}, {3, 0, 2}}) {
+    Trial trial(size[0], 0);
+    const Value a = trial.input({kBatch, size[1]});
+    const Value b = trial.input({size[1], size[2]});
+    const Value turned_a = ops::swap_axes(trial.input({size[1], kBatch}), 0, 1);
+    const Value turned_b = ops::swap_axes(trial.input({size[2], size[1]}), 0, 1);
+    trial.fetches = {ops::matmul(a, b), ops::matmul(turned_a, b), ops::matmul(a, turned_b),
+                     ops::matmul(turned_a, turned_b)};
+    const Outcome expected = trial.on_reference();
+    for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 5e-5)) << to_string(size);
+  }
+}
+
+void check_gradients(Trial& trial, Op op) {
+  const Value result = trial.fetches.back();
+  if (result.dtype() != DType::Float32) return;
+  std::vector<Value> inputs;
+  for (int id = 0; id < trial.graph.size(); ++id) {
+    const Value value = trial.graph.value({id, 0});
+    if (value.node().op == Op::Input && value.dtype() == DType::Float32) inputs.push_back(value);
+  }
+  trial.input({kBatch});  // so that the batch's length is known
+  const Value loss = ops::sum(result * trial.input(result.shape()));
+  trial.fetches = {loss};
+  for (const Gradient& gradient : gradients(loss, inputs)) trial.fetches.push_back(gradient.dense());
+  const Outcome exact = trial.on_reference();
+  for (const int workers : {1, 2}) EXPECT_TRUE(trial.gives(exact, {.workers = workers}, 1e-4));
+
+  reference::Arrays feeds = reference::widened(trial.feeds);
+  const auto loss_with = [&](reference::Number& element, double shift) {
+    const reference::Number old = std::exchange(element, element + shift);
+    const reference::Number value = reference::Interpreter(trial.graph, 0).run({loss}, feeds)[0].values[0];
+    element = old;
+    return static_cast<double>(value);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    reference::Array& x = feeds.at(inputs[i].node().get<std::string>("name"));
+    for (int64_t at = 0; at < x.size(); ++at) {
+      const double slope = (loss_with(x.values[at], 1e-6) - loss_with(x.values[at], -1e-6)) / 2e-6;
+      EXPECT_NEAR(exact[i + 1].value.at(at), op == Op::StopGradient ? 0 : slope, 1e-5 * (1 + std::abs(slope)));
+    }
+  }
+}
+
+TEST(Primitives, GradientsMatchFiniteDifferences) { for_each_use(5, false, check_gradients); }
+
+}  // namespace
+}  // namespace bivy::testing
