@@ -1,8 +1,7 @@
 #include "cli/command_line.h"
 
-#include <fmt/format.h>
-
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -39,11 +38,14 @@ void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tabl
   const auto set = [&arguments, tables](const std::string& text) {
     const auto [key, value] = split_assignment(text);
     if (std::ranges::count(tables, key.substr(0, key.find('.'))) == 0) {
-      throw InputError("--set: {} has no effect here. This command takes the keys under {}.", quote(key), quote_list(tables));
+      throw InputError("--set: {} has no effect here. This command takes the keys under {}.", quote(key),
+                       quote_list(tables));
     }
     arguments.job.set(key, value, "--set");
   };
-  command.add_option_function<std::string>("--set", set, fmt::format("Sets a key under {}, as for `train`.", quote_list(tables)))
+  command
+      .add_option_function<std::string>("--set", set,
+                                        fmt::format("Sets a key under {}, as for `train`.", quote_list(tables)))
       ->type_name("KEY=VALUE")
       ->trigger_on_parse();
 }
@@ -84,7 +86,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
   const train::Texts words = app.remaining();
   const std::string problem =
-      words.empty() ? "name a command." : fmt::format("there is no command {}.{}", quote(words[0]), did_you_mean(words[0], commands));
+      words.empty() ? "name a command."
+                    : fmt::format("there is no command {}.{}", quote(words[0]), did_you_mean(words[0], commands));
   throw InputError("{} The commands are {}. See `bivy --help`.", problem, quote_list(commands));
 }
 

@@ -14,7 +14,8 @@ void worker_command(const std::string& address);
 
 // In these, `job` holds the options that say what to read and how: data, column_names, csv.* and threads.
 
-void predict_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep, const std::string& out);
+void predict_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
+                     const std::string& out);
 void evaluate_command(const std::string& run, const train::Job& job, bool as_json);
 /// `job` may also have a label, a weight and settings for columns.
 void inspect_command(train::Job job, bool as_json);

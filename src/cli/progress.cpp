@@ -92,7 +92,10 @@ Progress::~Progress() { finish(); }
 
 void Progress::update(const Status& status, Clock::time_point now) {
   const std::optional<double> left = seconds_left(status, now);
-  if (last_shown_ && now - *last_shown_ < (on_terminal_ ? kRedrawPeriod : kPlainPeriod)) return;
+  // A log gets no line from a phase that is over at once, and always the last line of training.
+  if (!on_terminal_ && !last_shown_) last_shown_ = now;
+  const bool last_line = status.loss && status.done == status.total;
+  if (!last_line && last_shown_ && now - *last_shown_ < (on_terminal_ ? kRedrawPeriod : kPlainPeriod)) return;
   last_shown_ = now;
   if (on_terminal_) {
     // The last column stays empty, because some terminals wrap on reaching it.
@@ -116,7 +119,7 @@ std::optional<double> Progress::seconds_left(const Status& status, Clock::time_p
   Pace& pace = paces_.try_emplace(status.phase, Pace{now, status.done, status.done}).first->second;
   if (status.done < pace.latest) pace = {now, status.done};  // the phase has come round again
   pace.latest = status.done;
-  if (!status.total || status.done == pace.first) return std::nullopt;
+  if (!status.total || status.done == pace.first || status.done == status.total) return std::nullopt;
   const double elapsed = std::chrono::duration<double>(now - pace.start).count();
   return elapsed * static_cast<double>(std::max<int64_t>(*status.total - status.done, 0)) /
          static_cast<double>(status.done - pace.first);

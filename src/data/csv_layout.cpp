@@ -173,9 +173,22 @@ void lay_out_without_header(TableFile& file, Rows rows, const ReadOptions& optio
   file.text.data_line = line;
 }
 
+/// The layout was found among the rows that hold something, but empty ones may come first, or be all there is.
+void take_in_empty_rows(TableFile& file, Rows empty_rows, bool has_titles) {
+  TextLayout& text = file.text;
+  // One that parts titles from the table is no row.
+  const int64_t top = text.header_line > 0 || has_titles ? text.data_line : 1;
+  const auto first = std::ranges::find_if(
+      empty_rows, [&](const SampleRow& row) { return row.width == text.width && row.start.line >= top; });
+  if (first == empty_rows.end()) return;
+  file.has_rows = true;
+  text.data_offset = std::min(text.data_offset, first->start.offset);
+  text.data_line = std::min(text.data_line, first->start.line);
+}
+
 void add_notes(const TableFile& file, Rows titles, const SampleRow& first, std::vector<std::string>& notes) {
-  if (first.start.line > 1) {
-    notes.push_back(fmt::format("{}: skipped {} above the table{}.", file.name, counted(first.start.line - 1, "line"),
+  if (const int64_t above = std::min(first.start.line, file.text.data_line) - 1; above > 0) {
+    notes.push_back(fmt::format("{}: skipped {} above the table{}.", file.name, counted(above, "line"),
                                 titles.empty() ? "" : ", starting with " + quote(titles[0].text)));
   }
   if (const int64_t unnamed = file.text.width - std::ssize(file.named_columns()); unnamed > 0) {
@@ -191,8 +204,13 @@ void add_notes(const TableFile& file, Rows titles, const SampleRow& first, std::
 void detect_layout(TableFile& file, const ReadOptions& options, std::vector<std::string>& notes) {
   const Sample sample = sample_text(file, options);
   file.text.delimiter = sample.delimiter;
+  file.text.keep_empty_rows = options.keep_empty_rows;
   const Rows rows = sample.rows;
-  if (rows.empty()) return;
+  const Rows empty_rows = options.keep_empty_rows ? sample.empty_rows : Rows();
+  if (rows.empty()) {
+    if (!empty_rows.empty() && !options.column_names.empty()) lay_out_without_header(file, empty_rows, options);
+    return;
+  }
   // Commas in a few cells of a single column are ragged rows, and not the table's width.
   const int64_t width = sample.is_table() ? usual_width(rows) : rows[0].width;
   for (const SampleRow& row : rows)
@@ -207,6 +225,7 @@ void detect_layout(TableFile& file, const ReadOptions& options, std::vector<std:
   } else {
     lay_out_without_header(file, rows.subspan(first), options);
   }
+  take_in_empty_rows(file, empty_rows, first > 0);
   add_notes(file, rows.first(first), rows[first], notes);
 }
 

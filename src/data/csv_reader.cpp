@@ -81,13 +81,20 @@ class CsvReader final : public Reader {
   Irregularities irregularities() const override { return irregularities_; }
 
  private:
+  bool is_skipped_as_blank(std::string_view record) const {
+    const TextLayout& layout = file_.text;
+    if (!is_blank(record, layout.delimiter)) return false;
+    const int64_t cells = std::ranges::count(record, layout.delimiter) + 1;
+    return !layout.keep_empty_rows || cells == 1 || cells != layout.width;
+  }
+
   /// Fills `text_` with the next rows, one for each line number.
   void collect_records(std::vector<int64_t>& lines) {
     text_.clear();
     while (text_.size() < kChunkBytes && lines.size() < kMostChunkRows) {
       const std::optional<Record> record = scanner_.next();
       if (!record) return;
-      if (is_blank(record->text, file_.text.delimiter)) {
+      if (is_skipped_as_blank(record->text)) {
         ++irregularities_.blank_rows;
       } else if (file_.text.width > 1 && record->text == file_.text.header) {
         ++irregularities_.repeated_headers;

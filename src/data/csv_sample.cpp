@@ -53,8 +53,9 @@ Sample take_sample(const TableFile& file, char delimiter, int64_t skip_lines) {
       const std::optional<Record> record = scanner.next();
       if (!record) break;
       const bool blank = is_blank(record->text, delimiter);
-      if (!blank) {
-        SampleRow& row = sample.rows.emplace_back(split(record->text, delimiter));
+      if (!blank ||
+          (record->text.find(delimiter) != std::string_view::npos && sample.empty_rows.size() < kMostSampleRows)) {
+        SampleRow& row = (blank ? sample.empty_rows : sample.rows).emplace_back(split(record->text, delimiter));
         row.follows_blank = follows_blank;
         row.start = {offset, record->line};
         row.end = {scanner.offset(), scanner.line()};

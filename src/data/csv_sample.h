@@ -38,6 +38,8 @@ struct SampleRow {
 struct Sample {
   char delimiter = ',';
   std::vector<SampleRow> rows;
+  /// The first blank rows among them that have several cells.
+  std::vector<SampleRow> empty_rows;
   /// What cut the sample short. A wrong delimiter can cause that.
   std::exception_ptr failure;
 

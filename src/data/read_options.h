@@ -23,6 +23,9 @@ struct ReadOptions {
   /// `column_names` are those of the header that a model was trained with, so a file without one is refused.
   bool header_required = false;
 
+  /// A row whose cells are all there, and all empty, is a row. Otherwise it is skipped, as a blank line always is.
+  bool keep_empty_rows = false;
+
   /// The size at which files are cut into pieces.
   int64_t piece_bytes = int64_t{4} << 20;
 };

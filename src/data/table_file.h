@@ -27,6 +27,8 @@ struct TextLayout {
   /// Where the header is, or 0 if there is none.
   int64_t header_line = 0;
   bool header_looks_like_data = false;
+  /// See ReadOptions.
+  bool keep_empty_rows = false;
   /// Where the rows begin, in the text once it is decompressed and transcoded.
   int64_t data_offset = 0;
   int64_t data_line = 1;

@@ -72,7 +72,7 @@ std::string first_difference(const std::vector<FileMark>& before, const std::vec
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, file, begin, end, first_line, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextLayout, encoding, delimiter, width, header, header_line, header_looks_like_data,
-                                   data_offset, data_line)
+                                   keep_empty_rows, data_offset, data_line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFile, name, absolute_path, size, version, format, columns, has_rows, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableContents, files, pieces, columns, notes)
 

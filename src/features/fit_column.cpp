@@ -41,15 +41,31 @@ Continuous from_moments(const Brief& brief, const Moments& moments) {
           .scaling = linear_scaling(brief.given.scale.value_or(Scale::Standard), moments)};
 }
 
+// Repeated values make quantiles coincide, so that a column of mostly zeros would get few bins for all its other values.
+// Finer quantiles are tried for as long as the distinct ones fit.
+std::vector<double> bin_edges(const Summary& values, int64_t most_bins) {
+  constexpr int64_t kFewestRowsInBin = 8;
+  const auto distinct_quantiles = [&](int64_t intervals) {
+    std::vector<double> edges = values.quantiles(intervals);
+    edges.erase(std::ranges::unique(edges).begin(), edges.end());
+    return edges;
+  };
+  const int64_t finest = std::min(values.moments().count / kFewestRowsInBin, 64 * most_bins);
+  std::vector<double> edges = distinct_quantiles(most_bins);
+  for (int64_t intervals = most_bins + 1; intervals <= finest; intervals += 1 + (intervals / 4)) {
+    std::vector<double> finer = distinct_quantiles(intervals);
+    if (std::ssize(finer) > most_bins + 1) break;
+    edges = std::move(finer);
+  }
+  return edges;
+}
+
 Continuous fit_continuous(const Brief& brief) {
   const Summary& values = brief.verdict.values;
   Continuous fitted = from_moments(brief, values.moments());
   if (brief.given.missing == Fill::Median) fitted.fill = values.quantiles(2)[1];
   if (brief.given.scale == Scale::Quantile) fitted.scaling.quantiles = values.quantiles(kScaleQuantiles);
-  if (values.distinct() > 2 && brief.options.max_bins > 0) {
-    fitted.edges = values.quantiles(brief.options.max_bins);
-    fitted.edges.erase(std::ranges::unique(fitted.edges).begin(), fitted.edges.end());
-  }
+  if (values.distinct() > 2 && brief.options.max_bins > 0) fitted.edges = bin_edges(values, brief.options.max_bins);
   return fitted;
 }
 

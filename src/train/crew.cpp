@@ -32,7 +32,8 @@ std::string name_of(const cluster::MemberInfo& member) {
 
 }  // namespace
 
-Crew::Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs, const Observer& observer)
+Crew::Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs,
+           const Observer& observer)
     : observer_(observer) {
   const std::string on = *job.text("on");
   const int workers = static_cast<int>(*job.integer("workers"));
@@ -48,7 +49,8 @@ Crew::Crew(const Job& job, const std::filesystem::path& program, const std::file
 
   const std::string job_text = to_string(job);
   for (const cluster::MemberInfo& member : members_) {
-    send(member.rank, Setup{job_text, static_cast<int>(std::ranges::count(members_, member.host, &cluster::MemberInfo::host))});
+    send(member.rank,
+         Setup{job_text, static_cast<int>(std::ranges::count(members_, member.host, &cluster::MemberInfo::host))});
   }
 }
 

@@ -29,7 +29,8 @@ class Crew {
   };
 
   /// Starts the workers, which run `program`, and waits for all of them to join.
-  Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs, const Observer& observer);
+  Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs,
+       const Observer& observer);
   /// Dismisses them.
   ~Crew();
   Crew(const Crew&) = delete;

@@ -1,6 +1,9 @@
 #include "train/driver.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+
+#include <utility>
 
 #include "train/crew.h"
 #include "train/preparation.h"
@@ -26,28 +29,36 @@ std::vector<std::string> gather_addresses(Crew& crew) {
 void follow(Crew& crew, const Observer& observer, Outcome& outcome) {
   const Clock::time_point start = Clock::now();
   const int64_t rows_before = outcome.standing.rows;
-  for (bool stopping = false;;) {
-    if (!stopping && observer.wants_stop()) {
-      observer.note("Stopping, after a checkpoint.");
-      crew.send(0, Stop{});
-      stopping = true;
-    }
+  bool stopping = false;
+  const auto stop = [&](std::string_view why) {
+    if (std::exchange(stopping, true)) return;
+    observer.note(fmt::format("{}Stopping, after a checkpoint.", why));
+    crew.send(0, Stop{});
+  };
+  while (true) {
     const std::optional<Crew::Heard> heard = crew.poll();
+    if (observer.wants_stop()) stop("");
     if (!heard) continue;
+    if (std::holds_alternative<StopRequest>(heard->reply)) {
+      stop(fmt::format("Worker {} was told to end. ", heard->rank));
+      continue;
+    }
     const auto& report = std::get<Report>(heard->reply);
     outcome.standing = report.standing;
     outcome.stopped = report.phase == Report::Phase::Stopped;
+    observer.progress(
+        {.phase = "training",
+         .done = report.standing.step,
+         .total = report.last_step,
+         .epoch = report.epoch,
+         .loss = report.loss,
+         .rows_per_second = static_cast<double>(report.standing.rows - rows_before) / seconds_since(start)});
     if (report.phase != Report::Phase::Training) return;
-    observer.progress({.phase = "training",
-                       .done = report.standing.step,
-                       .total = report.last_step,
-                       .epoch = report.epoch,
-                       .loss = report.loss,
-                       .rows_per_second = static_cast<double>(report.standing.rows - rows_before) / seconds_since(start)});
   }
 }
 
-void train(Job job, RunFolder& folder, const std::filesystem::path& program, const Observer& observer, Outcome& outcome) {
+void train(Job job, RunFolder& folder, const std::filesystem::path& program, const Observer& observer,
+           Outcome& outcome) {
   Preparation preparation(std::move(job), folder.paths(), observer);
   outcome.standing = preparation.standing();
   Crew crew(preparation.job(), program, folder.paths().logs(), observer);

@@ -9,7 +9,7 @@
 namespace bivy::train {
 
 struct Outcome {
-  /// The observer stopped it. It has a checkpoint and a model all the same.
+  /// The observer or a worker stopped it. It has a checkpoint and a model all the same.
   bool stopped = false;
   Standing standing;
   double seconds = 0;

@@ -24,8 +24,9 @@ Restored restore(const RunPaths& paths, int64_t step) {
   // The coordinator has warned of any damaged ones.
   const std::optional<Checkpoint> checkpoint = Checkpoints(paths.checkpoints()).latest([](const std::string&) {});
   if (!checkpoint || checkpoint->step != step) {
-    throw InputError("a worker cannot find the checkpoint of step {} in {}. Keep the run folder where every worker sees it.",
-                     step, paths.checkpoints());
+    throw InputError(
+        "a worker cannot find the checkpoint of step {} in {}. Keep the run folder where every worker sees it.", step,
+        paths.checkpoints());
   }
   Restored restored{.standing = state_from(*checkpoint->state).standing};
   for (const auto& [name, tensor] : checkpoint->tensors) {
@@ -40,7 +41,8 @@ Restored restore(const RunPaths& paths, int64_t step) {
 
 class Loop {
  public:
-  Loop(const Job& job, const Train& order, Restored restored, ThreadPool& pool, net::Communicator& group, const Uplink& uplink)
+  Loop(const Job& job, const Train& order, Restored restored, ThreadPool& pool, net::Communicator& group,
+       const Uplink& uplink)
       : uplink_(uplink),
         cache_(RunPaths{*job.text("out")}.cache()),
         standing_(restored.standing),

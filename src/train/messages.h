@@ -87,6 +87,9 @@ struct Report {
   double loss = 0;
 };
 
+/// From a worker that has been told to end. Schedulers tell every process of a job at once.
+struct StopRequest {};
+
 struct Failure {
   enum class Cause : uint8_t { Input, Peer, Other };
 
@@ -94,7 +97,7 @@ struct Failure {
   std::string message;
 };
 
-using Reply = std::variant<PiecesRead, Address, Report, Failure>;
+using Reply = std::variant<PiecesRead, Address, Report, StopRequest, Failure>;
 
 /// The kind of the message that ends a worker. It travels apart from the orders, to reach one that is blocked.
 inline constexpr const char* kDismissal = "dismissal";

@@ -17,7 +17,8 @@ namespace {
 
 void check_unchanged(const data::Table& table, std::string_view fingerprint) {
   if (const std::string changes = table.changes_since(fingerprint); !changes.empty()) {
-    throw InputError("cannot resume, because the data has changed: {}. Restore it, or start anew with --overwrite.", changes);
+    throw InputError("cannot resume, because the data has changed: {}. Restore it, or start anew with --overwrite.",
+                     changes);
   }
 }
 
@@ -63,8 +64,10 @@ void Preparation::resume(RunState earlier) {
   Job earlier_job = job_from_string(earlier.course.job);
   // The data is known by its contents, so it may have moved.
   earlier_job.set("data", job_.value("data"));
-  if (!earlier_job.texts("valid").empty() && !job_.texts("valid").empty()) earlier_job.set("valid", job_.value("valid"));
+  if (!earlier_job.texts("valid").empty() && !job_.texts("valid").empty())
+    earlier_job.set("valid", job_.value("valid"));
   settle_from(job_, earlier_job);
+  job_.check();  // an inherited length may leave a given option without use
   job_.check_resumes(earlier_job);
   check_unchanged(table_, earlier.course.data);
   observer_.note(fmt::format("Resuming after step {}.", with_commas(earlier.standing.step)));
@@ -85,8 +88,9 @@ std::string Preparation::design_model(const features::Profile& profile) {
 void Preparation::check_length(const Train& order) const {
   const Timetable timetable(job_, data::rows_in(order.rows), data::rows_in(order.valid_rows));
   if (const int64_t last = timetable.last_step(standing()); last < order.resumed_step) {
-    throw InputError("the run has taken {}, and this job asks for {}. Raise --epochs or --steps, or start anew with --overwrite.",
-                     counted(order.resumed_step, "step"), with_commas(last));
+    throw InputError(
+        "the run has taken {}, and this job asks for {}. Raise --epochs or --steps, or start anew with --overwrite.",
+        counted(order.resumed_step, "step"), with_commas(last));
   }
 }
 
@@ -114,7 +118,8 @@ Train Preparation::finish(Crew& crew) {
   }
   if (valid) {
     order.valid_rows = encode_table(crew, *valid, {.model = use.model, .name = "validation"}, observer_).kept;
-    if (order.valid_rows.empty()) throw InputError("--valid: the data has no rows. Give other files, or a share such as 0.1.");
+    if (order.valid_rows.empty())
+      throw InputError("--valid: the data has no rows. Give other files, or a share such as 0.1.");
   }
   check_length(order);
   observer_.note(describe_task(models::model_from_string(order.course.model, "the job's model"), order));

@@ -1,10 +1,10 @@
 #include "train/recorder.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "models/model.h"
@@ -83,8 +83,10 @@ void Recorder::report(Report::Phase phase) {
 
 void Recorder::diverged(std::string_view symptom) {
   report(Report::Phase::Training);
-  throw Error("training diverged: {} at step {}. {} Try a lower --lr, or --set optimizer.clip_norm=1.", symptom, standing_.step,
-              saved_step_ > 0 ? fmt::format("The checkpoint of step {} is kept.", saved_step_) : "No checkpoint had been saved.");
+  throw Error("training diverged: {} at step {}. {} Try a lower --lr, or --set optimizer.clip_norm=1.", symptom,
+              standing_.step,
+              saved_step_ > 0 ? fmt::format("The checkpoint of step {} is kept.", saved_step_)
+                              : "No checkpoint had been saved.");
 }
 
 }  // namespace bivy::train

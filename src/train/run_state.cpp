@@ -13,13 +13,15 @@ void from_json(const Json& json, Course& course) {
 }
 
 void to_json(Json& json, const Standing& standing) {
-  json = {{"step", standing.step}, {"rows", standing.rows}, {"valid_step", standing.valid_step}, {"stale", standing.stale}};
+  json = {
+      {"step", standing.step}, {"rows", standing.rows}, {"valid_step", standing.valid_step}, {"stale", standing.stale}};
   if (standing.valid) json["valid"] = standing.valid->to_json();
   if (standing.mark) json["mark"] = *standing.mark;
 }
 
 void from_json(const Json& json, Standing& standing) {
-  standing = {.step = json.at("step"), .rows = json.at("rows"), .valid_step = json.at("valid_step"), .stale = json.at("stale")};
+  standing = {
+      .step = json.at("step"), .rows = json.at("rows"), .valid_step = json.at("valid_step"), .stale = json.at("stale")};
   if (json.contains("valid")) standing.valid = models::Metrics::from_json(json["valid"]);
   if (json.contains("mark")) standing.mark = json["mark"].get<double>();
 }

@@ -47,10 +47,11 @@ void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, Stat
 
 Scanned scan_table(Crew& crew, const data::Table& table, const features::Settings& settings, const Observer& observer) {
   Scanned scanned{features::Profile(table.columns(), settings), {0}};
-  read_pieces(crew, table, {.table = table.serialize()}, {.phase = "scanning"}, observer, [&](const PieceResult& result) {
-    scanned.profile.merge(features::Profile::from_bytes(result.profile));
-    scanned.first_rows.push_back(scanned.profile.rows());
-  });
+  read_pieces(crew, table, {.table = table.serialize()}, {.phase = "scanning"}, observer,
+              [&](const PieceResult& result) {
+                scanned.profile.merge(features::Profile::from_bytes(result.profile));
+                scanned.first_rows.push_back(scanned.profile.rows());
+              });
   return scanned;
 }
 

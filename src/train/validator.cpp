@@ -26,7 +26,8 @@ std::vector<std::string> exchange(const std::string& own, net::Communicator& gro
 
 }  // namespace
 
-Validator::Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend, net::Communicator& group)
+Validator::Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend,
+                     net::Communicator& group)
     : label_(model.preprocessing.label),
       group_(group),
       weights_(std::move(weights)),

@@ -13,7 +13,8 @@ namespace bivy::train {
 class Validator {
  public:
   /// `weights` are views: each run sees them as they are then.
-  Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend, net::Communicator& group);
+  Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend,
+            net::Communicator& group);
 
   /// Every worker calls this, and all get the same result. `check_in` is called after each batch, and may throw.
   models::Metrics run(const std::function<void()>& check_in);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <utility>
 
 #include "base/limits.h"
 #include "base/text.h"
@@ -19,7 +20,8 @@ using Log = std::function<void(std::string_view)>;
 
 class Worker {
  public:
-  Worker(const cluster::JoinOptions& options, const Log& log) : log_(log), secret_(options.secret), member_(options) {
+  Worker(const cluster::JoinOptions& options, const Log& log, const std::function<bool()>& wants_stop)
+      : log_(log), wants_stop_(wants_stop), secret_(options.secret), member_(options) {
     on_end([](const std::string&) {});
   }
 
@@ -76,7 +78,8 @@ class Worker {
   void obey(const ReadPieces& pieces) {
     PiecesRead read{.first = pieces.first, .results = std::vector<PieceResult>(pieces.count)};
     try {
-      pool_->run(pieces.count, [&](int64_t i) { read.results[i] = work_->read(pieces.first + i, [this] { check_in(); }); });
+      pool_->run(pieces.count,
+                 [&](int64_t i) { read.results[i] = work_->read(pieces.first + i, [this] { check_in(); }); });
     } catch (const InputError& error) {
       read = {.first = pieces.first, .fault = error.what()};
     }
@@ -98,6 +101,7 @@ class Worker {
     log_(fmt::format("Training from step {} as rank {} of {}, on {}. Transport: {}.", order.resumed_step, group_.rank(),
                      group_.size(), counted(pool_->size(), "thread"), group_.transport_name()));
     const auto told_to_stop = [this] {
+      if (wants_stop_() && !std::exchange(requested_stop_, true)) member_.send(pack(StopRequest{}));
       const std::optional<cluster::Message> message = member_.poll();
       check_in();
       return message && std::holds_alternative<Stop>(unpack_order(*message));
@@ -109,6 +113,8 @@ class Worker {
   void obey(const Stop& /*stop*/) {}
 
   const Log& log_;
+  const std::function<bool()>& wants_stop_;
+  bool requested_stop_ = false;
   std::string secret_;
   std::atomic<bool> dismissed_ = false;
   std::atomic<bool> ended_ = false;
@@ -123,8 +129,8 @@ class Worker {
 
 }  // namespace
 
-void run_worker(const std::string& address, const Log& log) {
-  Worker(cluster::join_options_from_environment(address), log).run();
+void run_worker(const std::string& address, const Log& log, const std::function<bool()>& wants_stop) {
+  Worker(cluster::join_options_from_environment(address), log, wants_stop).run();
 }
 
 }  // namespace bivy::train

@@ -88,5 +88,14 @@ TEST(Text, SuggestsOnlyWhatIsClose) {
   EXPECT_EQ(counted(1234567, "row"), "1,234,567 rows");
 }
 
+TEST(Text, ASwapOfNeighboursIsOneEdit) {
+  const auto suggests = [](std::string_view given, const std::vector<std::string>& known, std::string_view meant) {
+    EXPECT_EQ(did_you_mean(given, known), " Did you mean " + quote(meant) + "?");
+  };
+  suggests("rl", {"lr"}, "lr");
+  suggests("trian", {"tried", "train"}, "train");
+  suggests("peohcs", {"epochs"}, "epochs");
+}
+
 }  // namespace
 }  // namespace bivy

@@ -22,11 +22,12 @@ TEST(Progress, PlainLinesComeEveryFewSecondsAndTimeTheWorkSeen) {
   std::ostringstream out;
   Progress progress(out, [] { return 0; });
   for (int second = 0; second < 8; ++second) progress.update(training(500 + second), kStart + (second * 1s));
+  progress.update(training(1000), kStart + 8s);
   progress.message("saved");
   progress.finish();
   EXPECT_EQ(out.str(),
-            "training  50%  epoch 2  loss 0.5000  123k rows/s\n"
             "training  50%  epoch 2  loss 0.5000  123k rows/s  8m15s left\n"
+            "training  100%  epoch 2  loss 0.5000  123k rows/s\n"
             "saved\n");
 }
 

@@ -79,6 +79,24 @@ TEST(Csv, WhatIsSkippedIsCounted) {
   EXPECT_EQ(contents.places, (Strings{"t.csv, line 4", "t.csv, line 8"}));
 }
 
+TEST(Csv, RowsOfEmptyCellsAreKeptWhenAskedFor) {
+  const ReadOptions keep = {.keep_empty_rows = true};
+  EXPECT_EQ(read_text("a,b,c\n,,\n1,2,3\n\n,\n\"\",\"\",\"\"\n4,5,6\n,,", keep).rows,
+            (Strings{"||", "1|2|3", "||", "4|5|6", "||"}));
+  EXPECT_EQ(read_text("a\tb\n1\t2\n\t\n", keep).rows, (Strings{"1|2", "|"}));
+  EXPECT_EQ(read_text("a,b\n,\n,\n", keep).rows, (Strings{"|", "|"}));
+  EXPECT_EQ(read_text("Sales,,\n,,\na,b,c\n1,2,3\n", keep).rows, Strings{"1|2|3"});
+  EXPECT_EQ(read_text("a\n1\n\n2\n", keep).rows, (Strings{"1", "2"}));
+
+  const ReadOptions named = {.column_names = {"a", "b", "y"}, .optional_column = "y", .keep_empty_rows = true};
+  const Contents headerless = read_text(",\n1,2\n,\n", named);
+  EXPECT_EQ(headerless.rows, (Strings{"|", "1|2", "|"}));
+  EXPECT_EQ(headerless.places[0], "t.csv, line 1");
+  EXPECT_EQ(headerless.notes, Strings{});
+  EXPECT_EQ(read_text(",,\n,,\n", named).rows, (Strings{"||", "||"}));
+  EXPECT_EQ(read_text("Sales,,\n,,\n1,2,3\n4,5,6\n", named).rows, (Strings{"1|2|3", "4|5|6"}));
+}
+
 TEST(Csv, OptionsOverruleDetection) {
   EXPECT_EQ(read_text("a,b;c\n1,2;3\n", {.delimiter = ","}).rows, Strings{"1|2;3"});
   EXPECT_EQ(read_text("a,b\n\xB3,\xEA\n", {.encoding = "windows-1250"}).rows, Strings{"ł|ę"});

@@ -67,7 +67,7 @@ TEST_F(CheckpointFolder, FallsBackWithAWarningWhicheverFileIsDamaged) {
     const std::string sound = data::read_file(file.path);
     std::string flipped = sound;
     flipped[flipped.size() - 10] ^= 1;
-    for (const std::string& bytes : {flipped, sound.substr(0, sound.size() / 2), ""s}) {
+    for (const std::string& bytes : {flipped, sound.substr(0, sound.size() / 2), std::string()}) {
       data::write_file(file.path, bytes);
       warnings.clear();
       EXPECT_EQ(latest()->step, 1) << file.path;

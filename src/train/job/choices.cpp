@@ -54,7 +54,9 @@ models::TabularShape tabular_shape(const Job& job) {
 }
 
 data::OrderSettings order_settings(const Job& job) {
-  return {.seed = static_cast<uint64_t>(*job.integer("seed")), .batch = *job.integer("batch"), .shuffle = job.flag("shuffle")};
+  return {.seed = static_cast<uint64_t>(*job.integer("seed")),
+          .batch = *job.integer("batch"),
+          .shuffle = job.flag("shuffle")};
 }
 
 optim::Optimizer optimizer_of(const Job& job, int64_t last_step) {

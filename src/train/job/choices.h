@@ -7,7 +7,7 @@
 #include "nn/optimizer.h"
 #include "train/job/job.h"
 
-// A job's options in the terms of the parts that act on them. 
+// A job's options in the terms of the parts that act on them.
 namespace bivy::train {
 
 data::ReadOptions read_options(const Job& job);

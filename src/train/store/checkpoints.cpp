@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "data/storage.h"
 #include "data/safetensors.h"
+#include "data/storage.h"
 
 namespace bivy::train {
 namespace {

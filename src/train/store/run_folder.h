@@ -56,7 +56,8 @@ class RunFolder {
   /// Claims the job's `out`. It is an InputError when another job is using the folder, when it holds a run and the job
   /// has neither `resume` nor `overwrite`, or when someone else's file stands where Bivy would write.
   explicit RunFolder(const Job& job);
-  /// Removes members.json and cache/. A folder in which no job ever began is left as it was found, except for logs worth reading.
+  /// Removes members.json and cache/. A folder in which no job ever began is left as it was found, except for logs
+  /// worth reading.
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;

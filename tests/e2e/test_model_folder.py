@@ -1,0 +1,61 @@
+"""A model folder stands alone, opens in other tools, and is refused when damaged."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+FILES = ["graph.json", "model.json", "weights.safetensors"]
+
+
+@pytest.fixture
+def model(bivy, trained):
+    return shutil.copytree(trained("sold").path / "model", bivy.folder / "copy")
+
+
+def test_it_works_away_from_its_run(bivy, trained, model, sales):
+    assert sorted(path.name for path in model.iterdir()) == FILES
+    assert bivy.evaluate(model, sales) == bivy.evaluate(trained("sold"), sales)
+
+
+def test_the_safetensors_package_reads_and_writes_its_weights(bivy, model, sales):
+    before = bivy.evaluate(model, sales)
+    weights = load_file(model / "weights.safetensors")
+    assert any(16 in tensor.shape for tensor in weights.values())
+    assert all(tensor.dtype == np.float32 and np.isfinite(tensor).all() for tensor in weights.values())
+    save_file(weights, model / "weights.safetensors")
+    assert bivy.evaluate(model, sales) == before
+    save_file({name: np.zeros_like(tensor) for name, tensor in weights.items()}, model / "weights.safetensors")
+    assert bivy.evaluate(model, sales)["auc"] == 0.5
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("damage", ["cut short", "empty", "other JSON", "missing"])
+def test_a_damaged_file_is_refused(bivy, model, sales, name, damage):
+    file = model / name
+    if damage == "missing":
+        file.unlink()
+    else:
+        file.write_bytes({"cut short": file.read_bytes()[:-20], "empty": b"", "other JSON": b'{"a": [1]}'}[damage])
+    saying = "holds no model" if (name, damage) == ("model.json", "missing") else name
+    bivy.refuses("predict", model, sales, "--out", "out.csv", saying=[saying])
+    assert not (bivy.folder / "out.csv").exists()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_of_another_model_is_refused(bivy, trained, model, sales, name):
+    shutil.copy(trained("grade").path / "model" / name, model)
+    bivy.refuses("predict", model, sales, "--out", "out.csv", saying=["Copy the whole"])
+
+
+def test_a_newer_format_is_refused(bivy, model, sales):
+    description = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(description | {"version": description["version"] + 1}))
+    bivy.refuses("evaluate", model, sales, saying=["model.json", "newer Bivy"])
+
+
+def test_a_folder_that_is_no_run_is_refused(bivy, sales):
+    bivy.refuses("evaluate", "absent", sales, saying=["absent", "--out"])
+    bivy.refuses("evaluate", sales, sales, saying=["sales.csv", "holds no model"])

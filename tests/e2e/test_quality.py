@@ -1,0 +1,66 @@
+"""The default settings give good models on public data."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ADULT_COLUMNS = (
+    "age,workclass,fnlwgt,education,education_num,marital,occupation,relationship,race,sex,"
+    "gain,loss,hours,country,income"
+)
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def train_on_adult(bivy, public_data, *options):
+    return bivy.train(public_data / "adult/adult.data", "--label", "income", "--column-names", ADULT_COLUMNS, *options)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_adult(bivy, public_data, workers):
+    test = bivy.folder / "test.csv"
+    test.write_text((public_data / "adult/adult.test").read_text().replace("K.", "K"))
+    run = train_on_adult(bivy, public_data, "--workers", workers)
+    metrics = bivy.evaluate(run, test)
+    assert metrics["rows"] == 16281
+    assert len(bivy.predict(run, test).read_text().splitlines()) == 1 + 16281
+    assert metrics["auc"] >= 0.92
+    assert metrics["accuracy"] >= 0.865
+
+
+def test_adults_unedited_test_labels_are_refused_by_name(bivy, public_data):
+    run = train_on_adult(bivy, public_data, "--steps", 1)
+    bivy.refuses("evaluate", run, public_data / "adult/adult.test", saying=["adult.test, line 2", '"<=50K."'])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_housing(bivy, public_data, workers):
+    header, *rows = (public_data / "housing/housing.csv").read_text().splitlines()
+    for name, is_test in [("train.csv", False), ("test.csv", True)]:
+        chosen = [row for index, row in enumerate(rows) if (index % 5 == 4) == is_test]
+        (bivy.folder / name).write_text("\n".join([header, *chosen]) + "\n")
+    run = bivy.train("train.csv", "--label", "median_house_value", "--workers", workers)
+    metrics = bivy.evaluate(run, "test.csv")
+    assert metrics["rows"] == 4128
+    assert metrics["rmse"] <= 50_000
+
+
+def fashion_as_parquet(part, path):
+    def read(name, header_bytes):
+        return np.frombuffer(gzip.decompress((FASHION / f"{part}-{name}-ubyte.gz").read_bytes())[header_bytes:], "u1")
+
+    labels = read("labels-idx1", 8)
+    pixels = pa.ListArray.from_arrays(np.arange(len(labels) + 1) * 28 * 28, read("images-idx3", 16))
+    pq.write_table(pa.table({"pixels": pixels, "label": labels}), path)
+    return path
+
+
+@pytest.mark.skipif(not FASHION.is_dir(), reason=f"{FASHION} is absent: it is Debian's dataset-fashion-mnist")
+def test_fashion_mnist(bivy):
+    run = bivy.train(fashion_as_parquet("train", bivy.folder / "train.parquet"), "--label", "label", "--workers", 2)
+    metrics = bivy.evaluate(run, fashion_as_parquet("t10k", bivy.folder / "test.parquet"))
+    assert metrics["rows"] == 10_000
+    assert metrics["accuracy"] >= 0.87

@@ -1,0 +1,96 @@
+#include "train/timetable.h"
+
+#include <gtest/gtest.h>
+
+#include "jobs.h"
+
+namespace bivy::train {
+namespace {
+
+using testing::complete_job;
+
+/// Gives the steps that validated, when each validation has the next of `losses`, and the last for ever after.
+std::vector<int64_t> run(const Timetable& timetable, Standing& standing, const std::vector<double>& losses) {
+  constexpr int64_t kFarTooManySteps = 1'000'000;
+  std::vector<int64_t> validated;
+  while (!timetable.finished(standing) && standing.step < kFarTooManySteps) {
+    if (!timetable.validates_after(++standing.step)) continue;
+    timetable.record(standing, {.rows = 1, .loss = losses[std::min(validated.size(), losses.size() - 1)]});
+    validated.push_back(standing.step);
+  }
+  EXPECT_TRUE(timetable.finished(standing));
+  return validated;
+}
+
+TEST(Timetable, AnEpochEndsWithItsShortBatch) {
+  const Timetable timetable(complete_job({{"batch", "10"}, {"epochs", "2"}}), 25, 0);
+  EXPECT_EQ(timetable.last_step({}), 6);
+  EXPECT_EQ(timetable.epoch_of(1), 1);
+  EXPECT_EQ(timetable.epoch_of(3), 1);
+  EXPECT_EQ(timetable.epoch_of(4), 2);
+  EXPECT_EQ(timetable.cursor_after(2).epoch, 0);
+  EXPECT_EQ(timetable.cursor_after(2).step, 2);
+  EXPECT_EQ(timetable.cursor_after(3).epoch, 1);
+  EXPECT_EQ(timetable.cursor_after(3).step, 0);
+}
+
+TEST(Timetable, TheShorterOfEpochsAndStepsEndsTheRun) {
+  for (const auto& [steps, expected] : {std::pair("4", 4), std::pair("50", 6)}) {
+    const Timetable timetable(complete_job({{"batch", "10"}, {"epochs", "2"}, {"steps", steps}}), 25, 0);
+    Standing standing;
+    EXPECT_TRUE(run(timetable, standing, {1}).empty());
+    EXPECT_EQ(standing.step, expected);
+    EXPECT_FALSE(timetable.stops_early());
+  }
+}
+
+TEST(Timetable, AFixedLengthKeepsTheLastWeightsAndValidatesThem) {
+  const Timetable timetable(complete_job({{"batch", "10"}, {"steps", "25"}}), 100, 10);
+  Standing standing;
+  EXPECT_EQ(run(timetable, standing, {1, 2, 3}), (std::vector<int64_t>{10, 20, 25}));
+  EXPECT_EQ(standing.valid_step, 25);
+  EXPECT_EQ(standing.valid->loss, 3);
+}
+
+TEST(Timetable, StopsWhenPatienceRunsOutAndKeepsTheBest) {
+  const Timetable timetable(complete_job({{"batch", "10"}, {"patience", "2"}}), 100, 10);
+  Standing standing;
+  EXPECT_TRUE(timetable.stops_early());
+  EXPECT_EQ(run(timetable, standing, {0.9, 0.95, 0.5, 0.6, 0.7}).size(), 5);
+  EXPECT_EQ(standing.valid_step, 30);
+  EXPECT_EQ(standing.valid->loss, 0.5);
+  EXPECT_EQ(timetable.last_step(standing), 50);
+}
+
+TEST(Timetable, TinyGainsMoveTheBestWeightsButDoNotPutOffTheEnd) {
+  const Timetable timetable(complete_job({{"batch", "10"}, {"patience", "2"}}), 100, 10);
+  Standing standing;
+  EXPECT_EQ(run(timetable, standing, {0.5, 0.5 - 1e-9, 0.5 - 2e-9, 0.1}).size(), 3);
+  EXPECT_EQ(standing.valid_step, 30);
+}
+
+TEST(Timetable, ALossThatFallsForEverStillEnds) {
+  std::vector<double> halving = {1};
+  while (halving.size() < 200) halving.push_back(halving.back() / 2);
+  Standing standing;
+  const Timetable timetable(complete_job({{"batch", "10"}, {"patience", "2"}}), 100, 10);
+  EXPECT_LT(run(timetable, standing, halving).size(), 50);
+}
+
+TEST(Timetable, ALongEpochIsValidatedSeveralTimesUnlessThatCostsTooMuch) {
+  const Job job = complete_job({{"batch", "10"}, {"epochs", "1"}});
+  Standing cheap;
+  const std::vector<int64_t> validated = run(Timetable(job, 100'001, 100), cheap, {1});
+  ASSERT_GT(validated.size(), 1);
+  EXPECT_EQ(validated.back(), 10'001);
+  Standing costly;
+  EXPECT_EQ(run(Timetable(job, 100'001, 100'000), costly, {1}), std::vector<int64_t>{10'001});
+}
+
+TEST(Timetable, TheGreatestPatienceDoesNotOverflow) {
+  const Timetable timetable(complete_job({{"batch", "1"}, {"patience", "1000000000000"}}), int64_t{1} << 40, 10);
+  EXPECT_GT(timetable.last_step({}), int64_t{1} << 40);
+}
+
+}  // namespace
+}  // namespace bivy::train
