@@ -41,8 +41,8 @@ Continuous from_moments(const Brief& brief, const Moments& moments) {
           .scaling = linear_scaling(brief.given.scale.value_or(Scale::Standard), moments)};
 }
 
-// Repeated values make quantiles coincide, so that a column of mostly zeros would get few bins for all its other values.
-// Finer quantiles are tried for as long as the distinct ones fit.
+// Repeated values make quantiles coincide, so that a column of mostly zeros would get few bins for all its other
+// values. Finer quantiles are tried for as long as the distinct ones fit.
 std::vector<double> bin_edges(const Summary& values, int64_t most_bins) {
   constexpr int64_t kFewestRowsInBin = 8;
   const auto distinct_quantiles = [&](int64_t intervals) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -20,7 +21,7 @@ constexpr int kDeepestNesting = 100;
 constexpr std::array<std::string_view, 3> kRoles = {"parameter", "buffer", "state"};
 constexpr std::array<std::string_view, 2> kUpdates = {"dense", "lazy"};
 
-Json encode(const Graph& graph);
+Json encode_graph(const Graph& graph, TensorMap* first_values);
 Graph decode_graph(const Json& json);
 
 template <typename Range, typename Name = std::identity>
@@ -64,7 +65,7 @@ Json encode(int64_t number) { return number; }
 Json encode(const std::string& text) { return text; }
 Json encode(DType dtype) { return name_of(dtype); }
 Json encode(const Extents& list) { return list; }
-Json encode(const Subgraph& graph) { return encode(*graph); }
+Json encode(const Subgraph& graph) { return encode_graph(*graph, nullptr); }
 Json encode(Port port) { return Json::array({port.node, port.output}); }
 
 DType decode_dtype(const Json& json) { return dtype_named(json.get<std::string>()); }
@@ -213,9 +214,14 @@ void decode_node(const Json& json, const Graph& graph) {
             decode_list(json.value("after", Json::array()), decode_node_number));
 }
 
-Json encode(const Graph& graph) {
+Json encode_graph(const Graph& graph, TensorMap* first_values) {
   Json json = {{"variables", Json::array()}, {"nodes", Json::array()}, {"outputs", Json::object()}};
-  for (const auto& [name, variable] : graph.variables()) json["variables"].push_back(encode(variable));
+  for (auto [name, variable] : graph.variables()) {
+    if (first_values != nullptr && std::holds_alternative<Tensor>(variable.initializer)) {
+      (*first_values)[name] = std::get<Tensor>(std::exchange(variable.initializer, init::Fill{}));
+    }
+    json["variables"].push_back(encode(variable));
+  }
   for (int id = 0; id < graph.size(); ++id) json["nodes"].push_back(encode(graph.node(id)));
   for (const auto& [name, port] : graph.outputs()) json["outputs"][name] = encode(port);
   return json;
@@ -232,8 +238,8 @@ Graph decode_graph(const Json& json) {
 
 }  // namespace
 
-std::string write_graph(const Graph& graph) {
-  Json json = encode(graph);
+std::string write_graph(const Graph& graph, TensorMap* first_values) {
+  Json json = encode_graph(graph, first_values);
   json["format"] = kFormat;
   json["version"] = kVersion;
   return json.dump() + "\n";

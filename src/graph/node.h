@@ -18,11 +18,12 @@ class Graph;
 // clang-format off
 enum class Op : uint8_t {
   Input, Constant, Read, Assign, Iota, Extent,
-  Cast, StopGradient, Neg, Abs, Relu, Floor, Exp, Log, Log1p, Sqrt, Tanh, Sigmoid, Erf, Sin, Cos,
-  Add, Sub, Mul, Div, Pow, Maximum, Minimum, Equal, Less, LessEqual, Random, Select,
+  Cast, StopGradient, Neg, Abs, Relu, Floor, Exp, Log, Log1p, Sqrt, Tanh, Sigmoid, Erf, Sin, Cos, Atan,
+  Add, Sub, Mul, Div, Quotient, Pow, Maximum, Minimum, Equal, Less, LessEqual, Random, Select,
   Reshape, Broadcast, Transpose, Slice, Pad, Concat,
   Sum, Max, Matmul, AllReduce, AllGather,
-  Take, ScatterAdd, ScatterSet, Unique,
+  Take, ScatterAdd, ScatterSet, Unique, Argsort,
+  Convolution, ConvolutionInput, ConvolutionWeight,
 };
 // clang-format on
 

@@ -50,6 +50,9 @@ Value sigmoid(const Value& x);
 Value erf(const Value& x);
 Value sin(const Value& x);
 Value cos(const Value& x);
+Value atan(const Value& x);
+/// Of integers, rounded towards zero. Dividing by zero gives 0.
+Value quotient(const Operand& a, const Operand& b);
 Value pow(const Operand& base, const Operand& exponent);
 Value maximum(const Operand& a, const Operand& b);
 Value minimum(const Operand& a, const Operand& b);
@@ -84,6 +87,26 @@ Value sum(const Value& x);
 Value mean(const Value& x);
 /// Of matrices, or of stacks of them, which broadcast.
 Value matmul(const Value& a, const Value& b);
+
+/// How a kernel moves over each axis of space. An empty list stands for ones, or for no padding.
+struct Window {
+  Extents strides;
+  Extents dilations;
+  Extents before;
+  Extents after;
+
+  /// With every list filled in, for `axes` axes of space.
+  Window completed(size_t axes) const;
+};
+
+/// Of [batch, space..., channels] with a weight of [outputs, channels / groups, kernel...].
+Value convolution(const Value& x, const Value& weight, const Window& window, int64_t groups = 1);
+/// Its transpose: from a tensor shaped like its output to one of `shape`, which is that of its input.
+Value convolution_input(const Value& y, const Value& weight, const Shape& shape, const Window& window,
+                        int64_t groups = 1);
+
+/// The int64 positions that sort the last axis: rising, stable, and with NaN last.
+Value argsort(const Value& x);
 
 /// NumPy's take. The first `batch_axes` axes of `table` and `ids` go together, so that each row picks its own.
 Value take(const Value& table, const Value& ids, int64_t axis = 0, int64_t batch_axes = 0);

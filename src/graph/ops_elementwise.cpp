@@ -73,6 +73,8 @@ Value sigmoid(const Value& x) { return unary(Op::Sigmoid, x); }
 Value erf(const Value& x) { return unary(Op::Erf, x); }
 Value sin(const Value& x) { return unary(Op::Sin, x); }
 Value cos(const Value& x) { return unary(Op::Cos, x); }
+Value atan(const Value& x) { return unary(Op::Atan, x); }
+Value quotient(const Operand& a, const Operand& b) { return binary(Op::Quotient, a, b); }
 Value pow(const Operand& base, const Operand& exponent) { return binary(Op::Pow, base, exponent); }
 Value maximum(const Operand& a, const Operand& b) { return binary(Op::Maximum, a, b); }
 Value minimum(const Operand& a, const Operand& b) { return binary(Op::Minimum, a, b); }

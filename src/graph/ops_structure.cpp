@@ -43,6 +43,15 @@ Value indexed(Op op, const std::vector<Value>& inputs, int64_t axis, int64_t bat
                                {{"axis", resolve("take", axis, inputs[0].shape())}, {"batch_axes", batch_axes}});
 }
 
+Attributes convolving(const Value& weight, const Window& given, int64_t groups) {
+  const Window window = given.completed(std::max<int64_t>(weight.rank() - 2, 0));
+  return {{"strides", window.strides},
+          {"dilations", window.dilations},
+          {"before", window.before},
+          {"after", window.after},
+          {"groups", groups}};
+}
+
 std::vector<int> nodes_of(const std::vector<Value>& values, const Graph& graph) {
   std::vector<int> nodes;
   for (const Value& value : values) {
@@ -162,6 +171,28 @@ Value matmul(const Value& a, const Value& b) {
   };
   return graph.add(Op::Matmul, {stacked(a), stacked(b)});
 }
+
+Window Window::completed(size_t axes) const {
+  const auto filled = [&](const Extents& given, int64_t usual) {
+    if (!given.empty() && given.size() != axes) {
+      throw InputError("a window needs a value for each of {} axes of space, but got {}.", axes, to_string(given));
+    }
+    return given.empty() ? Extents(axes, usual) : given;
+  };
+  return {filled(strides, 1), filled(dilations, 1), filled(before, 0), filled(after, 0)};
+}
+
+Value convolution(const Value& x, const Value& weight, const Window& window, int64_t groups) {
+  return x.graph().add(Op::Convolution, {x, weight}, convolving(weight, window, groups));
+}
+
+Value convolution_input(const Value& y, const Value& weight, const Shape& shape, const Window& window, int64_t groups) {
+  Attributes attributes = convolving(weight, window, groups);
+  attributes["shape"] = shape;
+  return y.graph().add(Op::ConvolutionInput, {y, weight}, attributes);
+}
+
+Value argsort(const Value& x) { return x.graph().add(Op::Argsort, {x}); }
 
 Value take(const Value& table, const Value& ids, int64_t axis, int64_t batch_axes) {
   return indexed(Op::Take, {table, ids}, axis, batch_axes);

@@ -1,12 +1,12 @@
 #include "models/score.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 namespace bivy::models {
 namespace {

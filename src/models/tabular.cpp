@@ -3,16 +3,19 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
-#include <cstdlib>
 
 #include "models/model.h"
 #include "nn/layers.h"
 #include "nn/losses.h"
 
 namespace bivy::models {
-double knob(const char* name, double fallback) { const char* v = std::getenv(name); return v ? std::atof(v) : fallback; }
+double knob(const char* name, double fallback) {
+  const char* v = std::getenv(name);
+  return v ? std::atof(v) : fallback;
+}
 namespace {
 
 using namespace ops;
@@ -29,38 +32,74 @@ Value tamed_values(const Graph& graph, const Layout& layout) {
 
 // A number gets one input for each of its bins: 1 for those it has passed, a fraction for the one it is in, and 0 for
 // the rest (Gorishniy et al., 2022). A layer over these is any piecewise-linear function of the number.
-Value piecewise_linear(const Graph& graph, const Layout& layout) {
+Value piecewise_linear(const Graph& graph, const Layout& layout, nn::Mode mode) {
+  std::vector<float> centres;
   std::vector<int32_t> columns;
   std::vector<float> starts;
   for (int32_t column = 0; column < std::ssize(layout.bins); ++column) {
     for (int32_t bin = 0; bin < layout.bins[column].count; ++bin) {
       columns.push_back(column);
+      centres.push_back(knob("CEN", 0) > 0 ? 1 - (bin + 0.5) / layout.bins[column].count : 0.5);
       starts.push_back(static_cast<float>(bin));
     }
   }
   const Extents width = {std::ssize(columns)};
-  const Value positions = take(graph.input("bins", {kBatch, layout.bins.size()}), graph.constant(Tensor::of(width, columns)), 1);
-  return (clamp(positions - graph.constant(Tensor::of(width, starts)), 0, 1) - 0.5) * knob("PLE", 1);
+  Value given = graph.input("bins", {kBatch, layout.bins.size()});
+  if (mode == nn::Mode::Train && knob("JIT", 0) > 0) {
+    const Value key = graph.variable({"jitter.key", {}, init::Bits{}, DType::Int64, Variable::Role::State});
+    given = given + (random_uniform(key + nn::step_count(graph), given.shape()) - 0.5) * (2 * knob("JIT", 0));
+  }
+  const Value positions = take(given, graph.constant(Tensor::of(width, columns)), 1);
+  return (clamp(positions - graph.constant(Tensor::of(width, starts)), 0, 1) -
+          graph.constant(Tensor::of(width, centres))) *
+         knob("PLE", 1);
 }
 
 // All columns share one table, so that a step makes one lookup and workers exchange one set of rows.
-Value embedded_ids(const Graph& graph, const Layout& layout, int64_t dim) {
+Value embedded_ids(const Graph& graph, const Layout& layout, int64_t dim, nn::Mode mode) {
   std::vector<int64_t> firsts;
   int64_t rows = 0;
   for (const Layout::Id& id : layout.ids) firsts.push_back(std::exchange(rows, rows + id.size));
   const int64_t slots = std::ssize(firsts);
-  const Value ids = cast(graph.input("ids", {kBatch, slots}, DType::Int32), DType::Int64) + graph.constant(Tensor::of({slots}, firsts));
+  const Value ids = cast(graph.input("ids", {kBatch, slots}, DType::Int32), DType::Int64) +
+                    graph.constant(Tensor::of({slots}, firsts));
   // From zero, so that a value seen rarely or never adds no noise.
-  const Value vectors = nn::embedding("embedding", ids, rows, dim, Variable::Update::Lazy, init::Normal{knob("EINIT", 0)});
-  return reshape(vectors, {kBatch, slots * dim}) * knob("ESCALE", 1);
+  const Value vectors =
+      nn::embedding("embedding", ids, rows, dim, Variable::Update::Lazy, init::Normal{knob("EINIT", 0)});
+  std::vector<float> scales, rates;
+  for (const Layout::Id& id : layout.ids) {
+    const bool f = id.role == Layout::IdRole::FrequentValue;
+    scales.push_back(f ? knob("FSCALE", 1) : knob("ESCALE", 1) * (id.size > 64 ? knob("BIG", 1) : 1));
+    rates.push_back(f ? knob("FDROP", 0) : knob("EDROP", 0));
+  }
+  Value scale = graph.constant(Tensor::of({slots, 1}, scales));
+  if (mode == nn::Mode::Train) {
+    const Value key = graph.variable({"slots.key", {}, init::Bits{}, DType::Int64, Variable::Role::State});
+    const Value rate = graph.constant(Tensor::of({slots, 1}, rates));
+    scale = where(random_uniform(key + nn::step_count(graph), {kBatch, slots, 1}) < rate, 0, scale / (1 - rate));
+  }
+  return reshape(vectors * scale, {kBatch, slots * dim});
 }
 
-Value represent(const Graph& graph, const Layout& layout, int64_t dim) {
+Value represent(const Graph& graph, const Layout& layout, int64_t dim, nn::Mode mode) {
   std::vector<Value> parts;
   if (!layout.values.empty()) parts.push_back(tamed_values(graph, layout) * knob("VSCALE", 1));
-  if (!layout.bins.empty()) parts.push_back(piecewise_linear(graph, layout));
-  if (!layout.ids.empty()) parts.push_back(embedded_ids(graph, layout, dim));
-  return concat(parts, 1);
+  if (!layout.bins.empty()) parts.push_back(piecewise_linear(graph, layout, mode));
+  if (!layout.ids.empty()) parts.push_back(embedded_ids(graph, layout, dim, mode));
+  Value x = concat(parts, 1);
+  if (knob("GATE", 0) == 0) return x;
+  std::map<std::string, int32_t> group;
+  std::vector<int32_t> of;
+  const auto add = [&](const std::string& c, int64_t n) {
+    const int32_t g = group.emplace(c, group.size()).first->second;
+    of.insert(of.end(), n, g);
+  };
+  for (auto& v : layout.values) add("v" + v.column, 1);
+  for (auto& v : layout.bins) add("b" + v.column, v.count);
+  for (auto& v : layout.ids) add("i" + v.column, dim);
+  const Value gate = graph.variable(
+      {.name = "gate", .shape = {std::ssize(group)}, .initializer = init::Fill{0}, .update = Variable::Update::Dense});
+  return x * take(exp(gate * knob("GATE", 0)), graph.constant(Tensor::of({std::ssize(of)}, of)));
 }
 
 // Added to the outputs, so that an untrained model already predicts each class's share of the rows.
@@ -89,7 +128,8 @@ Value network(const std::string& name, Value x, const TabularShape& shape, const
 Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularShape& shape) {
   const Graph graph;
   const bool regression = preprocessing.label.task == features::Task::Regression;
-  const Value x = represent(graph, preprocessing.layout(), shape.dim);
+  const Value x = represent(graph, preprocessing.layout(), shape.dim, nn::Mode::Train);
+  const Value xe = represent(graph, preprocessing.layout(), shape.dim, nn::Mode::Evaluate);
   const Value priors = graph.constant(log_priors(preprocessing.label));
   const Value label = graph.input("label", {kBatch}, regression ? DType::Float32 : DType::Int32);
 
@@ -99,8 +139,9 @@ Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularS
   for (int64_t member = 1; member <= shape.ensemble; ++member) {
     const std::string name = fmt::format("net{}", member);
     const Value training = network(name, x, shape, priors, nn::Mode::Train);
-    const Value in_use = network(name, x, shape, priors, nn::Mode::Evaluate);
-    losses = losses + (regression ? nn::squared_error(reshape(training, {kBatch}), label) : nn::cross_entropy(training, label));
+    const Value in_use = network(name, xe, shape, priors, nn::Mode::Evaluate);
+    losses = losses +
+             (regression ? nn::squared_error(reshape(training, {kBatch}), label) : nn::cross_entropy(training, label));
     predictions = predictions + (regression ? in_use : nn::softmax(in_use));
   }
   const auto members = static_cast<double>(shape.ensemble);

@@ -32,7 +32,7 @@ Value normalize(const Value& centred, const Value& variance, int64_t width, doub
 }  // namespace
 
 Value step_count(const Graph& graph) {
-  return graph.variable({"step", {}, init::Fill{0}, DType::Int64, Variable::Role::State});
+  return graph.variable({"optimizer/step", {}, init::Fill{0}, DType::Int64, Variable::Role::State});
 }
 
 Value gelu(const Value& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/ops.h"
+#include "nn/activations.h"
 
 /// Layers, losses and optimizers. Each only adds primitives to a graph. A layer's variables are named after it, as in
 /// "hidden1.weight", and using a name twice shares them. Defaults are PyTorch's.
@@ -12,12 +12,6 @@ enum class Mode : uint8_t { Train, Evaluate };
 
 /// How many steps have been taken, as an int64 scalar. The optimizer advances it.
 Value step_count(const Graph& graph);
-
-Value gelu(const Value& x);
-Value silu(const Value& x);
-Value softplus(const Value& x);
-Value log_softmax(const Value& x, int64_t axis = -1);
-Value softmax(const Value& x, int64_t axis = -1);
 
 /// x @ weight + bias, over the last axis. The weight is [inputs, outputs].
 Value linear(const std::string& name, const Value& x, int64_t outputs);

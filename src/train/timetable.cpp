@@ -54,7 +54,8 @@ bool Timetable::finished(const Standing& standing) const {
 int64_t Timetable::last_step(const Standing& standing) const {
   if (length_) return *length_;
   const int64_t validations = (standing.step * validations_per_epoch_ / steps_per_epoch_) + patience_ - standing.stale;
-  const double step = static_cast<double>(validations) * static_cast<double>(steps_per_epoch_) / static_cast<double>(validations_per_epoch_);
+  const double step = static_cast<double>(validations) * static_cast<double>(steps_per_epoch_) /
+                      static_cast<double>(validations_per_epoch_);
   return std::max(standing.step, static_cast<int64_t>(std::min(step, 1e18)));
 }
 

@@ -81,7 +81,7 @@ void check(const Optimizer& o, bool lazy, const Numbers& factors) {
   const reference::Arrays& variables = interpreter.variables;
   EXPECT_TRUE(holds(variables.at("table.weight"), {weights[0].value, weights[1].value, weights[2].value}, 1e-5));
   EXPECT_TRUE(holds(variables.at("bias"), {weights[3].value}, 1e-5));
-  EXPECT_EQ(variables.at("step").values[0], factors.size());
+  EXPECT_EQ(variables.at("optimizer/step").values[0], factors.size());
   EXPECT_EQ(variables.contains(average_of("table.weight")), o.average > 0 && !lazy);
   if (o.average == 0) return;
   EXPECT_TRUE(holds(variables.at(average_of("bias")), {weights[3].average}, 1e-5));

@@ -14,6 +14,7 @@ dependencies:
   - libarrow-compute 25.0.*
   - libparquet 25.0.*
   - libgrpc 1.82.*
+  - libonnx 1.22.*
   - ucx 1.22.*
   - asio 1.36.*
   - openssl 3.6.*

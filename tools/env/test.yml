@@ -6,6 +6,16 @@ dependencies:
   - pytest 9.1.*
   - numpy 2.5.*
   - pandas 3.0.*
-  - pyarrow 25.0.*
+  - pyarrow 24.0.*
   - scikit-learn 1.9.*
   - safetensors 0.8.*
+  - pytorch-cpu 2.10.*
+  - torchvision 0.25.* cpu*
+  - transformers 5.17.*
+  - jax 0.10.*
+  - jaxlib 0.10.* cpu*
+  - keras 3.15.*
+  - onnx 1.21.*
+  - onnxruntime 1.24.* *cpu
+  - gensim 4.4.*
+  - pip 26.*

@@ -26,6 +26,11 @@ Types floats(const Draft& d) {
   return same(d);
 }
 
+Types integers(const Draft& d) {
+  d.require(is_integer(d.in(0).dtype), "it needs integers");
+  return same(d);
+}
+
 Types comparison(const Draft& d) { return {{DType::Bool, same(d)[0].shape}}; }
 
 Types converted(const Draft& d) { return {{d.node.get<DType>("dtype"), d.in(0).shape}}; }
@@ -75,10 +80,12 @@ std::vector<Primitive> elementwise_primitives() {
        [](B b) { return b.dy * exp(-square(b.x())) * (2 * std::numbers::inv_sqrtpi); }},
       {Op::Sin, "sin", kEach, 1, floats, [](B b) { return b.dy * cos(b.x()); }},
       {Op::Cos, "cos", kEach, 1, floats, [](B b) { return -b.dy * sin(b.x()); }},
+      {Op::Atan, "atan", kEach, 1, floats, [](B b) { return b.dy / (square(b.x()) + 1); }},
       {Op::Add, "add", kEach, 2, numbers, [](B b) { return b.dy; }},
       {Op::Sub, "sub", kEach, 2, numbers, [](B b) { return b.wanted == 0 ? b.dy : -b.dy; }},
       {Op::Mul, "mul", kEach, 2, numbers, [](B b) { return b.dy * b.x(1 - b.wanted); }},
       {Op::Div, "div", kEach, 2, floats, [](B b) { return (b.wanted == 0 ? b.dy : -b.dy * b.y) / b.x(1); }},
+      {Op::Quotient, "quotient", kEach, 2, integers},
       {Op::Pow, "pow", kEach, 2, floats, pow_gradient},
       {Op::Maximum, "maximum", kEach, 2, same, winner_gradient},
       {Op::Minimum, "minimum", kEach, 2, same, winner_gradient},

@@ -60,6 +60,12 @@ Types unique(const Draft& d) {
   return {{d.in(0).dtype, {length}}, d.in(0)};
 }
 
+// The positions that sort the last axis: rising, stable, and with NaN last.
+Types argsort(const Draft& d) {
+  d.require(!d.in(0).shape.empty(), "it needs an axis");
+  return {{DType::Int64, d.in(0).shape}};
+}
+
 }  // namespace
 
 Shape taken_shape(const Shape& table, const Shape& ids, size_t axis, size_t batch_axes) {
@@ -75,6 +81,7 @@ std::vector<Primitive> indexing_primitives() {
       {Op::ScatterAdd, "scatter_add", Form::Other, 3, scatter, scatter_add_gradient},
       {Op::ScatterSet, "scatter_set", Form::Other, 3, scatter, scatter_set_gradient},
       {Op::Unique, "unique", Form::Other, 1, unique},
+      {Op::Argsort, "argsort", Form::Other, 1, argsort},
   };
 }
 

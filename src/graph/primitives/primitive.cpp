@@ -33,8 +33,8 @@ size_t Draft::index(std::string_view attribute, size_t limit) const {
 const std::vector<Primitive>& primitives() {
   static const std::vector<Primitive> kTable = [] {
     std::vector<Primitive> table;
-    for (const auto family :
-         {source_primitives, elementwise_primitives, layout_primitives, reducing_primitives, indexing_primitives}) {
+    for (const auto family : {source_primitives, elementwise_primitives, layout_primitives, reducing_primitives,
+                              indexing_primitives, convolution_primitives}) {
       for (const Primitive& definition : family()) {
         BIVY_CHECK(static_cast<size_t>(definition.op) == table.size());
         table.push_back(definition);

@@ -68,5 +68,6 @@ std::vector<Primitive> elementwise_primitives();
 std::vector<Primitive> layout_primitives();
 std::vector<Primitive> reducing_primitives();
 std::vector<Primitive> indexing_primitives();
+std::vector<Primitive> convolution_primitives();
 
 }  // namespace bivy

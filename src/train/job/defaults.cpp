@@ -9,7 +9,9 @@
 #include "data/order.h"
 #include "train/job/options.h"
 
-namespace bivy::models { double knob(const char*, double); }
+namespace bivy::models {
+double knob(const char*, double);
+}
 namespace bivy::train {
 namespace {
 
@@ -25,8 +27,8 @@ int64_t settle_validation(Job& job, int64_t rows) {
   const double share = job.number("valid").value_or(0);
   const data::Holdout holdout(0, rows, share);
   if (share > 0 && (holdout.valid_rows() == 0 || holdout.train_rows() == 0)) {
-    throw InputError("--valid {} of {} leaves none to {}. Pass another share, or --valid 0.", share, counted(rows, "row"),
-                     holdout.valid_rows() == 0 ? "validate on" : "train on");
+    throw InputError("--valid {} of {} leaves none to {}. Pass another share, or --valid 0.", share,
+                     counted(rows, "row"), holdout.valid_rows() == 0 ? "validate on" : "train on");
   }
   return holdout.train_rows();
 }
@@ -39,7 +41,8 @@ void settle_length(Job& job, int64_t rows) {
     throw InputError("the cosine schedule must know where training ends. Pass --epochs or --steps.");
   }
   if (job.number("valid") == 0) {
-    if (job.integer("patience")) throw InputError("--patience needs rows to validate on. Leave it out, or pass --valid.");
+    if (job.integer("patience"))
+      throw InputError("--patience needs rows to validate on. Leave it out, or pass --valid.");
     job.fill("epochs", std::max<int64_t>(3, epochs_for(600)));
   } else {
     job.fill("patience", std::max<int64_t>(models::knob("PAT", 5), epochs_for(models::knob("PATS", 400))));
@@ -59,7 +62,8 @@ features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns) {
   constexpr int64_t kBinsInAll = 2048;
   constexpr int64_t kMostColumnsToEmbed = 128;
   const auto by_rows = static_cast<int64_t>(std::sqrt(rows) / models::knob("BINDIV", 3));
-  job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2, models::knob("MAXBINS", 48)));
+  job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2,
+                                             models::knob("MAXBINS", 48)));
   features::FitOptions options{.max_bins = *job.integer("model.bins")};
   options.min_frequent_count = models::knob("MINFREQ", 20);
   if (columns > kMostColumnsToEmbed || models::knob("NOFREQ", 0) > 0) options.max_frequent_values = 0;

@@ -3,7 +3,8 @@
 #include "features/preprocessing.h"
 #include "train/job/job.h"
 
-// The values of `auto`. They follow the data, and never the machine or the number of workers. docs/tabular.md lists them.
+// The values of `auto`. They follow the data, and never the machine or the number of workers. docs/tabular.md lists
+// them.
 namespace bivy::train {
 
 /// For a table of this size. It also fills in `model.bins`.
