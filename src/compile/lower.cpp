@@ -12,6 +12,11 @@ namespace {
   throw InputError("{}: it cannot take a length that is known only at run time.", primitive(node.op).name);
 }
 
+bool follows_live_lengths(Op op) {
+  return op == Op::Take || op == Op::ScatterAdd || op == Op::ScatterSet || op == Op::Unique || op == Op::Argsort ||
+         primitive(op).form == Form::Collective;
+}
+
 class Lowering {
  public:
   Lowering(const Program& program, const std::vector<Group>& groups, const Backend& backend)
@@ -115,7 +120,7 @@ class Lowering {
   Step node_step(int id) {
     const Node& node = graph_.node(id);
     Step step{.work = node, .applies = applies_};
-    const bool needs_fixed_lengths = node.op == Op::Matmul || node.op == Op::Concat || node.op == Op::Pad;
+    const bool needs_fixed_lengths = !follows_live_lengths(node.op);
     if (needs_fixed_lengths && !fixed_extents(node.types[0].shape)) refuse_live_length(node);
     for (const Port input : node.inputs) {
       const View view = view_of(input);

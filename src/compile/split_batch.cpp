@@ -85,6 +85,13 @@ class Splitter {
       case Op::ScatterAdd:
       case Op::ScatterSet:
         return scatter();
+      case Op::Argsort:
+        return alike(any_split() == std::ssize(shape_) - 1 ? std::nullopt : any_split());
+      case Op::Convolution:  // only the first axis of these can be split, and never a weight's
+      case Op::ConvolutionInput:
+        return add(any_split());
+      case Op::ConvolutionWeight:
+        return convolution_weight();
       default:
         return alike(std::nullopt);
     }
@@ -164,6 +171,13 @@ class Splitter {
       return all_reduce(add(), "sum");
     }
     return add();
+  }
+
+  Value convolution_weight() {
+    if (!any_split()) return add();
+    place(0, 0);
+    place(1, 0);
+    return all_reduce(add(), "sum");
   }
 
   // Where an axis of what is taken or scattered lies in the table, and in the ids.

@@ -7,7 +7,7 @@
 
 namespace bivy::cpu {
 
-/// Matrix products through oneDNN and loops through Highway, both on `pool`, which must outlive it.
+/// Matrix products and convolutions through oneDNN, and loops through Highway, all on `pool`, which must outlive it.
 /// How work is split and summed depends only on shapes and on the pool's size.
 std::unique_ptr<Backend> make_backend(ThreadPool& pool);
 

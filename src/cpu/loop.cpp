@@ -20,8 +20,6 @@ constexpr size_t kRegisterBytes = (kTileLength * sizeof(int64_t)) + 320;
 constexpr int64_t kLongChain = 10;
 constexpr int64_t kLineOfFloats = 16;
 
-constexpr size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
-
 // An optimizer's averages of a gradient that has gone to zero decay into subnormal numbers and stay there, and many
 // x86 processors take a hundred times longer on those.
 class FlushSubnormals {

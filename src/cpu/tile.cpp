@@ -80,6 +80,12 @@ Integer truncate(float x) {
   return std::isnan(x) ? 0 : static_cast<Integer>(std::max(x, static_cast<float>(Limits::min())));
 }
 
+// The processor traps on a divisor of 0, and on the lowest number over -1.
+int64_t quotient(int64_t a, int64_t b) {
+  if (b == -1) return static_cast<int64_t>(-static_cast<uint64_t>(a));
+  return b == 0 ? 0 : a / b;
+}
+
 template <typename In>
 TileFunction cast_function(DType to) {
   if (to == DType::Bool) return by_lane<float, In>([](In x) { return x != 0; });
@@ -143,6 +149,7 @@ TileFunction float_function(Op op) {
     case Op::Erf: return unary<float>([](V x) HWY_ATTR { return erf(x); });
     case Op::Sin: return sine_or_cosine<true>;
     case Op::Cos: return sine_or_cosine<false>;
+    case Op::Atan: return unary<float>([](V x) HWY_ATTR { return keeping_nan(x, hn::Atan(FloatTag(), x)); });
     case Op::Div: return binary<float>([](V a, V b) HWY_ATTR { return hn::Div(a, b); });
     case Op::Pow: return by_lane<float, float>([](float a, float b) { return std::pow(a, b); });
     case Op::Equal: return binary<float>([](V a, V b) HWY_ATTR { return as_lanes(hn::Eq(a, b)); });
@@ -161,6 +168,7 @@ TileFunction integer_function(Op op) {
     case Op::Equal: return by_lane<float, I>([](I a, I b) { return a == b; });
     case Op::Less: return by_lane<float, I>([](I a, I b) { return a < b; });
     case Op::LessEqual: return by_lane<float, I>([](I a, I b) { return a <= b; });
+    case Op::Quotient: return by_lane<I, I>([](I a, I b) { return quotient(a, b); });
     case Op::Random: return by_lane<float, I>([](I position, I key) HWY_ATTR { return random_float(key, position); });
     case Op::Select: return select_integers;
     default: return nullptr;

@@ -21,6 +21,8 @@ struct Environment {
   /// The workers that share each batch. Null to work alone.
   net::Communicator* group = nullptr;
   Optimizations optimizations = {};
+  /// Batch norm standardises each worker's rows by their own statistics, and not by those of the global batch.
+  bool own_statistics = false;
 };
 
 /// A compiled step: computes `fetches`, and makes the assignments that they or `targets` need.

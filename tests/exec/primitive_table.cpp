@@ -48,6 +48,13 @@ Value tame(T t, const Shape& shape, D d = D::Float32) {
 
 Value turned(T t, const Shape& shape) { return swap_axes(tame(t, shape), -1, -2); }
 
+Value weight_of_convolution(T t, D /*d*/) {
+  const Value x = tame(t, {kRows, 3, 1});
+  Attributes attributes = convolution(x, zeros(t.graph, {D::Float32, {1, 1, 2}}), {}).node().attributes;
+  attributes["shape"] = Shape{1, 1, 2};
+  return t.graph.add(Op::ConvolutionWeight, {x, tame(t, {kRows, 2, 1})}, attributes);
+}
+
 Value stored(T t, D d) { return t.graph.variable({"v", {3}, init::Uniform{9}, d}); }
 
 }  // namespace
@@ -85,10 +92,12 @@ const std::vector<Row>& primitive_table() {
     {Op::Erf, kFloat, unary<Op::Erf>},
     {Op::Sin, kFloat, unary<Op::Sin>},
     {Op::Cos, kFloat, unary<Op::Cos>},
+    {Op::Atan, kFloat, unary<Op::Atan>},
     {Op::Add, kNumber, binary<Op::Add>},
     {Op::Sub, kNumber, binary<Op::Sub>},
     {Op::Mul, kNumber, binary<Op::Mul>},
     {Op::Div, kFloat, binary<Op::Div, 1>},
+    {Op::Quotient, kWhole, binary<Op::Quotient>},
     {Op::Pow, kFloat, binary<Op::Pow, 0>},
     {Op::Maximum, kAny, binary<Op::Maximum>},
     {Op::Minimum, kAny, binary<Op::Minimum>},
@@ -128,6 +137,12 @@ const std::vector<Row>& primitive_table() {
     {Op::ScatterSet, kAny, [](T t, D d) { return scatter_set(t.input({7, 3}, d), t.ids({kRows}, 7), t.input({kRows, 3}, d)); }},
     {Op::Unique, kWhole, [](T t, D d) { return unique(t.input({kRows}, d)).ids; }},
     {Op::Unique, kWhole, [](T t, D d) { return unique(t.ids({kRows}, kRows, d)).positions; }},
+    {Op::Argsort, kAny, [](T t, D d) { return argsort(t.input({kRows, 3}, d)); }},
+    {Op::Argsort, kAny, [](T t, D d) { return argsort(t.input({kRows}, d)); }},
+    // convolution_test.cpp has the many shapes of these three.
+    {Op::Convolution, kFloat, [](T t, D) { return convolution(tame(t, {kRows, 3, 1}), tame(t, {2, 1, 2}), {}); }},
+    {Op::ConvolutionInput, kFloat, [](T t, D) { return convolution_input(tame(t, {kRows, 2, 1}), tame(t, {1, 1, 2}), {kRows, 3, 1}, {}); }},
+    {Op::ConvolutionWeight, kFloat, weight_of_convolution},
   };
   // clang-format on
   return kTable;

@@ -31,7 +31,8 @@ void for_each_use(int64_t batch, bool extreme, const Check& check) {
 
 // Rounding in a sum grows with its terms, whatever the size of the result.
 double slack_for(const Trial& trial, Op op) {
-  const bool sums = op == Op::Sum || op == Op::Matmul || op == Op::ScatterAdd || op == Op::AllReduce;
+  const bool sums =
+      op == Op::Sum || op == Op::Matmul || op == Op::ScatterAdd || op == Op::AllReduce || op >= Op::Convolution;
   return sums ? 1e-5 + (trial.batch * 5e-7) : 2e-7;
 }
 

@@ -1,6 +1,7 @@
 #include "exec/random_graph.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "nn/layers.h"
 #include "nn/optimizer.h"
@@ -108,6 +109,11 @@ class Grower {
 };
 
 }  // namespace
+
+uint64_t graph_count() {
+  const char* asked = std::getenv("BIVY_RANDOM_GRAPHS");
+  return asked == nullptr ? 20 : std::stoull(asked);
+}
 
 Trial random_trial(uint64_t seed) {
   constexpr std::array<int64_t, 5> kBatches = {2, 3, 5, 16, 210};

@@ -1,16 +1,9 @@
 #include "exec/random_graph.h"
 
 #include <cmath>
-#include <cstdlib>
 
 namespace bivy::testing {
 namespace {
-
-// For a longer hunt: BIVY_RANDOM_GRAPHS=2000 build/tests/exec_test --gtest_filter='RandomGraphs.*'
-uint64_t graph_count() {
-  const char* asked = std::getenv("BIVY_RANDOM_GRAPHS");
-  return asked == nullptr ? 20 : std::stoull(asked);
-}
 
 TEST(RandomGraphs, MatchTheReferenceWithAndWithoutEachPassAndOnAnyWorkers) {
   const std::vector<Setting> settings = {

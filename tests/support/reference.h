@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
 #include "graph/primitives/primitive.h"
+#include "support/reference_convolution.h"
 #include "support/reference_elements.h"
 
 // What a graph means, written as plainly as it can be: node by node, in double precision, with no part of the compiler.
@@ -106,6 +108,8 @@ class Interpreter {
       case Op::Sum: case Op::Max: return reduce(node, out);
       case Op::Matmul: return matmul(in(node, 0), in(node, 1), out);
       case Op::Take: case Op::ScatterAdd: case Op::ScatterSet: return follow_ids(node, out);
+      case Op::Argsort: return argsort(in(node), out);
+      case Op::Convolution: case Op::ConvolutionInput: case Op::ConvolutionWeight: return convolve(node, out);
       default: throw InternalError("the reference lacks {}.", primitive(node.op).name);
     }
     // clang-format on
@@ -215,6 +219,32 @@ class Interpreter {
         out.values.at(place) = element(Op::Add, out.dtype, out.dtype, before, picked.values[at]);
       }
     }
+    return out;
+  }
+
+  static Array argsort(const Array& x, Array out) {
+    const int64_t length = x.shape.back();
+    for (int64_t start = 0; start < x.size(); start += length) {
+      const auto key = [&](Number position) {
+        const Number value = x.values[start + static_cast<int64_t>(position)];
+        return std::isnan(value) ? std::pair(true, Number(0)) : std::pair(false, value);
+      };
+      const std::span row = std::span(out.values).subspan(start, length);
+      std::iota(row.begin(), row.end(), 0);
+      std::ranges::stable_sort(row, {}, key);
+    }
+    return out;
+  }
+
+  Array convolve(const Node& node, Array out) const {
+    const Array& x = node.op == Op::ConvolutionInput ? out : in(node, 0);
+    const Array& w = node.op == Op::ConvolutionWeight ? out : in(node, 1);
+    const Array& y = node.op == Op::Convolution ? out : in(node, node.op == Op::ConvolutionInput ? 0 : 1);
+    for_each_product(node, x.shape, w.shape, y.shape, [&](int64_t input, int64_t weight, int64_t output) {
+      if (&y == &out) out.values[output] += x.values[input] * w.values[weight];
+      if (&x == &out) out.values[input] += y.values[output] * w.values[weight];
+      if (&w == &out) out.values[weight] += x.values[input] * y.values[output];
+    });
     return out;
   }
 

@@ -48,6 +48,7 @@ inline double real_arithmetic(Op op, double a, double b) {
     case Op::Erf: return std::erf(a);
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);
+    case Op::Atan: return std::atan(a);
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
     case Op::Mul: return a * b;
@@ -82,6 +83,7 @@ inline Number element(Op op, DType from, DType to, Number a, Number b = 0, Numbe
     case Op::Equal: return a == b ? 1 : 0;
     case Op::Less: return a < b ? 1 : 0;
     case Op::LessEqual: return a <= b ? 1 : 0;
+    case Op::Quotient: return b == 0 ? 0 : b == -1 ? wrapped(-bits_of(a), to) : static_cast<int64_t>(a) / static_cast<int64_t>(b);
     case Op::Random: return random_float(bits_of(b), bits_of(a));
     case Op::Select: return a != 0 ? b : c;
     default: break;

@@ -1,0 +1,64 @@
+#include <array>
+
+#include "exec/random_graph.h"
+#include "graph/gradient.h"
+
+namespace bivy::testing {
+namespace {
+
+// A convolution and its two gradients. The channel counts fall on both sides of oneDNN's vector lengths.
+Trial random_convolution(uint64_t seed) {
+  constexpr std::array<int64_t, 6> kChannels = {1, 1, 3, 8, 16, 19};
+  Trial trial(seed % 10 == 9 ? 0 : 1 + (seed % 4), seed);
+  const auto channels = [&] { return kChannels.at(trial.pick(kChannels.size())); };
+  const int64_t groups = trial.pick(2) == 0 ? 1 : channels();
+  const auto in_a_group = [&] { return groups > 3 ? 1 + (trial.pick(3) / 2) : channels(); };
+  Shape weight_shape = {groups * in_a_group(), in_a_group()};
+  Shape shape = {kBatch};
+  ops::Window window;
+  const auto axes = static_cast<int64_t>(1 + (seed % 3));
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const int64_t kernel = 1 + trial.pick(axes == 3 ? 2 : 4);
+    window.strides.push_back(1 + trial.pick(1 + trial.pick(3)));
+    window.dilations.push_back(1 + trial.pick(1 + trial.pick(3)));
+    window.before.push_back(trial.pick(1 + trial.pick(4)));
+    window.after.push_back(trial.pick(1 + trial.pick(4)));
+    const int64_t least = ((kernel - 1) * window.dilations[axis]) + 1 - window.before[axis] - window.after[axis];
+    weight_shape.emplace_back(kernel);
+    shape.emplace_back(std::max<int64_t>(least, 1) + trial.pick(12 / axes));
+  }
+  shape.push_back(weight_shape[1] * groups);
+
+  const Value x = trial.input(shape, DType::Float32, -1, 1);
+  const Value weight = trial.input(weight_shape, DType::Float32, -1, 1);
+  const Value y = ops::convolution(x, weight, window, groups);
+  trial.fetches = {y};
+  for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape())), {x, weight})) {
+    trial.fetches.push_back(gradient.dense());
+  }
+  return trial;
+}
+
+TEST(RandomGraphs, ConvolutionsAndTheirGradientsMatchTheReference) {
+  for (uint64_t seed = 0; seed < 3 * graph_count(); ++seed) {
+    const Trial trial = random_convolution(seed);
+    const Outcome expected = trial.on_reference();
+    const std::string shapes = to_string(expected[1].shape) + " with " + to_string(expected[2].shape);
+    for (const Setting& setting : {Setting{}, {.threads = 3}, {.workers = trial.batch > 0 ? 3 : 1}}) {
+      EXPECT_TRUE(trial.gives(expected, setting, 2e-4)) << "seed " << seed << ": " << shapes;
+    }
+  }
+}
+
+TEST(Convolution, GivesWhatItDoesByHand) {
+  Trial trial(1, 0);
+  const Value x = trial.graph.constant(Tensor::of<float>({1, 4, 1}, {1, 2, 3, 4}));
+  const Value weight = trial.graph.constant(Tensor::of<float>({2, 1, 2}, {1, 10, -1, 0}));
+  trial.fetches = {ops::convolution(x, weight, {.strides = {2}, .dilations = {2}, .before = {1}, .after = {0}})};
+  const Tensor expected = Tensor::of<float>({1, 2, 2}, {20, 0, 42, -2});
+  EXPECT_EQ(trial.on_reference()[0].value, expected);
+  EXPECT_EQ(trial.on_cpu({})[0][0].value, expected);
+}
+
+}  // namespace
+}  // namespace bivy::testing
