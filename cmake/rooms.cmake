@@ -4,6 +4,9 @@ if(BIVY_TESTS)
   add_custom_target(unit_tests)
 endif()
 
+# The rooms whose functions libbivy.so exports. Compiling them so from the start spares compiling them twice.
+set(BIVY_PUBLIC_ROOMS base graph nn session api)
+
 # bivy_room(NAME [PUBLIC libraries...] [PRIVATE libraries...] [TEST libraries...])
 # Makes the library bivy_NAME from src/NAME, and the program NAME_test from tests/NAME.
 function(bivy_room name)
@@ -13,6 +16,10 @@ function(bivy_room name)
   add_library(bivy_${name} STATIC ${sources})
   target_include_directories(bivy_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(bivy_${name} PUBLIC ${ROOM_PUBLIC} PRIVATE ${ROOM_PRIVATE})
+  if(name IN_LIST BIVY_PUBLIC_ROOMS)
+    target_compile_options(bivy_${name} PRIVATE -fvisibility=default -fvisibility-inlines-hidden
+                           -fno-semantic-interposition)
+  endif()
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
   if(BIVY_TESTS AND tests)
