@@ -13,6 +13,7 @@ Value logical_and(const Value& a, const Value& b);
 Value logical_or(const Value& a, const Value& b);
 Value not_equal(const Operand& a, const Operand& b);
 Value is_nan(const Value& x);
+/// NaN gives 0, as in PyTorch.
 Value sign(const Value& x);
 Value ceil(const Value& x);
 Value trunc(const Value& x);
@@ -21,7 +22,8 @@ Value round(const Value& x);
 Value floor_divide(const Value& a, const Value& b);
 /// With the sign of `b`, as in Python.
 Value remainder(const Value& a, const Value& b);
-/// With the sign of `a`, as in C.
+/// With the sign of `a`, as in C. Both are exact. Of floats they may be NaN beyond a quotient of 2^70 or a divisor of
+/// 2^115.
 Value fmod(const Value& a, const Value& b);
 
 Value min(const Value& x, const Extents& axes, bool keep_axes = false);

@@ -1,9 +1,9 @@
 #include "nn/layers.h"
 
 #include <cmath>
-#include <numbers>
 
 #include "base/text.h"
+#include "nn/norms.h"
 
 namespace bivy::nn {
 namespace {
@@ -23,33 +23,15 @@ Value variable(const Graph& graph, const std::string& name, Extents shape, Initi
   return graph.variable({graph.scoped(name), std::move(shape), std::move(initializer), DType::Float32, role});
 }
 
-Value normalize(const Value& centred, const Value& variance, int64_t width, double eps) {
-  const Graph& graph = centred.graph();
-  return centred * (1 / sqrt(variance + eps)) * variable(graph, "weight", {width}, init::Fill{1}) +
-         variable(graph, "bias", {width}, init::Fill{0});
+Value scale_and_shift(const Value& x, int64_t width) {
+  const Value scaled = x * variable(x.graph(), "weight", {width}, init::Fill{1});
+  return scaled + variable(x.graph(), "bias", {width}, init::Fill{0});
 }
 
 }  // namespace
 
 Value step_count(const Graph& graph) {
   return graph.variable({"optimizer/step", {}, init::Fill{0}, DType::Int64, Variable::Role::State});
-}
-
-Value gelu(const Value& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
-
-Value silu(const Value& x) { return x * sigmoid(x); }
-
-// log(1 + e^x) = max(x, 0) + log(1 + e^-|x|). At 0, maximum's shared gradient gives the right slope, 1/2.
-Value softplus(const Value& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
-
-Value log_softmax(const Value& x, int64_t axis) {
-  const Value shifted = x - stop_gradient(max(x, {axis}, true));
-  return shifted - log(sum(exp(shifted), {axis}, true));
-}
-
-Value softmax(const Value& x, int64_t axis) {
-  const Value powers = exp(x - stop_gradient(max(x, {axis}, true)));
-  return powers / sum(powers, {axis}, true);
 }
 
 Value linear(const std::string& name, const Value& x, int64_t outputs) {
@@ -84,8 +66,7 @@ Value dropout(const std::string& name, const Value& x, double rate, Mode mode) {
 Value layer_norm(const std::string& name, const Value& x, double eps) {
   const int64_t width = width_of(x.graph().scoped(name), x);
   const auto scope = x.graph().scope(name);
-  const Value centred = x - mean(x, {-1}, true);
-  return normalize(centred, mean(square(centred), {-1}, true), width, eps);
+  return scale_and_shift(standardize(x, {-1}, eps), width);
 }
 
 Value batch_norm(const std::string& name, const Value& x, Mode mode, double momentum, double eps) {
@@ -94,20 +75,14 @@ Value batch_norm(const std::string& name, const Value& x, Mode mode, double mome
   const auto scope = graph.scope(name);
   const Value running_mean = variable(graph, "running_mean", {width}, init::Fill{0}, Variable::Role::Buffer);
   const Value running_variance = variable(graph, "running_var", {width}, init::Fill{1}, Variable::Role::Buffer);
-  if (mode == Mode::Evaluate) return normalize(x - running_mean, running_variance, width, eps);
+  if (mode == Mode::Evaluate) return scale_and_shift((x - running_mean) * (1 / sqrt(running_variance + eps)), width);
 
-  Extents axes = all_axes(x.shape());
-  axes.pop_back();
-  const Value centre = mean(x, axes);
-  const Value centred = x - centre;
-  const Value variance = mean(square(centred), axes);
-  const Value count = extent(graph, product(x.shape(), 0, axes.size()));
+  const BatchStandardized batch = batch_standardize(x, -1, eps);
   const auto track = [&](const Value& running, const Value& now) {
     return assign(running, running + (now - running) * momentum);
   };
-  const Value normalized = normalize(centred, variance, width, eps);
-  return after(normalized,
-               {track(running_mean, centre), track(running_variance, variance * (count / maximum(count - 1, 1)))});
+  return after(scale_and_shift(batch.x, width),
+               {track(running_mean, batch.mean), track(running_variance, batch.sample_variance)});
 }
 
 }  // namespace bivy::nn
