@@ -9,7 +9,7 @@ include(cmake/settings.cmake)
 include(cmake/rooms.cmake)
 
 # Bottom row first: see docs/architecture.md.
-foreach(room base graph nn compile cpu net data exec cluster features launch models train cli)
+foreach(room base graph nn compile cpu net data exec cluster features launch models onnx train cli)
   add_subdirectory(src/${room})
 endforeach()
 
