@@ -5,6 +5,10 @@ option(BIVY_TESTS "Build the unit tests and benchmarks" ON)
 option(BIVY_WERROR "Treat warnings as errors" OFF)
 set(BIVY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
+# Before any other package. They disagree on this, and a second run of CMake would then change the flags of every file.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
 include(cmake/settings.cmake)
 include(cmake/rooms.cmake)
 
