@@ -2,10 +2,10 @@
 #
 #   make            build/bin/bivy
 #   make demo       train the example on two workers
-#   make test       the C++ unit tests, then the end-to-end tests
+#   make test       the C++ unit tests, then the Python and end-to-end tests
 #   make sanitize   the C++ unit tests under ASan and UBSan
 #   make bench      the benchmarks
-#   make python     build/bin/python, with the packages that the tests import
+#   make python     build/bin/python, which imports bivy and the packages that the tests use
 #   make lint       clang-format, ruff, mypy and clang-tidy
 #   make format     rewrite the sources as clang-format and ruff want them
 #   make docs       rewrite docs/options.md from the table of options
@@ -20,7 +20,7 @@ prefix = $(or $(shell BIVY_CACHE='$(BIVY_CACHE)' tools/provision.sh $(1)),$(erro
 cmake = tools/build.sh $(1) '$(2)' -DBIVY_WERROR=$(WERROR)
 ctest = $(call prefix,build)/bin/ctest --test-dir $(1) --output-on-failure --no-tests=error
 lint = $(call prefix,lint)
-cxx_files = $(sort $(shell find $(wildcard src tests bench) -name '*.cpp' -o -name '*.h'))
+cxx_files = $(sort $(shell find $(wildcard src python/native tests bench) -name '*.cpp' -o -name '*.h'))
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
@@ -35,7 +35,7 @@ demo: all
 test: python
 	@$(call cmake,build,all unit_tests)
 	$(call ctest,build)
-	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest tests/e2e
+	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest
 
 sanitize:
 	@$(call cmake,build/sanitize,unit_tests) -DBIVY_SANITIZE=address,undefined
@@ -46,8 +46,8 @@ bench:
 	build/bin/bench_step
 
 python:
-	@mkdir -p build/bin
-	@printf '#!/bin/sh\nunset PYTHONHOME\nexec %s/bin/python -s "$$@"\n' $(call prefix,test) >build/bin/python
+	@$(call cmake,build,bivy bivy_python)
+	@sed -e 's|@PREFIX@|$(call prefix,test)|' -e 's|@CHECKOUT@|$(CURDIR)|' tools/python.sh.in >build/bin/python
 	@chmod +x build/bin/python
 
 lint:

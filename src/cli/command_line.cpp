@@ -76,6 +76,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App& worker = *app.add_subcommand("worker", "Work for a running job. Its secret is in BIVY_TOKEN.");
   worker.add_option("--join", arguments.join, "The coordinator's address.")->required()->type_name("HOST:PORT");
+
+  app.add_subcommand("engine")->group("");  // not for people, so not in the help
 }
 
 [[noreturn]] void refuse(const CLI::App& app, const CLI::ParseError& error) {
@@ -83,7 +85,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     throw InputError("{}. See `bivy {} --help`.", error.what(), chosen[0]->get_name());
   }
   train::Texts commands;
-  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) commands.push_back(command->get_name());
+  }
   const train::Texts words = app.remaining();
   const std::string problem =
       words.empty() ? "name a command."
@@ -114,6 +118,7 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
   if (app.got_subcommand("worker")) worker_command(arguments.join);
+  if (app.got_subcommand("engine")) engine_command();
   return 0;
 }
 

@@ -11,6 +11,8 @@ namespace bivy::cli {
 /// Gives the exit status.
 int train_command(const train::Job& job);
 void worker_command(const std::string& address);
+/// Serves the Python package, over the socket that is standard input.
+void engine_command();
 
 // In these, `job` holds the options that say what to read and how: data, column_names, csv.* and threads.
 

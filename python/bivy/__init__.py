@@ -1,0 +1,47 @@
+"""Trains neural networks on the cluster you already have. docs/python.md is the manual."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from bivy import _core, nn, ops, optim
+from bivy._core import Graph, Value, gradients
+from bivy._dim import Dim
+from bivy._errors import Error, InputError
+from bivy._session import Session
+
+__all__ = [
+    "Dim",
+    "Error",
+    "Graph",
+    "InputError",
+    "Session",
+    "Value",
+    "gradients",
+    "nn",
+    "ops",
+    "optim",
+]
+
+# These import large packages, so each waits until it is asked for: the module, and the name in it.
+_LAZY = {
+    "from_keras": ("bivy._keras", "from_keras"),
+    "from_onnx": ("bivy._onnx", "from_onnx"),
+    "from_torch": ("bivy._torch", "from_torch"),
+    "onnx_backend": ("bivy.onnx_backend", None),
+    "sklearn": ("bivy.sklearn", None),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return _core.call("version")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'bivy' has no attribute {name!r}")
+    module, member = _LAZY[name]
+    return getattr(importlib.import_module(module), member) if member else importlib.import_module(module)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY, "__version__"]

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "cli/engine/channel.h"
+#include "session/session.h"
+
+// What the engine does for each request. The table in serve.cpp names them.
+namespace bivy::cli::engine {
+
+/// What lasts from one request to the next.
+struct Engine {
+  const Channel& channel;
+  /// Whether Python has hung up. Until a handler first asks, that ends the process at once.
+  std::function<bool()> wants_stop;
+  std::optional<Session> session;
+
+  /// A line for the user.
+  void note(std::string_view text) const { channel.send({.body = {{"note", text}}}); }
+};
+
+/// What a handler throws is raised in Python.
+using Handler = Message (*)(Engine& engine, const Message& request);
+
+/// The graph in a request's "graph", whose first values are the request's tensors.
+Graph graph_in(const Message& request);
+
+Message open_session(Engine& engine, const Message& request);
+Message run_session(Engine& engine, const Message& request);
+Message session_variables(Engine& engine, const Message& request);
+
+}  // namespace bivy::cli::engine

@@ -1,0 +1,89 @@
+#include <array>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/engine/handlers.h"
+#include "cli/stop_signals.h"
+
+namespace bivy::cli {
+namespace engine {
+namespace {
+
+/// Goes up with any change to the messages. python/bivy/_engine.py has the same number.
+constexpr int kProtocol = 1;
+
+Message hello(Engine& /*engine*/, const Message& /*request*/) {
+  return {.body = {{"protocol", kProtocol}, {"version", version()}}};
+}
+
+struct Row {
+  std::string_view name;
+  Handler handler;
+};
+
+constexpr auto kHandlers = std::to_array<Row>({
+    {"hello", hello},
+    {"open_session", open_session},
+    {"run_session", run_session},
+    {"session_variables", session_variables},
+});
+
+/// Ends the process when Python hangs up, unless a job has said that it will stop by itself.
+class Lifeline {
+ public:
+  explicit Lifeline(const Channel& channel)
+      : watcher_([this, &channel](const std::stop_token& stop) { watch(channel, stop); }) {}
+
+  bool cut() {
+    heeded_ = true;
+    return cut_;
+  }
+
+ private:
+  void watch(const Channel& channel, const std::stop_token& stop) {
+    constexpr int kMoment = 20;
+    while (!channel.hung_up(kMoment)) {
+      if (stop.stop_requested()) return;
+    }
+    if (!heeded_) std::_Exit(0);
+    cut_ = true;
+  }
+
+  std::atomic<bool> heeded_ = false;
+  std::atomic<bool> cut_ = false;
+  std::jthread watcher_;
+};
+
+Message answer(Engine& engine, const Message& request) {
+  const auto failure = [](const char* text, bool input) { return Message{{{"error", text}, {"input", input}}}; };
+  try {
+    const auto name = request.body.at("do").get<std::string>();
+    const auto* const row = std::ranges::find(kHandlers, name, &Row::name);
+    if (row == kHandlers.end()) throw Error("the engine cannot do {}.", quote(name));
+    Message reply = row->handler(engine, request);
+    reply.body = {{"result", std::move(reply.body)}};
+    return reply;
+  } catch (const InputError& error) {
+    return failure(error.what(), true);
+  } catch (const std::bad_alloc&) {
+    return failure("out of memory.", false);
+  } catch (const std::exception& error) {
+    return failure(error.what(), false);
+  }
+}
+
+}  // namespace
+}  // namespace engine
+
+void engine_command() {
+  StopSignals signals({SIGINT, SIGTERM});
+  const engine::Channel channel;
+  engine::Lifeline lifeline(channel);
+  engine::Engine engine = {.channel = channel, .wants_stop = [&] { return lifeline.cut() || signals.received(); }};
+  while (const std::optional<engine::Message> request = channel.receive())
+    channel.send(engine::answer(engine, *request));
+}
+
+}  // namespace bivy::cli
