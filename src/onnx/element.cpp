@@ -4,6 +4,16 @@
 
 namespace bivy::onnx {
 
+void rethrow_at(const std::string& place) {
+  try {
+    throw;
+  } catch (const Unsupported& error) {
+    throw Unsupported("{}: {}", place, error.what());
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+}
+
 std::string element_name(Element element) {
   // clang-format off
   constexpr std::array kNames = {

@@ -15,6 +15,9 @@ class Unsupported : public InputError {
   using InputError::InputError;
 };
 
+/// In a handler for an InputError: throws it again, as the same kind, with `place` in front.
+[[noreturn]] void rethrow_at(const std::string& place);
+
 /// ONNX's element types, by its own numbers. A file may hold numbers that have no name here.
 enum class Element : int32_t {
   Undefined = 0,

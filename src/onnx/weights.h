@@ -1,0 +1,52 @@
+#pragma once
+
+#include <set>
+
+#include "onnx/call.h"
+#include "onnx/folder.h"
+
+namespace bivy::onnx {
+
+/// ONNX does not say which of a file's tensors were trained, so this tells by how each is used.
+class Weights {
+ public:
+  Weights(const ModelFile& file, Folder& folder);
+
+  /// Gives `constant` back, having noted its name in the file.
+  Value add(const Value& constant, const std::string& name);
+  /// A copy of a batch norm's running statistic, which becomes a buffer.
+  Value statistic(const Call& call, size_t input);
+  /// What Identity makes of its input.
+  Value copy_of(const Call& call);
+  /// Notes which tensors the node has used as weights.
+  void observe(const Call& call, const Results& results);
+
+  /// The variables that stand for constants among `nodes`, by node. The rest stay constants.
+  std::map<int, Variable> variables(const Graph& graph, const std::vector<int>& nodes) const;
+  /// Weights that several layers share, and that hold one number throughout. An exporter may have merged them.
+  std::vector<std::string> perhaps_merged() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Tensor values;
+    /// It is an initializer, or the file has its weights in Constant nodes.
+    bool trainable = true;
+    std::optional<Variable::Role> role;
+    std::set<const FileNode*> users;
+  };
+
+  std::vector<Entry*> entries_behind(const Value& value);
+  bool is_weight(const Call& call, size_t input, const Entry& entry) const;
+
+  const ModelFile& file_;
+  Folder& folder_;
+  bool has_float_initializers_ = false;
+  /// How often the file's nodes take each name.
+  std::map<std::string_view, int> takers_;
+  std::map<int, Entry> entries_;
+  /// The op of the file that each node is the result of.
+  std::map<int, std::string> made_by_;
+};
+
+}  // namespace bivy::onnx
