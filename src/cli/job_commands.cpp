@@ -20,6 +20,10 @@ int train_command(const train::Job& job) {
                                     .wants_stop = [&] { return signals.received(); }};
   const train::Outcome outcome = train::run_job(job, std::filesystem::read_symlink("/proc/self/exe"), observer);
   progress.finish();
+  if (outcome.estimate) {
+    fmt::println("{}", outcome.estimate->text());
+    return 0;
+  }
 
   const train::Standing& standing = outcome.standing;
   fmt::println("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",

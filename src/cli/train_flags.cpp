@@ -19,7 +19,7 @@ using train::OptionType;
 using train::Texts;
 
 std::string placeholder_of(const Option& option) {
-  if (!option.rules.choices.empty()) return "NAME";
+  if (!option.rules.choices.empty()) return option.type == OptionType::Path ? "NAME|PATH" : "NAME";
   switch (option.type) {
     case OptionType::Integer:
       return "N";

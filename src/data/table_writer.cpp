@@ -1,5 +1,6 @@
 #include "data/table_writer.h"
 
+#include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
@@ -137,6 +138,17 @@ std::shared_ptr<arrow::Array> array_of(const std::vector<T>& values) {
   typename arrow::CTypeTraits<T>::BuilderType builder;
   check(builder.AppendValues(values));
   return check(builder.Finish());
+}
+
+std::shared_ptr<arrow::Array> array_of(const Tensor& tensor) {
+  std::shared_ptr<arrow::Array> array = with_type(tensor.dtype(), [&]<typename T>(T) {
+    return array_of(std::vector<T>(tensor.values<T>().begin(), tensor.values<T>().end()));
+  });
+  for (size_t axis = tensor.shape().size(); axis-- > 1;) {
+    const auto type = arrow::fixed_size_list(array->type(), static_cast<int32_t>(tensor.shape()[axis]));
+    array = std::make_shared<arrow::FixedSizeListArray>(type, element_count({tensor.shape().data(), axis}), array);
+  }
+  return array;
 }
 
 }  // namespace

@@ -8,16 +8,17 @@
 #include <variant>
 #include <vector>
 
+#include "base/tensor.h"
 #include "data/chunk.h"
 #include "data/storage.h"
 
 namespace bivy::data {
 
-/// A column computed for the rows of a chunk.
+/// A column computed for the rows of a chunk. A tensor's rows become nested lists.
 struct NewColumn {
   std::string name;
   std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<bool>,
-               std::vector<std::string>>
+               std::vector<std::string>, Tensor>
       values;
 };
 

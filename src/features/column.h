@@ -37,6 +37,7 @@ class Column {
   /// Throws InputError if the chunk lacks it.
   Column(const data::Chunk& chunk, const std::string& name);
 
+  const std::shared_ptr<arrow::Array>& array() const { return array_; }
   /// Lists means lists of numbers.
   Shape shape() const;
   /// A column of only nulls may have no type, and then has any shape.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "features/raw.h"
 #include "features/read_cell.h"
 #include "features/spelling.h"
 #include "features/verdict.h"
@@ -259,7 +260,10 @@ TensorMap Encoder::encode(const data::Chunk& chunk, bool with_label) const {
 
   TensorMap tensors = {{"values", values}, {"bins", bins}, {"ids", ids}};
   std::erase_if(tensors, [](const auto& entry) { return entry.second.shape()[1] == 0; });
-  if (!with_label) return tensors;
+  for (const Raw& raw : fitted.raw) {
+    if (with_label || !raw.is_label()) tensors[raw.input] = read_raw(chunk, raw);
+  }
+  if (!with_label || tensors.contains("label")) return tensors;
   const Label& label = fitted.label;
   tensors["label"] =
       label.task == Task::Regression ? encode_amounts(chunk, label) : encode_classes(chunk, label, label_plan);

@@ -19,6 +19,25 @@ void require_column(std::span<const std::string> names, const std::string& name,
                    quote(name), use, did_you_mean(name, names), quote_list(names, 30));
 }
 
+void check_can_fit(const Profile& profile, const Settings& settings) {
+  if (profile.rows() == 0) throw InputError("The data has no rows. Check that the files hold more than a header.");
+  const std::vector<std::string> names = profile.names();
+  if (settings.label.empty()) {
+    throw InputError("Name the column to predict with --label. The columns are {}.", quote_list(names, 30));
+  }
+  check_column_names(names, settings);
+}
+
+/// Throws the column's problem, or adds to `notes` what the user should know of it.
+ColumnFit accepted(ColumnFit fit, const std::string& column, std::vector<std::string>& notes) {
+  if (!fit.verdict.problem.empty()) throw InputError("{}", fit.verdict.problem);
+  notes.insert(notes.end(), fit.notes.begin(), fit.notes.end());
+  if (!fit.verdict.reason.empty()) {
+    notes.push_back(fmt::format("Column {} is ignored: {}.", quote(column), fit.verdict.reason));
+  }
+  return fit;
+}
+
 }  // namespace
 
 void check_column_names(std::span<const std::string> names, const Settings& settings) {
@@ -32,31 +51,37 @@ void check_column_names(std::span<const std::string> names, const Settings& sett
 }
 
 Fitted fit(const Profile& profile, const Settings& settings, const FitOptions& options) {
-  if (profile.rows() == 0) throw InputError("The data has no rows. Check that the files hold more than a header.");
-  const std::vector<std::string> names = profile.names();
-  if (settings.label.empty()) {
-    throw InputError("Name the column to predict with --label. The columns are {}.", quote_list(names, 30));
-  }
-  check_column_names(names, settings);
-
+  check_can_fit(profile, settings);
   const Judge judge(profile, settings);
   Fitted fitted;
   std::vector<std::string> reasons;
   for (const ColumnProfile& column : profile.columns()) {
-    ColumnFit one = fit_column(column, judge, settings, options);
-    if (!one.verdict.problem.empty()) throw InputError("{}", one.verdict.problem);
+    ColumnFit one = accepted(fit_column(column, judge, settings, options), column.name, fitted.notes);
     if (one.feature) fitted.preprocessing.features.push_back(std::move(*one.feature));
     if (one.label) fitted.preprocessing.label = std::move(*one.label);
     if (one.weight) fitted.preprocessing.weight = std::move(one.weight);
-    if (!one.verdict.reason.empty()) {
-      one.notes.push_back(fmt::format("Column {} is ignored: {}.", quote(column.name), one.verdict.reason));
-      if (reasons.size() < kMostReasons) reasons.push_back(one.notes.back());
-    }
-    fitted.notes.insert(fitted.notes.end(), one.notes.begin(), one.notes.end());
+    if (!one.verdict.reason.empty() && reasons.size() < kMostReasons) reasons.push_back(fitted.notes.back());
   }
   if (fitted.preprocessing.features.empty()) {
     reasons.emplace_back("Add a column whose values vary and repeat, or set a column's kind.");
     throw InputError("There is no usable feature beside the label. {}", fmt::join(reasons, " "));
+  }
+  return fitted;
+}
+
+FittedForNetwork fit_for_network(const Profile& profile, const Settings& settings) {
+  check_can_fit(profile, settings);
+  const Judge judge(profile, settings);
+  FittedForNetwork fitted;
+  for (const ColumnProfile& column : profile.columns()) {
+    ColumnFit one = fit_column(column, judge, settings, {.max_bins = 0, .max_frequent_values = 0});
+    if (column.name == settings.label) {
+      fitted.label = one.label;
+      fitted.numbers_classes = one.verdict.kind == Kind::Category;
+      if (!fitted.numbers_classes) continue;
+    }
+    one = accepted(std::move(one), column.name, fitted.notes);
+    if (one.feature) fitted.features.push_back(std::move(*one.feature));
   }
   return fitted;
 }

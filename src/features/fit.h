@@ -22,4 +22,17 @@ struct Fitted {
 /// Settles each column's kind and the task. Throws InputError, with the place and the remedy, rather than guess.
 Fitted fit(const Profile& profile, const Settings& settings, const FitOptions& options = {});
 
+struct FittedForNetwork {
+  /// Of every column but the label, without bins or frequent values.
+  std::vector<Feature> features;
+  /// What the tabular model would make of the label, if anything.
+  std::optional<Label> label;
+  /// The label is text, or is set to be a category, so the network gets each class's number. Else it gets the column.
+  bool numbers_classes = false;
+  std::vector<std::string> notes;
+};
+
+/// The same for a user's own network, which may need no fitted column at all.
+FittedForNetwork fit_for_network(const Profile& profile, const Settings& settings);
+
 }  // namespace bivy::features

@@ -84,6 +84,13 @@ Json describe(const ColumnProfile& column, const ColumnFit& fit) {
                 {"missing", verdict.missing},
                 {"treatment", treatment(fit)}};
   add_statistics(column, verdict, entry);
+  Layout layout;
+  if (fit.feature) layout.add(*fit.feature);
+  entry["width"] = layout.width();
+  if (const auto* category = fit.feature ? std::get_if<CategoryFeature>(&fit.feature->how) : nullptr) {
+    entry["vocabulary"] = category->size();
+  }
+  if (fit.label && !fit.label->classes.empty()) entry["classes"] = fit.label->classes;
   if (!verdict.problem.empty()) {
     entry["problem"] = verdict.problem;
   } else if (!verdict.reason.empty()) {
@@ -139,7 +146,7 @@ Json inspect(const Profile& profile, const Settings& settings, const FitOptions&
 }
 
 std::string inspection_text(const Json& inspection) {
-  const Words keys = {"name", "kind", "missing", "distinct", "min", "max", "mean", "treatment"};
+  const Words keys = {"name", "kind", "missing", "distinct", "min", "max", "mean", "width", "treatment"};
   std::vector<Words> rows = {keys};
   std::string remarks;
   for (const Json& entry : inspection.at("columns")) {

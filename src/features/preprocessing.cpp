@@ -3,6 +3,8 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -51,6 +53,12 @@ void Layout::add(const Feature& feature) {
   std::visit([&](const auto& how) { lay_out(feature.column, how, *this); }, feature.how);
 }
 
+int64_t Layout::width() const {
+  int64_t floats = std::ssize(values);
+  for (const Id& id : ids) floats += id.role == IdRole::FrequentValue ? 0 : id.size;
+  return floats;
+}
+
 Layout Preprocessing::layout() const {
   Layout layout;
   for (const Feature& feature : features) layout.add(feature);
@@ -70,10 +78,13 @@ std::vector<std::string> Preprocessing::columns(std::span<const std::string> ava
           "The data has no column {}, which {}.{} Its columns are {}. If it has no header, pass --column-names.",
           quote(name), use, did_you_mean(name, available), quote_list(available, 30));
     }
-    needed.push_back(name);
+    if (std::ranges::count(needed, name) == 0) needed.push_back(name);
   };
   for (const Feature& feature : features) need(feature.column, "the model was trained on");
-  if (with_label) need(label.column, "is the model's label");
+  for (const Raw& one : raw) {
+    if (with_label || !one.is_label()) need(one.column, one.is_label() ? "is the model's label" : "the model takes");
+  }
+  if (with_label && !label.column.empty()) need(label.column, "is the model's label");
   if (with_label && weight && has(weight->column)) needed.push_back(weight->column);
   return needed;
 }

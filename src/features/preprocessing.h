@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "base/tensor.h"
 #include "features/settings.h"
 
 // Fitted preprocessing, as plain data. `fit` (features/fit.h) makes it, and an Encoder (features/encoder.h) applies it.
@@ -120,6 +121,17 @@ struct Weight {
   NumberFormat format;
 };
 
+/// A column that one input of a user's network takes as it is.
+struct Raw {
+  bool is_label() const { return input == "label"; }
+
+  std::string column;
+  std::string input;
+  DType dtype = DType::Float32;
+  /// Of one row.
+  Extents shape;
+};
+
 /// What each position of the encoded tensors holds.
 struct Layout {
   enum class ValueRole : uint8_t { Number, Flag, OneHot, VectorElement };
@@ -142,6 +154,8 @@ struct Layout {
 
   /// Gives the feature the next positions of each tensor.
   void add(const Feature& feature);
+  /// How many floats a network gets from all this: the values, and a one-hot code of each id but frequent values'.
+  int64_t width() const;
 
   std::vector<Value> values;
   std::vector<Bin> bins;
@@ -163,6 +177,8 @@ struct Preprocessing {
   std::vector<Feature> features;
   Label label;
   std::optional<Weight> weight;
+  /// If the label is among these, `label` holds no more than the name of its column.
+  std::vector<Raw> raw;
 };
 
 }  // namespace bivy::features

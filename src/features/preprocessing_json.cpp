@@ -19,8 +19,10 @@ constexpr int kVersion = 1;
 constexpr int64_t kMostIds = 200'000'000;
 constexpr int64_t kMostValues = 1 << 24;
 constexpr std::array<std::string_view, 4> kLabelTypeNames = {"text", "integer", "real", "boolean"};
+constexpr std::array<std::string_view, 4> kTypeNames = {"bool", "int32", "int64", "float32"};
 
 using Names = std::span<const std::string_view>;
+Names names_of(DType) { return kTypeNames; }
 Names names_of(Kind) { return kKindNames; }
 Names names_of(Scale) { return kScaleNames; }
 Names names_of(Decimal) { return kDecimalNames; }
@@ -52,10 +54,13 @@ void fields(Is<Label> auto& x, auto& io) {
   io("classes", x.classes)("counts", x.counts)("mean", x.mean)("scale", x.scale);
 }
 void fields(Is<Weight> auto& x, auto& io) { io("column", x.column)("format", x.format); }
+void fields(Is<Raw> auto& x, auto& io) { io("column", x.column)("input", x.input)("dtype", x.dtype)("shape", x.shape); }
 void fields(Is<Feature> auto& x, auto& io) {
   std::visit([&](auto& how) { fields(how, io("column", x.column)); }, x.how);
 }
-void fields(Is<Preprocessing> auto& x, auto& io) { io("features", x.features)("label", x.label)("weight", x.weight); }
+void fields(Is<Preprocessing> auto& x, auto& io) {
+  io("features", x.features)("label", x.label)("weight", x.weight)("raw", x.raw);
+}
 
 class Writer {
  public:
@@ -227,7 +232,8 @@ Preprocessing Preprocessing::from_json(const Json& json) {
   fields(preprocessing, reader);
   int64_t width = 0;
   for (const Feature& feature : preprocessing.features) width += check(feature);
-  require(!preprocessing.features.empty() && width <= kMostValues, "features");
+  require(preprocessing.features.size() + preprocessing.raw.size() > 0 && width <= kMostValues, "features");
+  for (const Raw& raw : preprocessing.raw) require(element_count(raw.shape) > 0, "shape");
   check(preprocessing.label);
   return preprocessing;
 }

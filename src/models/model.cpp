@@ -15,6 +15,8 @@ constexpr int kVersion = 1;
 constexpr std::string_view kDescriptionFile = "model.json";
 constexpr std::string_view kGraphFile = "graph.json";
 constexpr std::string_view kWeightsFile = "weights.safetensors";
+// A model file is safetensors with its description as one more tensor, which puts that under the checksum too.
+constexpr const char* kDescriptionTensor = "bivy/model";
 
 Json describe(const Model& model) {
   return {{"format", kFormat},
@@ -50,34 +52,56 @@ std::string find_model(std::string_view path) {
       return folder;
     }
   }
-  if (!data::exists(path)) throw InputError("there is no run at {}. Give the folder that was `train`'s --out.", path);
+  if (!data::exists(path))
+    throw InputError("there is no run at {}. Give the folder that was `train`'s --out, or a model file.", path);
   throw InputError("{} holds no model. Give the --out folder of a finished run, or finish this one with --resume.",
                    path);
 }
 
-void check_weights(const Graph& graph, const TensorMap& weights, std::string_view file) {
-  for (const auto& [name, variable] : graph.variables()) {
-    if (variable.role == Variable::Role::State) continue;
-    const auto found = weights.find(name);
-    if (found == weights.end() || found->second.dtype() != variable.dtype || found->second.shape() != variable.shape) {
-      throw InputError("{} lacks {} as {}, so it is not this model's. Copy the whole model folder again.", file,
-                       quote(name), to_string(Type{variable.dtype, shape_of(variable.shape)}));
-    }
-  }
+TrainedModel load_folder(const std::string& folder) {
+  const std::string description = data::join_path(folder, kDescriptionFile);
+  const auto graph_beside = [&](const Json& /*description*/) {
+    return read_graph(data::read_file(data::join_path(folder, kGraphFile)), kGraphFile);
+  };
+  return {parse(data::read_file(description), description, graph_beside),
+          data::read_safetensors(data::join_path(folder, kWeightsFile))};
 }
 
-void check_prediction(const Model& model, std::string_view folder) {
-  const size_t width = std::max<size_t>(model.preprocessing.label.classes.size(), 1);
-  if (!model.graph.outputs().contains(kPrediction) ||
-      model.graph.output(kPrediction).type() != Type{DType::Float32, {kBatch, width}}) {
-    throw InputError("the files in {} are not of one model. Copy the whole folder again.", folder);
+TrainedModel load_file(std::string_view path) {
+  TensorMap weights;
+  try {
+    weights = data::read_safetensors(path);
+  } catch (const InputError& error) {
+    throw InputError("{} is not a Bivy model, or is damaged: {}", path, error.what());
   }
+  const auto description = weights.extract(kDescriptionTensor);
+  if (!description) throw InputError("{} holds weights, but no Bivy model. Give a run folder or a saved model.", path);
+  const std::span<std::byte> text = description.mapped().bytes();
+  return {model_from_string({reinterpret_cast<const char*>(text.data()), text.size()}, path), std::move(weights)};
+}
+
+bool outputs_fit(const Model& model) {
+  const Graph& graph = model.graph;
+  if (!graph.outputs().contains(kProbabilities)) return graph.outputs().contains(kOutput);
+  const Value probabilities = graph.output(kProbabilities);
+  const std::vector<std::string>& classes = model.preprocessing.label.classes;
+  return probabilities.dtype() == DType::Float32 && probabilities.rank() == 2 &&
+         probabilities.shape()[1].fixed().value_or(0) > 1 &&
+         (classes.empty() || probabilities.shape()[1] == classes.size());
 }
 
 }  // namespace
 
+int64_t Model::parameters() const {
+  int64_t count = 0;
+  for (const auto& [name, variable] : graph.variables()) {
+    if (variable.role == Variable::Role::Parameter) count += element_count(variable.shape);
+  }
+  return count;
+}
+
 data::ReadOptions Model::reading(data::ReadOptions options) const {
-  if (options.column_names.empty()) {
+  if (options.column_names.empty() && connected()) {
     options.column_names = header.names;
     options.header_required = !header.given;
     options.optional_column = preprocessing.label.column;
@@ -104,16 +128,34 @@ void save_model(std::string_view folder, const Model& model, const TensorMap& we
   data::write_file(data::join_path(folder, kDescriptionFile), describe(model).dump() + "\n");
 }
 
+void save_model_file(std::string_view path, const TrainedModel& trained) {
+  std::string text = to_string(trained.model);
+  text.resize((text.size() + 3) / 4 * 4, ' ');
+  TensorMap tensors = trained.weights;
+  const Tensor& packed = tensors[kDescriptionTensor] = Tensor(DType::Int32, {std::ssize(text) / 4});
+  std::ranges::copy(std::as_bytes(std::span(text)), packed.bytes().begin());
+  data::write_safetensors(path, tensors);
+}
+
+void check_whole(const TrainedModel& trained, std::string_view source) {
+  if (!outputs_fit(trained.model)) {
+    throw InputError("the graph of {} lacks the outputs that it should have. Copy or import it again.", source);
+  }
+  for (const auto& [name, variable] : trained.model.graph.variables()) {
+    if (variable.role == Variable::Role::State) continue;
+    const auto found = trained.weights.find(name);
+    if (found == trained.weights.end() || found->second.dtype() != variable.dtype ||
+        found->second.shape() != variable.shape) {
+      throw InputError("the weights of {} lack {} as {}, so they are not this model's. Copy the whole model again.",
+                       source, quote(name), to_string(Type{variable.dtype, shape_of(variable.shape)}));
+    }
+  }
+}
+
 TrainedModel load_model(std::string_view path) {
-  const std::string folder = find_model(path);
-  const std::string description = data::join_path(folder, kDescriptionFile);
-  const std::string weights = data::join_path(folder, kWeightsFile);
-  const auto graph_beside = [&](const Json& /*description*/) {
-    return read_graph(data::read_file(data::join_path(folder, kGraphFile)), kGraphFile);
-  };
-  TrainedModel trained{parse(data::read_file(description), description, graph_beside), data::read_safetensors(weights)};
-  check_prediction(trained.model, folder);
-  check_weights(trained.model.graph, trained.weights, weights);
+  TrainedModel trained =
+      data::file_info(path).kind == data::FileKind::File ? load_file(path) : load_folder(find_model(path));
+  check_whole(trained, path);
   return trained;
 }
 

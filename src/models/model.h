@@ -7,13 +7,9 @@
 #include "data/read_options.h"
 #include "features/preprocessing.h"
 #include "graph/graph.h"
+#include "graph/model_names.h"
 
 namespace bivy::models {
-
-/// The graph's output that training minimises: a scalar, with dropout on.
-inline constexpr const char* kLoss = "loss";
-/// The graph's output for use: [batch, classes] probabilities, or [batch, 1] standardised values.
-inline constexpr const char* kPrediction = "prediction";
 
 /// The columns of the table that a model was trained on.
 struct Header {
@@ -22,12 +18,17 @@ struct Header {
   bool given = false;
 };
 
-/// Everything about a model but its weights. The graph's inputs are the tensors that the preprocessing encodes.
+/// Everything about a model but its weights. The graph follows graph/model_names.h, and its inputs are the tensors that
+/// the preprocessing encodes.
 struct Model {
   Graph graph;
   features::Preprocessing preprocessing;
   Header header;
 
+  /// Whether it has been trained on a table. A network that has only been imported has not.
+  bool connected() const { return !header.names.empty(); }
+  /// How many numbers training may change.
+  int64_t parameters() const;
   /// `options`, completed so that files laid out like the training files are read as those were.
   data::ReadOptions reading(data::ReadOptions options) const;
 };
@@ -42,9 +43,13 @@ struct TrainedModel {
   TensorMap weights;
 };
 
-/// docs/run-folder.md gives the format.
+/// Refuses parts that are not of one model. `source` names it.
+void check_whole(const TrainedModel& trained, std::string_view source);
+
+/// As a folder, or as one file. docs/run-folder.md gives the formats.
 void save_model(std::string_view folder, const Model& model, const TensorMap& weights);
-/// Takes a run folder, or the model/ folder of one. A missing, damaged or newer model is an InputError.
+void save_model_file(std::string_view path, const TrainedModel& trained);
+/// Takes a run folder, the model/ folder of one, or a model file. A missing, damaged or newer model is an InputError.
 TrainedModel load_model(std::string_view path);
 
 }  // namespace bivy::models

@@ -2,19 +2,20 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/text.h"
 #include "cpu/backend.h"
 #include "data/table_writer.h"
+#include "models/feeding.h"
+#include "models/forward.h"
+#include "models/network.h"
 
 namespace bivy::models {
 namespace {
 
 using features::Label;
 using features::LabelType;
-
-// Few enough that a step's activations stay in the cache.
-constexpr int64_t kRowsAtOnce = 512;
 
 template <typename Visit>
 void each_chunk(const data::Table& table, std::span<const std::string> columns, data::Irregularities& seen,
@@ -38,17 +39,15 @@ T parsed(const std::string& text) {
 }
 
 /// In the type that the label had, so that it compares equal to the user's own column.
-data::NewColumn predicted(const Tensor& outputs, const Label& label) {
-  const std::span<const float> values = outputs.values<float>();
-  const int64_t rows = outputs.rows();
+data::NewColumn likeliest_class(const Tensor& probabilities, const Label& label) {
+  const std::span<const float> values = probabilities.values<float>();
+  const int64_t rows = probabilities.rows();
   const size_t classes = label.classes.size();
   const auto chosen = [&](int64_t row) -> const std::string& {
     return label.classes[likeliest(values.subspan(row * classes, classes))];
   };
   data::NewColumn column{.name = "prediction"};
-  if (classes == 0) {
-    column.values = column_of<double>(rows, [&](int64_t row) { return (values[row] * label.scale) + label.mean; });
-  } else if (label.type == LabelType::Integer) {
+  if (label.type == LabelType::Integer) {
     column.values = column_of<int64_t>(rows, [&](int64_t row) { return parsed<int64_t>(chosen(row)); });
   } else if (label.type == LabelType::Real) {
     column.values = column_of<double>(rows, [&](int64_t row) { return parsed<double>(chosen(row)); });
@@ -60,15 +59,56 @@ data::NewColumn predicted(const Tensor& outputs, const Label& label) {
   return column;
 }
 
-std::vector<data::NewColumn> columns_of(const Tensor& outputs, const Label& label) {
-  std::vector<data::NewColumn> columns = {predicted(outputs, label)};
-  const std::span<const float> values = outputs.values<float>();
-  const size_t classes = label.classes.size();
+std::vector<data::NewColumn> class_columns(const Tensor& probabilities, Label label) {
+  const auto classes = static_cast<size_t>(probabilities.shape()[1]);
+  if (label.classes.empty()) {
+    label.type = LabelType::Integer;
+    for (size_t i = 0; i < classes; ++i) label.classes.push_back(std::to_string(i));
+  }
+  std::vector<data::NewColumn> columns = {likeliest_class(probabilities, label)};
+  const std::span<const float> values = probabilities.values<float>();
   for (size_t i = 0; i < classes; ++i) {
     const auto probability = [&](int64_t row) { return values[(row * classes) + i]; };
-    columns.push_back({"probability_" + label.classes[i], column_of<float>(outputs.rows(), probability)});
+    columns.push_back({"probability_" + label.classes[i], column_of<float>(probabilities.rows(), probability)});
   }
   return columns;
+}
+
+data::NewColumn result_column(const std::string& name, const Tensor& result, const Label& label) {
+  if (element_count(std::span(result.shape()).subspan(1)) != 1) return {name, result};
+  if (result.dtype() == DType::Bool)
+    return {name, column_of<bool>(result.rows(), [&](int64_t row) { return result.at(row) != 0; })};
+  if (result.dtype() == DType::Int64)
+    return {name, column_of<int64_t>(result.rows(), [&](int64_t row) { return result.values<int64_t>()[row]; })};
+  return {name,
+          column_of<double>(result.rows(), [&](int64_t row) { return (result.at(row) * label.scale) + label.mean; })};
+}
+
+std::vector<data::NewColumn> columns_of(const TensorMap& results, const Label& label) {
+  const bool classifier = results.contains(kProbabilities);
+  std::vector<data::NewColumn> columns;
+  if (classifier) columns = class_columns(results.at(kProbabilities), label);
+  for (const auto& [name, result] : results) {
+    if (is_result(name))
+      columns.push_back(result_column(name == kOutput && !classifier ? "prediction" : name, result, label));
+  }
+  return columns;
+}
+
+/// The outputs that have a value of one shape for each row.
+std::vector<std::string> outputs_by_row(const Graph& graph) {
+  const Dim batch = inputs_of(graph).at(0).type.shape.at(0);
+  std::vector<std::string> names;
+  for (const auto& [name, port] : graph.outputs()) {
+    const Shape& shape = graph.type(port).shape;
+    const bool by_row = !shape.empty() && shape[0] == batch && fixed_extents({shape.begin() + 1, shape.end()});
+    if (by_row && (is_result(name) || name == kProbabilities)) names.push_back(name);
+  }
+  if (std::ranges::count(names, kOutput) + std::ranges::count(names, kProbabilities) == 0) {
+    throw InputError("the model's output is {}, not a value for each row. Give it the batch as its first axis.",
+                     to_string(graph.output(graph.outputs().contains(kOutput) ? kOutput : kProbabilities).type()));
+  }
+  return names;
 }
 
 std::vector<std::string> kept_columns(const data::Table& table, std::span<const std::string> keep,
@@ -87,35 +127,46 @@ std::vector<std::string> kept_columns(const data::Table& table, std::span<const 
 }  // namespace
 
 Predictor::Predictor(TrainedModel trained, ThreadPool& pool)
-    : trained_(std::move(trained)),
-      encoder_(trained_.model.preprocessing),
-      backend_(cpu::make_backend(pool)),
-      function_({trained_.model.graph.output(kPrediction)}, {}, {*backend_, trained_.weights}) {}
+    : trained_(std::move(trained)), backend_(cpu::make_backend(pool)) {}
 
-Tensor Predictor::forward(const TensorMap& rows, int64_t count) {
-  Tensor outputs(DType::Float32, {count, *trained_.model.graph.output(kPrediction).shape()[1].fixed()});
-  TensorMap some;
-  for (int64_t first = 0; first < count; first += kRowsAtOnce) {
-    const int64_t taken = std::min(kRowsAtOnce, count - first);
-    for (const auto& [name, tensor] : rows) some[name] = tensor.slice_rows(first, taken);
-    std::ranges::copy(function_.run(some)[0].bytes(), outputs.slice_rows(first, taken).bytes().begin());
-  }
-  return outputs;
+features::Encoder Predictor::encoder_for(const data::Table& table) const {
+  Model model = trained_.model;
+  match_columns(model, table.columns());
+  return features::Encoder(std::move(model.preprocessing));
 }
 
+// Batches run across chunks, so that a loss over a whole batch does not depend on how the files are cut.
 Metrics Predictor::evaluate(const data::Table& table) {
-  const features::Preprocessing& preprocessing = encoder_.preprocessing();
-  Score score(preprocessing.label);
-  each_chunk(table, preprocessing.columns(table.columns(), true), irregularities_, [&](const data::Chunk& chunk) {
-    const TensorMap rows = encoder_.encode(chunk, true);
-    score.add(forward(rows, chunk.rows()), rows);
-  });
+  Score score(trained_.model);
+  Forward forward(trained_.model.graph, score.outputs(), trained_.weights, *backend_);
+  TensorMap batch;
+  int64_t filled = 0;
+  const auto flush = [&] {
+    const TensorMap rows = slice_rows(batch, 0, filled);
+    score.add(forward.run(rows, std::exchange(filled, 0)), rows);
+  };
+  const features::Encoder encoder = encoder_for(table);
+  each_chunk(table, encoder.preprocessing().columns(table.columns(), true), irregularities_,
+             [&](const data::Chunk& chunk) {
+               const TensorMap rows = encoder.encode(chunk, true);
+               if (batch.empty()) batch = with_rows(rows, forward.rows_at_once());
+               for (int64_t first = 0; first < chunk.rows();) {
+                 const int64_t taken = std::min(forward.rows_at_once() - filled, chunk.rows() - first);
+                 copy_rows(slice_rows(rows, first, taken), batch, filled);
+                 first += taken;
+                 filled += taken;
+                 if (filled == forward.rows_at_once()) flush();
+               }
+             });
+  if (filled > 0) flush();
   return score.metrics();
 }
 
 int64_t Predictor::predict(const data::Table& table, std::span<const std::string> keep, std::string_view out) {
-  const features::Preprocessing& preprocessing = encoder_.preprocessing();
-  const std::vector<data::NewColumn> no_rows = columns_of(forward({}, 0), preprocessing.label);
+  const features::Encoder encoder = encoder_for(table);
+  const features::Preprocessing& preprocessing = encoder.preprocessing();
+  Forward forward(trained_.model.graph, outputs_by_row(trained_.model.graph), trained_.weights, *backend_);
+  const std::vector<data::NewColumn> no_rows = columns_of(forward.run_all({}, 0), preprocessing.label);
   const std::vector<std::string> kept = kept_columns(table, keep, no_rows);
   std::vector<std::string> columns = preprocessing.columns(table.columns(), false);
   for (const std::string& name : kept) {
@@ -125,7 +176,8 @@ int64_t Predictor::predict(const data::Table& table, std::span<const std::string
   data::TableWriter writer(out);
   int64_t rows = 0;
   each_chunk(table, columns, irregularities_, [&](const data::Chunk& chunk) {
-    writer.write(chunk, kept, columns_of(forward(encoder_.encode(chunk, false), chunk.rows()), preprocessing.label));
+    writer.write(chunk, kept,
+                 columns_of(forward.run_all(encoder.encode(chunk, false), chunk.rows()), preprocessing.label));
     rows += chunk.rows();
   });
   if (rows == 0) writer.write(data::Chunk{}, kept, no_rows);

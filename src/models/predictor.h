@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "base/thread_pool.h"
+#include "compile/backend.h"
 #include "data/table.h"
-#include "exec/function.h"
 #include "features/encoder.h"
 #include "models/model.h"
 #include "models/score.h"
@@ -21,7 +21,8 @@ class Predictor {
 
   /// The table holds the label too.
   Metrics evaluate(const data::Table& table);
-  /// Writes a row for each of the table's: the `keep` columns, `prediction`, and a classifier's `probability_<class>`s.
+  /// Writes a row for each of the table's: the `keep` columns, `prediction`, a classifier's `probability_<class>`s, and
+  /// a network's other results.
   /// Gives the number of rows.
   int64_t predict(const data::Table& table, std::span<const std::string> keep, std::string_view out);
 
@@ -29,12 +30,10 @@ class Predictor {
   const data::Irregularities& irregularities() const { return irregularities_; }
 
  private:
-  Tensor forward(const TensorMap& rows, int64_t count);
+  features::Encoder encoder_for(const data::Table& table) const;
 
   TrainedModel trained_;
-  features::Encoder encoder_;
   std::unique_ptr<Backend> backend_;
-  exec::Function function_;
   data::Irregularities irregularities_;
 };
 

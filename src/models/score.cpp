@@ -8,6 +8,8 @@
 #include <cstring>
 #include <limits>
 
+#include "models/network.h"
+
 namespace bivy::models {
 namespace {
 
@@ -29,6 +31,17 @@ std::vector<T> take(std::string_view& bytes, size_t count) {
   std::copy_n(bytes.data(), count * sizeof(T), reinterpret_cast<char*>(items.data()));
   bytes.remove_prefix(count * sizeof(T));
   return items;
+}
+
+// Where a second axis could be the classes as well, it is not known which one is.
+bool classes_last(const Shape& scores, const Shape& labels) {
+  return Shape(scores.begin(), scores.end() - 1) == labels && (scores.size() == 2 || scores[1] != scores.back());
+}
+
+double hot_class(const Tensor& code) {
+  int64_t hottest = 0;
+  for (int64_t i = 1; i < code.size(); ++i) hottest = code.at(i) > code.at(hottest) ? i : hottest;
+  return static_cast<double>(hottest);
 }
 
 }  // namespace
@@ -62,33 +75,64 @@ size_t likeliest(std::span<const float> probabilities) {
   return std::ranges::max_element(probabilities) - probabilities.begin();
 }
 
-Score::Score(const features::Label& label) : classes_(label.classes.size()), scale_(label.scale) {
-  const size_t ranked = classes_ == 2 ? 1 : classes_;
-  if (ranked > 0 && ranked <= kMostRankedClasses) rankings_.assign(ranked, Ranking(kMostLevels / ranked));
-}
-
-void Score::add(const Tensor& predictions, const TensorMap& rows) {
-  const std::span<const float> values = predictions.values<float>();
-  const Tensor& labels = rows.at("label");
-  const auto weights = rows.find("weight");
-  for (int64_t row = 0; row < labels.rows(); ++row) {
-    const double weight = weights == rows.end() ? 1 : weights->second.values<float>()[row];
-    totals_.weight += weight;
-    if (classes_ > 0) {
-      add_class(values.subspan(row * classes_, classes_), labels.values<int32_t>()[row], weight);
-    } else {
-      totals_.loss += weight * std::pow(double{values[row]} - labels.values<float>()[row], 2);
+Score::Score(const Model& model)
+    : scale_(model.preprocessing.label.scale),
+      weighted_(model.preprocessing.weight.has_value()),
+      own_loss_(model.graph.outputs().contains(kValidationLoss)) {
+  const std::vector<GraphInput> inputs = inputs_of(model.graph);
+  const auto label = std::ranges::find(inputs, kLabel, &GraphInput::name);
+  const bool classifier = model.graph.outputs().contains(kProbabilities);
+  const Value result = model.graph.output(outputs_.emplace_back(classifier ? kProbabilities : kOutput));
+  if (own_loss_) outputs_.emplace_back(kValidationLoss);
+  if (label != inputs.end() && result.dtype() == DType::Float32 && result.rank() > 0 &&
+      result.shape()[0] == label->type.shape[0]) {
+    const Dim labels = product(label->type.shape);
+    classes_ = result.shape().back().fixed().value_or(0);
+    if (product(result.shape()) == labels) {
+      task_ = classifier ? Task::OneHot : Task::Amounts;
+    } else if (classifier ? result.shape()[0] == labels
+                          : is_integer(label->type.dtype) && classes_last(result.shape(), label->type.shape)) {
+      task_ = Task::Classes;
     }
   }
-  totals_.rows += labels.rows();
+  if (!own_loss_ && (task_ == Task::Nothing || (task_ == Task::Classes && !classifier))) {
+    throw InputError("the model has no loss to be scored by. Train it first, or import it with its loss.");
+  }
+  const size_t ranked = classes_ == 2 ? 1 : classes_;
+  if (classifier && ranked <= kMostRankedClasses) rankings_.assign(ranked, Ranking(kMostLevels / ranked));
 }
 
-void Score::add_class(std::span<const float> probabilities, size_t truth, double weight) {
-  totals_.loss -= weight * std::log(std::max(probabilities[truth], std::numeric_limits<float>::min()));
-  if (likeliest(probabilities) == truth) totals_.correct += weight;
+void Score::add(const TensorMap& results, const TensorMap& rows) {
+  const int64_t count = rows.begin()->second.rows();
+  for (int64_t row = 0; row < count; ++row) {
+    const double weight = weighted_ ? rows.at("weight").at(row) : 1;
+    totals_.weight += weight;
+    if (task_ == Task::Nothing) continue;
+    const Tensor labels = rows.at(kLabel).slice_rows(row, 1);
+    const std::span<const float> values = results.at(outputs_[0]).slice_rows(row, 1).values<float>();
+    if (task_ == Task::OneHot) add_class(values, hot_class(labels), weight);
+    for (int64_t i = 0; task_ == Task::Classes && i < labels.size(); ++i) {
+      add_class(values.subspan(i * classes_, classes_), labels.at(i), weight);
+    }
+    for (int64_t i = 0; task_ == Task::Amounts && i < labels.size(); ++i) {
+      totals_.judged += weight;
+      totals_.sum += weight * std::pow(values[i] - labels.at(i), 2);
+    }
+  }
+  if (own_loss_) totals_.loss += results.at(kValidationLoss).at(0) * static_cast<double>(count);
+  totals_.rows += count;
+}
+
+void Score::add_class(std::span<const float> scores, double truth, double weight) {
+  // A network's loss may allow other labels: an ignore_index, or a soft target.
+  if (truth < 0 || truth >= static_cast<double>(classes_) || truth != std::floor(truth)) return;
+  const auto right = static_cast<size_t>(truth);
+  if (!own_loss_) totals_.loss -= weight * std::log(std::max(scores[right], std::numeric_limits<float>::min()));
+  totals_.judged += weight;
+  if (likeliest(scores) == right) totals_.sum += weight;
   size_t ranked = classes_ - rankings_.size();
   for (Ranking& ranking : rankings_) {
-    ranking.add(probabilities[ranked], ranked == truth, weight);
+    ranking.add(scores[ranked], ranked == right, weight);
     ++ranked;
   }
 }
@@ -108,7 +152,8 @@ void Score::merge(std::string_view bytes) {
   totals_.rows += other.rows;
   totals_.weight += other.weight;
   totals_.loss += other.loss;
-  totals_.correct += other.correct;
+  totals_.judged += other.judged;
+  totals_.sum += other.sum;
   for (Ranking& ranking : rankings_) {
     const std::vector<uint64_t> size_and_mask = take<uint64_t>(bytes, 2);
     ranking.merge(take<Ranking::Level>(bytes, size_and_mask[0]), size_and_mask[1]);
@@ -119,11 +164,14 @@ Metrics Score::metrics() {
   if (totals_.rows == 0) throw InputError("there are no rows to score. Check that the files hold more than a header.");
   if (totals_.weight == 0) throw InputError("every row to score has a weight of 0. Give other rows, or other weights.");
   Metrics metrics{.rows = totals_.rows, .loss = totals_.loss / totals_.weight};
-  if (classes_ == 0) {
-    metrics.rmse = std::sqrt(metrics.loss) * scale_;
+  if (totals_.judged == 0) return metrics;
+  const double mean = totals_.sum / totals_.judged;
+  if (task_ == Task::Amounts) {
+    if (!own_loss_) metrics.loss = mean;
+    metrics.rmse = std::sqrt(mean) * scale_;
     return metrics;
   }
-  metrics.accuracy = totals_.correct / totals_.weight;
+  metrics.accuracy = mean;
   double sum = 0;
   int count = 0;
   for (Ranking& ranking : rankings_) {

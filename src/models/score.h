@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/tensor.h"
-#include "features/preprocessing.h"
+#include "models/model.h"
 #include "models/ranking.h"
 
 namespace bivy::models {
@@ -15,7 +15,7 @@ namespace bivy::models {
 /// How well a model predicts some rows. All but `rows` are weighted, if the rows have weights.
 struct Metrics {
   int64_t rows = 0;
-  /// As in training: cross-entropy, or the squared error of the standardised label.
+  /// As in training: a network's own loss, cross-entropy, or the squared error of the standardised label.
   double loss = 0;
   /// With more than two classes, the mean of each one's against the rest.
   std::optional<double> auc;
@@ -35,10 +35,13 @@ size_t likeliest(std::span<const float> probabilities);
 /// Adds up metrics batch by batch.
 class Score {
  public:
-  explicit Score(const features::Label& label);
+  /// It is an InputError if the model has no label to be scored against.
+  explicit Score(const Model& model);
 
-  /// `predictions` is the graph's kPrediction for `rows`, which hold "label" and may hold "weight".
-  void add(const Tensor& predictions, const TensorMap& rows);
+  /// The outputs of the model's graph that it needs.
+  const std::vector<std::string>& outputs() const { return outputs_; }
+  /// `results` are those outputs for `rows`, which are encoded with their label.
+  void add(const TensorMap& results, const TensorMap& rows);
 
   /// For `merge` in another worker.
   std::string to_bytes() const;
@@ -52,13 +55,21 @@ class Score {
     int64_t rows = 0;
     double weight = 0;
     double loss = 0;
-    double correct = 0;
+    /// The weight of the labels that count towards accuracy or rmse, and their right answers or squared errors.
+    double judged = 0;
+    double sum = 0;
   };
+  /// What the label can be compared with.
+  enum class Task : uint8_t { Nothing, Classes, OneHot, Amounts };
 
-  void add_class(std::span<const float> probabilities, size_t truth, double weight);
+  void add_class(std::span<const float> scores, double truth, double weight);
 
-  size_t classes_;
+  std::vector<std::string> outputs_;
+  Task task_ = Task::Nothing;
+  size_t classes_ = 0;
   double scale_;
+  bool weighted_;
+  bool own_loss_;
   Totals totals_;
   /// Of the last classes: of the second alone when there are two.
   std::vector<Ranking> rankings_;

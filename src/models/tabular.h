@@ -18,7 +18,7 @@ struct TabularShape {
   int64_t ensemble = 1;
 };
 
-/// A graph with the outputs kLoss and kPrediction.
+/// Its outputs are kLoss, and kProbabilities or, for regression, the standardised kOutput.
 Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularShape& shape);
 
 }  // namespace bivy::models

@@ -1,5 +1,8 @@
 #include "nn/optimizer.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "graph/gradient.h"
 #include "nn/layers.h"
 
@@ -20,7 +23,25 @@ class Update {
     gradient = ids_ ? rows.values : scatter_set(zeros_like(parameter), rows.ids, rows.values);
   }
 
-  bool lazy() const { return ids_.has_value(); }
+  // Adds the gradient, times `weight`, to a sum, and puts the assignments in `adding`. From then on the update is of
+  // that sum over `total`, and empties it.
+  void accumulate(const Value& weight, const Value& total, std::vector<Value>& adding) {
+    const Value sum = state(name() + "/gradient", variable_.shape);
+    const Value part = where(weight > 0, gradient * weight, 0);
+    adding.push_back(assign(sum, ids_ ? scatter_add(sum, *ids_, part) : sum + part));
+    gradient = sum / total;
+    assignments_.push_back(assign(sum, zeros_like(sum)));
+    if (!ids_) return;
+    Extents column(variable_.shape.size(), 1);
+    column[0] = variable_.shape[0];
+    const Value touches = state(name() + "/touches", column);
+    adding.push_back(assign(touches, scatter_set(touches, *ids_, take(touches, *ids_) + 1)));
+    assignments_.push_back(assign(touches, zeros_like(touches)));
+    touched_ = touches > 0;
+    ids_.reset();
+  }
+
+  bool lazy() const { return ids_ || touched_; }
   const std::string& name() const { return variable_.name; }
   const std::vector<Value>& assignments() const { return assignments_; }
 
@@ -30,24 +51,29 @@ class Update {
   // Replaces a piece of the optimizer's state, which starts at zero, by `next(state)`, and gives that.
   template <typename Next>
   Value advance(const std::string& state_name, const Next& next) {
-    const Value state =
-        parameter_.graph().variable({.name = state_name, .shape = variable_.shape, .role = Variable::Role::State});
-    const Value advanced = next(read(state));
-    write(state, advanced);
+    const Value whole = state(state_name, variable_.shape);
+    const Value advanced = next(read(whole));
+    write(whole, advanced);
     return advanced;
   }
 
   Value gradient;
 
  private:
+  Value state(const std::string& state_name, const Extents& shape) const {
+    return parameter_.graph().variable({.name = state_name, .shape = shape, .role = Variable::Role::State});
+  }
   Value read(const Value& whole) const { return ids_ ? take(whole, *ids_) : whole; }
   void write(const Value& whole, const Value& part) {
-    assignments_.push_back(assign(whole, ids_ ? scatter_set(whole, *ids_, part) : part));
+    const Value next = touched_ ? where(*touched_, part, whole) : part;
+    assignments_.push_back(assign(whole, ids_ ? scatter_set(whole, *ids_, next) : next));
   }
 
   Variable variable_;
   Value parameter_;
+  // The rows that a lazy update steps: as a list, or after accumulating as a mask.
   std::optional<Value> ids_;
+  std::optional<Value> touched_;
   std::vector<Value> assignments_;
 };
 
@@ -87,12 +113,17 @@ Value descent(const RmsProp& rms, Update& update, const Value& rate, const Value
   return (rms.momentum == 0 ? direction : with_momentum(update, direction, rms.momentum)) * rate;
 }
 
-std::vector<Update> updates_for(const Value& loss) {
+ParameterSettings settings_of(const Optimizer& optimizer, const std::string& parameter) {
+  const auto found = optimizer.parameters.find(parameter);
+  return found == optimizer.parameters.end() ? ParameterSettings() : found->second;
+}
+
+std::vector<Update> updates_for(const Optimizer& optimizer, const Value& loss) {
   const Graph& graph = loss.graph();
   std::vector<Variable> variables;
   std::vector<Value> parameters;
   for (const auto& [name, variable] : graph.variables()) {
-    if (variable.role != Variable::Role::Parameter) continue;
+    if (variable.role != Variable::Role::Parameter || settings_of(optimizer, name).frozen) continue;
     variables.push_back(variable);
     parameters.push_back(graph.variable(variable));
   }
@@ -101,7 +132,8 @@ std::vector<Update> updates_for(const Value& loss) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!of_loss[i].empty()) updates.emplace_back(variables[i], parameters[i], of_loss[i]);
   }
-  if (updates.empty()) throw InputError("minimize: the loss depends on no parameter, so there is nothing to train.");
+  if (updates.empty())
+    throw InputError("minimize: the loss depends on no parameter that is not frozen, so there is nothing to train.");
   return updates;
 }
 
@@ -112,40 +144,101 @@ void clip_by_norm(std::vector<Update>& updates, double limit) {
   for (Update& update : updates) update.gradient = update.gradient * scale;
 }
 
-}  // namespace
-
-Value Optimizer::minimize(const Value& loss) const {
-  std::vector<Update> updates = updates_for(loss);
-  const Graph& graph = loss.graph();
-  const auto scope = graph.scope("optimizer");
+// The assignments that take one step.
+std::vector<Value> take_step(const Optimizer& optimizer, std::vector<Update>& updates) {
+  const Graph graph = updates[0].gradient.graph();
   for (Update& update : updates) {
-    if (clip_value) update.gradient = clamp(update.gradient, -*clip_value, *clip_value);
+    if (const auto limit = optimizer.clip_value) update.gradient = clamp(update.gradient, -*limit, *limit);
   }
-  if (clip_norm) clip_by_norm(updates, *clip_norm);
+  if (optimizer.clip_norm) clip_by_norm(updates, *optimizer.clip_norm);
 
   const Value steps = nn::step_count(graph);
   const Value t = cast(steps + 1, DType::Float32);
-  const Value rate_now = schedule.factor(cast(steps, DType::Float32)) * rate;
+  const Value factor = optimizer.schedule.factor(cast(steps, DType::Float32));
   // At first the average spans the last quarter or so of the steps, so that it soon forgets the initial weights.
-  const Value average_pull = maximum(4 / (t + 3), 1 - average);
-  const auto* adam = std::get_if<Adam>(&method);
-  std::vector<Value> effects = {loss};
+  const Value average_pull = maximum(4 / (t + 3), 1 - optimizer.average);
+  const auto* adam = std::get_if<Adam>(&optimizer.method);
+  std::vector<Value> effects;
   for (Update& update : updates) {
+    const ParameterSettings own = settings_of(optimizer, update.name());
+    const Value rate = factor * own.rate.value_or(optimizer.rate);
+    const double decay = own.weight_decay.value_or(optimizer.weight_decay);
     Value weights = update.weights();
-    if (weight_decay != 0 && adam != nullptr && adam->decoupled_decay) {
-      weights = weights * (1 - rate_now * weight_decay);
-    } else if (weight_decay != 0) {
-      update.gradient = update.gradient + weights * weight_decay;
+    if (decay != 0 && adam != nullptr && adam->decoupled_decay) {
+      weights = weights * (1 - rate * decay);
+    } else if (decay != 0) {
+      update.gradient = update.gradient + weights * decay;
     }
-    weights = weights - std::visit([&](const auto& rule) { return descent(rule, update, rate_now, t); }, method);
+    weights = weights - std::visit([&](const auto& rule) { return descent(rule, update, rate, t); }, optimizer.method);
     update.set_weights(weights);
-    if (average > 0 && !update.lazy()) {
+    if (optimizer.average > 0 && !update.lazy()) {
       update.advance(average_of(update.name()),
                      [&](const Value& mean) { return mean + (weights - mean) * average_pull; });
     }
     effects.insert(effects.end(), update.assignments().begin(), update.assignments().end());
   }
-  return after(assign(steps, steps + 1), effects);
+  effects.push_back(assign(steps, steps + 1));
+  return effects;
+}
+
+bool depends_on_parameters(const Value& value) {
+  const Graph& graph = value.graph();
+  return std::ranges::any_of(graph.ancestors({&value, 1}), [&](int id) {
+    const Node& node = graph.node(id);
+    return node.op == Op::Read &&
+           graph.variables().at(node.get<std::string>("variable")).role == Variable::Role::Parameter;
+  });
+}
+
+// What the loss's sum is divided by, if anything, and else the number of rows.
+Value weight_of(Value loss) {
+  for (;; loss = loss.operand(0)) {
+    const Op op = loss.node().op;
+    if (op == Op::Reshape || op == Op::Neg) continue;
+    if (op != Op::Div && op != Op::Mul) break;
+    if (loss.operand(1).node().op == Op::Constant) continue;
+    if (op == Op::Mul || depends_on_parameters(loss.operand(1))) break;
+    return reshape(loss.operand(1), {});
+  }
+  return extent(loss.graph(), kBatch);
+}
+
+// A part must not draw the random numbers that the one before it drew.
+std::vector<Value> turn_keys(const Graph& graph) {
+  std::vector<Value> effects;
+  for (const auto& [name, variable] : graph.variables()) {
+    if (!std::holds_alternative<init::Bits>(variable.initializer)) continue;
+    const Value key = graph.variable(variable);
+    effects.push_back(assign(key, key + 0x1p40));
+  }
+  return effects;
+}
+
+}  // namespace
+
+Value Optimizer::minimize(const Value& loss) const {
+  std::vector<Update> updates = updates_for(*this, loss);
+  const auto scope = loss.graph().scope("optimizer");
+  std::vector<Value> effects = take_step(*this, updates);
+  const Value steps_taken = std::exchange(effects.back(), loss);
+  return after(steps_taken, effects);
+}
+
+Accumulation Optimizer::accumulate(const Value& loss) const {
+  std::vector<Update> updates = updates_for(*this, loss);
+  const Graph& graph = loss.graph();
+  const auto scope = graph.scope("optimizer");
+  const Value weight = weight_of(loss);
+  const Value weights = graph.variable({.name = "optimizer/weights", .role = Variable::Role::State});
+  const Value losses = graph.variable({.name = "optimizer/losses", .role = Variable::Role::State});
+  const Value total = where(weights > 0, weights, 1);
+
+  std::vector<Value> adding = turn_keys(graph);
+  adding.push_back(assign(losses, losses + where(weight > 0, loss * weight, 0)));
+  for (Update& update : updates) update.accumulate(weight, total, adding);
+  std::vector<Value> applying = take_step(*this, updates);
+  for (const Value& sum : {weights, losses}) applying.push_back(assign(sum, zeros_like(sum)));
+  return {after(assign(weights, weights + weight), adding), after(losses / total, applying)};
 }
 
 std::string average_of(const std::string& parameter) { return parameter + "/average"; }

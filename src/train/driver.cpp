@@ -7,6 +7,7 @@
 
 #include "train/crew.h"
 #include "train/preparation.h"
+#include "train/store/scratch_folder.h"
 
 namespace bivy::train {
 namespace {
@@ -70,6 +71,14 @@ void train(Job job, RunFolder& folder, const std::filesystem::path& program, con
 
   Train order = preparation.finish(crew);
   order.addresses = gather_addresses(crew);
+  if (preparation.job().flag("dry_run")) {
+    crew.send_to_all(order);
+    while (!outcome.estimate) {
+      const Crew::Heard heard = crew.receive();
+      if (const auto* estimate = std::get_if<Estimate>(&heard.reply)) outcome.estimate = *estimate;
+    }
+    return;
+  }
   folder.begin(preparation.job());
   crew.send_to_all(order);
   follow(crew, observer, outcome);
@@ -79,6 +88,9 @@ void train(Job job, RunFolder& folder, const std::filesystem::path& program, con
 
 Outcome run_job(Job job, const std::filesystem::path& program, const Observer& observer) {
   const Clock::time_point start = Clock::now();
+  // A dry run works in a folder of its own, so that it leaves any run in --out alone.
+  std::optional<ScratchFolder> scratch;
+  if (job.flag("dry_run")) job.set("out", scratch.emplace(job.text("out")).path());
   RunFolder folder(job);
   Outcome outcome;
   const auto summarize = [&](RunSummary::Status status, std::string error) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "train/estimate.h"
 #include "train/job/job.h"
 #include "train/observer.h"
 #include "train/run_state.h"
@@ -13,6 +14,8 @@ struct Outcome {
   bool stopped = false;
   Standing standing;
   double seconds = 0;
+  /// All that a dry run gives.
+  std::optional<Estimate> estimate;
 };
 
 /// Runs a job as its coordinator, with workers that run `program`. A failure is thrown, and noted in summary.json.

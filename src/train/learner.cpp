@@ -1,13 +1,25 @@
 #include "train/learner.h"
 
+#include "models/forward.h"
+#include "net/communicator.h"
+
 namespace bivy::train {
 
-Learner::Learner(const models::Model& model, const optim::Optimizer& optimizer, TensorMap restored, uint64_t seed,
-                 Backend& backend, net::Communicator& group)
-    : variables_(std::move(restored)),
-      step_({model.graph.output(models::kLoss)}, {optimizer.minimize(model.graph.output(models::kLoss))},
-            {backend, variables_, &group}) {
-  initialize(model.graph, seed, variables_);
+Learner::Learner(const models::Model& model, const LearnerSettings& settings, TensorMap restored, Backend& backend,
+                 net::Communicator& group)
+    : parts_(settings.parts), workers_(group.size()), variables_(std::move(restored)) {
+  using Values = std::vector<bivy::Value>;
+  exec::Environment environment{backend, variables_, &group};
+  environment.own_statistics = settings.own_statistics;
+  const Values loss = {model.graph.output(kLoss)};
+  if (parts_ == 1) {
+    pass_.emplace(loss, Values{settings.optimizer.minimize(loss[0])}, environment);
+  } else {
+    const optim::Accumulation accumulation = settings.optimizer.accumulate(loss[0]);
+    pass_.emplace(Values{}, Values{accumulation.add}, environment);
+    apply_.emplace(Values{accumulation.apply}, Values{}, exec::Environment{backend, variables_});
+  }
+  initialize(model.graph, settings.seed, variables_);
   for (const auto& [name, variable] : model.graph.variables()) {
     if (variable.role == Variable::Role::State) continue;
     const auto average = variables_.find(optim::average_of(name));
@@ -15,6 +27,18 @@ Learner::Learner(const models::Model& model, const optim::Optimizer& optimizer, 
   }
 }
 
-double Learner::step(const data::Batch& batch) { return step_.run(batch.rows, batch.global_rows)[0].at(0); }
+double Learner::step(const data::Batch& batch) {
+  if (!apply_) return pass_->run(batch.rows, batch.global_rows)[0].at(0);
+  // Every part but the last takes equally many rows from each worker, so what is left is each one's share of the last.
+  const int64_t each = std::max<int64_t>(batch.global_rows / workers_ / parts_, 1);
+  const int64_t own_rows = batch.rows.begin()->second.rows();
+  passes_ = std::clamp<int64_t>(batch.global_rows / workers_ / each, 1, parts_);
+  for (int64_t part = 0; part + 1 < passes_; ++part) {
+    pass_->run(models::slice_rows(batch.rows, part * each, each), each * workers_);
+  }
+  const int64_t taken = (passes_ - 1) * each;
+  pass_->run(models::slice_rows(batch.rows, taken, own_rows - taken), batch.global_rows - (taken * workers_));
+  return apply_->run({})[0].at(0);
+}
 
 }  // namespace bivy::train

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "data/loader.h"
 #include "exec/function.h"
 #include "models/model.h"
@@ -7,12 +9,21 @@
 
 namespace bivy::train {
 
+struct LearnerSettings {
+  optim::Optimizer optimizer;
+  uint64_t seed = 0;
+  /// How many parts a batch is run in.
+  int64_t parts = 1;
+  /// Batch norm sees only this worker's rows.
+  bool own_statistics = false;
+};
+
 /// A model in training on one worker: its variables, and the compiled step that moves them.
 class Learner {
  public:
   /// It adds the optimizer to the model's graph. Variables that `restored` lacks are initialised from the seed.
-  Learner(const models::Model& model, const optim::Optimizer& optimizer, TensorMap restored, uint64_t seed,
-          Backend& backend, net::Communicator& group);
+  Learner(const models::Model& model, const LearnerSettings& settings, TensorMap restored, Backend& backend,
+          net::Communicator& group);
 
   /// Takes one step, with all the other workers, and gives its loss.
   double step(const data::Batch& batch);
@@ -21,11 +32,19 @@ class Learner {
   const TensorMap& variables() const { return variables_; }
   /// The model's weights as they would be saved: their moving averages, where they have them. Each step changes them.
   const TensorMap& weights() const { return weights_; }
+  /// The plan that works out the gradients, and how often the last step ran it.
+  const Plan& plan() const { return pass_->plan(); }
+  int64_t passes() const { return passes_; }
 
  private:
+  int64_t parts_;
+  int64_t workers_;
+  int64_t passes_ = 1;
   TensorMap variables_;
   TensorMap weights_;
-  exec::Function step_;
+  /// Runs rows through the model. Without `apply_`, it is the whole step.
+  std::optional<exec::Function> pass_;
+  std::optional<exec::Function> apply_;
 };
 
 }  // namespace bivy::train

@@ -1,7 +1,9 @@
 #include "train/loop.h"
 
 #include "cpu/backend.h"
+#include "data/safetensors.h"
 #include "train/job/choices.h"
+#include "train/job/groups.h"
 #include "train/job/job_file.h"
 #include "train/learner.h"
 #include "train/recorder.h"
@@ -19,8 +21,10 @@ struct Restored {
   TensorMap best;
 };
 
-Restored restore(const RunPaths& paths, int64_t step) {
-  if (step == 0) return {};
+Restored restore(const RunPaths& paths, const Train& order) {
+  const int64_t step = order.resumed_step;
+  if (step == 0)
+    return {.variables = order.first_weights.empty() ? TensorMap() : data::read_safetensors(order.first_weights)};
   // The coordinator has warned of any damaged ones.
   const std::optional<Checkpoint> checkpoint = Checkpoints(paths.checkpoints()).latest([](const std::string&) {});
   if (!checkpoint || checkpoint->step != step) {
@@ -39,6 +43,27 @@ Restored restore(const RunPaths& paths, int64_t step) {
   return restored;
 }
 
+LearnerSettings learner_settings(const Job& job, const Graph& graph, int64_t last_step) {
+  LearnerSettings settings{.optimizer = optimizer_of(job, last_step),
+                           .seed = static_cast<uint64_t>(*job.integer("seed")),
+                           .parts = *job.integer("accumulate"),
+                           .own_statistics = job.text("model.batch_norm") == "worker"};
+  settings.optimizer.parameters = parameter_settings(job, graph);
+  return settings;
+}
+
+void dry_run(const Job& job, const Train& order, TensorMap weights, ThreadPool& pool, net::Communicator& group,
+             const Uplink& uplink) {
+  const models::Model model = models::model_from_string(order.course.model, "the job's model");
+  const std::unique_ptr<Backend> backend = cpu::make_backend(pool);
+  Learner learner(model, learner_settings(job, model.graph, 1), std::move(weights), *backend, group);
+  data::Loader loader({RunPaths{*job.text("out")}.cache(), order.rows}, order_settings(job), group.rank(),
+                      group.size());
+  const Estimate estimate =
+      measure({.parameters = model.parameters(), .workers = group.size()}, learner, loader, uplink.check_in);
+  if (group.rank() == 0) uplink.send(estimate);
+}
+
 class Loop {
  public:
   Loop(const Job& job, const Train& order, Restored restored, ThreadPool& pool, net::Communicator& group,
@@ -49,8 +74,8 @@ class Loop {
         timetable_(job, data::rows_in(order.rows), data::rows_in(order.valid_rows)),
         model_(models::model_from_string(order.course.model, "the job's model")),
         backend_(cpu::make_backend(pool)),
-        learner_(model_, optimizer_of(job, timetable_.last_step(standing_)), std::move(restored.variables),
-                 *job.integer("seed"), *backend_, group),
+        learner_(model_, learner_settings(job, model_.graph, timetable_.last_step(standing_)),
+                 std::move(restored.variables), *backend_, group),
         loader_(data::Cache(cache_, order.rows), order_settings(job), group.rank(), group.size(),
                 timetable_.cursor_after(standing_.step)) {
     if (timetable_.stops_early()) best_ = std::move(restored.best);
@@ -60,7 +85,7 @@ class Loop {
     // No worker may still be loading a checkpoint when the first one saves another.
     std::byte barrier{};
     group.all_reduce({&barrier, 1}, DType::Bool, net::Reduction::Max);
-    if (group.rank() == 0) recorder_.emplace(job, order.course, timetable_, standing_, group.size(), uplink.report);
+    if (group.rank() == 0) recorder_.emplace(job, order.course, timetable_, standing_, group.size(), uplink.send);
   }
 
   void run() {
@@ -117,7 +142,12 @@ class Loop {
 
 void run_steps(const Train& order, ThreadPool& pool, net::Communicator& group, const Uplink& uplink) {
   const Job job = job_from_string(order.course.job);
-  Loop(job, order, restore({*job.text("out")}, order.resumed_step), pool, group, uplink).run();
+  Restored restored = restore({*job.text("out")}, order);
+  if (job.flag("dry_run")) {
+    dry_run(job, order, std::move(restored.variables), pool, group, uplink);
+  } else {
+    Loop(job, order, std::move(restored), pool, group, uplink).run();
+  }
 }
 
 }  // namespace bivy::train

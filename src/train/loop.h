@@ -12,7 +12,7 @@ namespace bivy::train {
 struct Uplink {
   /// Whether it has been told to stop. Throws once the job is over.
   std::function<bool()> check_in;
-  std::function<void(const Report&)> report;
+  std::function<void(const Reply&)> send;
 };
 
 /// The training loop, as every worker runs it.

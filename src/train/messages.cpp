@@ -11,13 +11,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Irregularities, blank_rows, repeated_headers,
 namespace bivy::train {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, model, name, holdout, first_rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, columns_to_profile, model, name, holdout, first_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step, first_weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, profile, kept, held_out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PiecesRead, first, results, fault)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, phase, standing, epoch, last_step, loss)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Estimate, parameters, batch, workers, state_bytes, step_bytes, sent_bytes,
+                                   step_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
 // NOLINTEND(misc-use-internal-linkage)
 

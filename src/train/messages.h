@@ -7,6 +7,7 @@
 #include "cluster/message.h"
 #include "data/cache.h"
 #include "data/chunk.h"
+#include "train/estimate.h"
 #include "train/run_state.h"
 
 // What the coordinator and its workers say to each other. They are of one release, so none of this is a format.
@@ -22,6 +23,7 @@ struct Setup {
 /// Says what to do with the pieces that follow: profile them or, given a model, encode them into the cache.
 struct UseTable {
   std::string table;
+  std::vector<std::string> columns_to_profile;
   std::string model;
   /// What the names of the cache's files begin with.
   std::string name;
@@ -45,6 +47,8 @@ struct Train {
   std::vector<data::CacheFile> valid_rows;
   /// The step of the checkpoint to continue from, or 0.
   int64_t resumed_step = 0;
+  /// The file of the weights to start from, unless they follow from the seed.
+  std::string first_weights;
 };
 
 /// For the first worker, which saves what there is and ends its training.
@@ -97,7 +101,7 @@ struct Failure {
   std::string message;
 };
 
-using Reply = std::variant<PiecesRead, Address, Report, StopRequest, Failure>;
+using Reply = std::variant<PiecesRead, Address, Report, Estimate, StopRequest, Failure>;
 
 /// The kind of the message that ends a worker. It travels apart from the orders, to reach one that is blocked.
 inline constexpr const char* kDismissal = "dismissal";

@@ -23,8 +23,8 @@ PieceResult PieceWork::read(size_t piece, const std::function<void()>& check_in)
 }
 
 PieceResult PieceWork::profile(size_t piece, const std::function<void()>& check_in) const {
-  features::Profile profile(table_.columns(), settings_);
-  const data::Irregularities seen = table_.each_chunk(piece, table_.columns(), [&](const data::Chunk& chunk) {
+  features::Profile profile(use_.columns_to_profile, settings_);
+  const data::Irregularities seen = table_.each_chunk(piece, use_.columns_to_profile, [&](const data::Chunk& chunk) {
     profile.add(chunk);
     check_in();
   });

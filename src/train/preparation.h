@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "data/table.h"
-#include "features/profile.h"
 #include "train/crew.h"
+#include "train/design.h"
 #include "train/store/run_folder.h"
 
 namespace bivy::train {
@@ -24,13 +24,17 @@ class Preparation {
   Train finish(Crew& crew);
 
  private:
-  data::Table open(std::string_view key, const data::ReadOptions& options) const;
+  data::Table open(std::string_view key) const;
+  /// Puts the model in `order`, and its first weights in the cache.
+  void design_model(const features::Profile& profile, Train& order);
   void resume(RunState earlier);
-  std::string design_model(const features::Profile& profile);
   void check_length(const Train& order) const;
 
   Job job_;
   const Observer& observer_;
+  RunPaths paths_;
+  Design design_;
+  data::ReadOptions reading_;
   data::Table table_;
   std::optional<RunState> earlier_;
 };

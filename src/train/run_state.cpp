@@ -5,11 +5,15 @@
 namespace bivy::train {
 
 void to_json(Json& json, const Course& course) {
-  json = {{"job", course.job}, {"model", course.model}, {"data", course.data}, {"valid_data", course.valid_data}};
+  json = {{"job", course.job},
+          {"model", course.model},
+          {"data", course.data},
+          {"valid_data", course.valid_data},
+          {"origin", course.origin}};
 }
 
 void from_json(const Json& json, Course& course) {
-  course = {json.at("job"), json.at("model"), json.at("data"), json.at("valid_data")};
+  course = {json.at("job"), json.at("model"), json.at("data"), json.at("valid_data"), json.at("origin")};
 }
 
 void to_json(Json& json, const Standing& standing) {

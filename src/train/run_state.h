@@ -19,6 +19,8 @@ struct Course {
   /// Fingerprints of the tables. The second is empty when validation has no table of its own.
   std::string data;
   std::string valid_data;
+  /// The fingerprint of the user's own model, if the job has one.
+  std::string origin;
 };
 
 /// Where a run stands after a step. It is the same on every worker.

@@ -9,10 +9,9 @@ namespace {
 // A worker's threads share one order's pieces.
 constexpr int64_t kMostPiecesInOrder = 16;
 
-void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, Status status, const Observer& observer,
-                 const std::function<void(const PieceResult&)>& take) {
-  const std::vector<data::Piece>& pieces = table.pieces();
-  const int64_t count = std::ssize(pieces);
+void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, int64_t count, Status status,
+                 const Observer& observer, const std::function<void(const PieceResult&)>& take) {
+  const std::span<const data::Piece> pieces = std::span(table.pieces()).first(count);
   const int64_t per_order = std::clamp<int64_t>((count + crew.size() - 1) / crew.size(), 1, kMostPiecesInOrder);
   // Bounds the results that wait for an earlier, slower piece.
   const int64_t lead = 2 * per_order * crew.size();
@@ -45,21 +44,22 @@ void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, Stat
 
 }  // namespace
 
-Scanned scan_table(Crew& crew, const data::Table& table, const features::Settings& settings, const Observer& observer) {
-  Scanned scanned{features::Profile(table.columns(), settings), {0}};
-  read_pieces(crew, table, {.table = table.serialize()}, {.phase = "scanning"}, observer,
-              [&](const PieceResult& result) {
+Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::string>& columns,
+                   const features::Settings& settings, const Observer& observer) {
+  Scanned scanned{features::Profile(columns, settings), {0}};
+  read_pieces(crew, table, {.table = table.serialize(), .columns_to_profile = columns}, std::ssize(table.pieces()),
+              {.phase = "scanning"}, observer, [&](const PieceResult& result) {
                 scanned.profile.merge(features::Profile::from_bytes(result.profile));
                 scanned.first_rows.push_back(scanned.profile.rows());
               });
   return scanned;
 }
 
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, const Observer& observer) {
+Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer) {
   use.table = table.serialize();
   Encoded encoded;
   data::Irregularities seen;
-  read_pieces(crew, table, use, {.phase = "encoding " + use.name}, observer, [&](const PieceResult& result) {
+  read_pieces(crew, table, use, pieces, {.phase = "encoding " + use.name}, observer, [&](const PieceResult& result) {
     if (result.kept.rows > 0) encoded.kept.push_back(result.kept);
     if (result.held_out.rows > 0) encoded.held_out.push_back(result.held_out);
     seen += result.irregularities;

@@ -17,14 +17,15 @@ struct Scanned {
   std::vector<int64_t> first_rows;
 };
 
-Scanned scan_table(Crew& crew, const data::Table& table, const features::Settings& settings, const Observer& observer);
+Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::string>& columns,
+                   const features::Settings& settings, const Observer& observer);
 
 struct Encoded {
   std::vector<data::CacheFile> kept;
   std::vector<data::CacheFile> held_out;
 };
 
-/// Writes the table's rows into the cache. `use.table` is filled in here.
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, const Observer& observer);
+/// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here.
+Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer);
 
 }  // namespace bivy::train

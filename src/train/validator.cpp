@@ -7,8 +7,6 @@
 namespace bivy::train {
 namespace {
 
-constexpr int64_t kRowsAtOnce = 512;
-
 /// Every worker's `own`, in rank order.
 std::vector<std::string> exchange(const std::string& own, net::Communicator& group) {
   std::vector<size_t> sizes(group.size());
@@ -28,20 +26,21 @@ std::vector<std::string> exchange(const std::string& own, net::Communicator& gro
 
 Validator::Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend,
                      net::Communicator& group)
-    : label_(model.preprocessing.label),
+    : model_(model),
       group_(group),
       weights_(std::move(weights)),
-      loader_(std::move(rows), {.batch = kRowsAtOnce * group.size(), .shuffle = false}, group.rank(), group.size()),
-      predict_({model.graph.output(models::kPrediction)}, {}, {backend, weights_}) {}
+      forward_(model.graph, models::Score(model).outputs(), weights_, backend),
+      loader_(std::move(rows), {.batch = forward_.rows_at_once() * group.size(), .shuffle = false}, group.rank(),
+              group.size()) {}
 
 models::Metrics Validator::run(const std::function<void()>& check_in) {
-  models::Score own(label_);
+  models::Score own(model_);
   for (int64_t step = 0; step < loader_.steps_per_epoch(); ++step) {
     const TensorMap& rows = loader_.next().rows;
-    own.add(predict_.run(rows)[0], rows);
+    if (const int64_t count = rows.begin()->second.rows(); count > 0) own.add(forward_.run(rows, count), rows);
     check_in();
   }
-  models::Score all(label_);
+  models::Score all(model_);
   for (const std::string& part : exchange(own.to_bytes(), group_)) all.merge(part);
   return all.metrics();
 }

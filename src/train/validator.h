@@ -3,8 +3,7 @@
 #include <functional>
 
 #include "data/loader.h"
-#include "exec/function.h"
-#include "models/model.h"
+#include "models/forward.h"
 #include "models/score.h"
 
 namespace bivy::train {
@@ -12,7 +11,7 @@ namespace bivy::train {
 /// Scores weights on the validation rows, which the workers divide among themselves.
 class Validator {
  public:
-  /// `weights` are views: each run sees them as they are then.
+  /// `model` must outlive it. `weights` are views: each run sees them as they are then.
   Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend,
             net::Communicator& group);
 
@@ -20,11 +19,11 @@ class Validator {
   models::Metrics run(const std::function<void()>& check_in);
 
  private:
-  features::Label label_;
+  const models::Model& model_;
   net::Communicator& group_;
   TensorMap weights_;
+  models::Forward forward_;
   data::Loader loader_;
-  exec::Function predict_;
 };
 
 }  // namespace bivy::train

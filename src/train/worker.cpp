@@ -106,7 +106,7 @@ class Worker {
       check_in();
       return message && std::holds_alternative<Stop>(unpack_order(*message));
     };
-    run_steps(order, *pool_, group_, {told_to_stop, [this](const Report& report) { member_.send(pack(report)); }});
+    run_steps(order, *pool_, group_, {told_to_stop, [this](const Reply& reply) { member_.send(pack(reply)); }});
   }
 
   // It came as training ended anyway.

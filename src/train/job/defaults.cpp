@@ -9,9 +9,6 @@
 #include "data/order.h"
 #include "train/job/options.h"
 
-namespace bivy::models {
-double knob(const char*, double);
-}
 namespace bivy::train {
 namespace {
 
@@ -45,15 +42,28 @@ void settle_length(Job& job, int64_t rows) {
       throw InputError("--patience needs rows to validate on. Leave it out, or pass --valid.");
     job.fill("epochs", std::max<int64_t>(3, epochs_for(600)));
   } else {
-    job.fill("patience", std::max<int64_t>(models::knob("PAT", 5), epochs_for(models::knob("PATS", 400))));
+    job.fill("patience", std::max<int64_t>(5, epochs_for(700)));
   }
 }
 
 void settle_optimizer(Job& job) {
   const std::string name = *job.text("optimizer");
+  // A user's own model gets PyTorch's rates.
+  if (job.has_own_model()) job.fill("lr", name == "adagrad" || name == "rmsprop" ? 0.01 : 0.001);
   job.fill("lr", name == "sgd" ? 0.1 : name == "adagrad" ? 0.02 : 0.002);
   job.fill("optimizer.weight_decay", name == "adamw" ? 0.01 : 0.0);
   if (name != "sgd") job.fill("optimizer.eps", name == "adagrad" ? 1e-10 : 1e-8);
+}
+
+void settle_fixed_batch(Job& job, int64_t rows, int64_t batch) {
+  job.fill("batch", batch);
+  if (job.integer("batch") != batch || job.integer("workers") != 1 || job.integer("accumulate") != 1 ||
+      rows % batch != 0) {
+    throw InputError(
+        "the model takes exactly {} at a time. Train it on a multiple of that ({} is given), on one worker, "
+        "without --batch or --accumulate. Or make it again with a batch of any size.",
+        counted(batch, "row"), with_commas(rows));
+  }
 }
 
 }  // namespace
@@ -61,24 +71,30 @@ void settle_optimizer(Job& job) {
 features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns) {
   constexpr int64_t kBinsInAll = 2048;
   constexpr int64_t kMostColumnsToEmbed = 128;
-  const auto by_rows = static_cast<int64_t>(std::sqrt(rows) / models::knob("BINDIV", 3));
-  job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2,
-                                             models::knob("MAXBINS", 48)));
+  const auto by_rows = static_cast<int64_t>(std::sqrt(rows) / 3);
+  job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2, 48));
   features::FitOptions options{.max_bins = *job.integer("model.bins")};
-  options.min_frequent_count = models::knob("MINFREQ", 20);
-  if (columns > kMostColumnsToEmbed || models::knob("NOFREQ", 0) > 0) options.max_frequent_values = 0;
+  if (columns > kMostColumnsToEmbed) options.max_frequent_values = 0;
   return options;
 }
 
-void settle_training(Job& job, int64_t rows, const features::Preprocessing& preprocessing) {
-  const int64_t train_rows = settle_validation(job, rows);
-  const int64_t slots = std::ssize(preprocessing.layout().ids);
-  job.fill("batch", std::clamp<int64_t>(std::bit_floor(static_cast<uint64_t>(2 * std::sqrt(train_rows))), 32, 4096));
+void settle_tabular(Job& job, const features::Preprocessing& preprocessing) {
   job.fill("model.hidden", Integers{128, 128});
-  job.fill("model.dim", int64_t{slots > 64 ? 4 : 8});
+  job.fill("model.dim", int64_t{preprocessing.layout().ids.size() > 64 ? 4 : 8});
   job.fill("model.dropout", 0.1);
   job.fill("model.ensemble", int64_t{3});
   job.fill("model.average", 0.995);
+}
+
+void settle_training(Job& job, int64_t rows, std::optional<int64_t> fixed_batch) {
+  // Rows held out at random would not make whole batches.
+  if (fixed_batch > 1) job.fill("valid", 0.0);
+  const int64_t train_rows = settle_validation(job, rows);
+  if (fixed_batch) settle_fixed_batch(job, train_rows, *fixed_batch);
+  // A row may cost a user's own model much more memory.
+  const int64_t largest = job.has_own_model() ? 128 : 4096;
+  job.fill("batch", std::clamp<int64_t>(std::bit_floor(static_cast<uint64_t>(2 * std::sqrt(train_rows))), 32, largest));
+  job.fill("model.average", 0.0);
   settle_optimizer(job);
   settle_length(job, train_rows);
 }

@@ -10,8 +10,11 @@ namespace bivy::train {
 /// For a table of this size. It also fills in `model.bins`.
 features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns);
 
-/// Fills in the validation, the model's shape, the batch and the optimizer.
-void settle_training(Job& job, int64_t rows, const features::Preprocessing& preprocessing);
+/// Fills in the tabular model's shape.
+void settle_tabular(Job& job, const features::Preprocessing& preprocessing);
+
+/// Fills in the validation, the batch, the optimizer and the length. `fixed_batch` is set if the model takes no other.
+void settle_training(Job& job, int64_t rows, std::optional<int64_t> fixed_batch);
 
 /// Fills in what `job` leaves open from the job that it resumes.
 void settle_from(Job& job, const Job& earlier);

@@ -29,6 +29,10 @@ const Option& known_option(std::string_view key) {
                    closest ? fmt::format(" Did you mean {}?", quote(closest->key)) : "");
 }
 
+bool is_choice(const Option& option, std::string_view word) {
+  return std::ranges::count(words_of(option.rules.choices), word) > 0;
+}
+
 bool is_set(const Value& value) { return !std::holds_alternative<std::monostate>(value); }
 
 /// The one spelling of a path, so that `../data/a.csv` typed here equals `a.csv` typed there.
@@ -93,6 +97,16 @@ std::optional<std::chrono::duration<double>> Job::duration(std::string_view key)
   return parse_duration(text(key).value_or(""));
 }
 
+std::map<std::string, Value> Job::named(std::string_view key) const {
+  std::map<std::string, Value> values;
+  for (const auto& [path, setting] : named_) {
+    if (path.first == key) values.emplace(path.second, setting);
+  }
+  return values;
+}
+
+bool Job::has_own_model() const { return !is_choice(known_option("model"), *text("model")); }
+
 Json Job::columns() const {
   Json table = Json::object();
   for (const auto& [path, setting] : columns_) table[path.first][path.second] = to_json(setting);
@@ -102,6 +116,11 @@ Json Job::columns() const {
 void Job::set(std::string_view key, const Value& value, std::string_view place) {
   if (key.starts_with(kColumns)) {
     set_column(key.substr(kColumns.size()), value, place);
+    return;
+  }
+  if (const std::optional<NamedKey> found = find_named(key)) {
+    check_utf8(key, place);
+    named_[{found->option->key, found->name}] = checked_value(*found->option, value, place);
     return;
   }
   const Option* option = find_option(key);
@@ -134,6 +153,7 @@ void Job::fill(std::string_view key, const Value& value) {
 void Job::overlay(const Job& upper) {
   const Job lower = *this;
   for (const auto& [key, given] : upper.given_) given_[key] = given;
+  for (const auto& [path, setting] : upper.named_) named_[path] = setting;
   for (const auto& [path, setting] : upper.columns_) columns_[path] = setting;
   for (const Option& option : options()) {
     if (lower.uses(option) && !uses(option) && !upper.given_.contains(option.key)) given_.erase(option.key);
@@ -146,7 +166,8 @@ std::string Job::why_unused(const Option& option) const {
   }
   if (option.rules.only_for.empty()) return "";
   const Texts owners = words_of(option.rules.only_for);
-  const std::string name = text(option.table()).value_or(std::string(kAuto));
+  const std::string name =
+      option.table() == "model" && has_own_model() ? std::string(kOwnModel) : *text(option.table());
   if (std::ranges::count(owners, name) > 0) return "";
   return fmt::format("{} is for {}, but the {} is {}", option.key, quote_list(owners), option.table(), quote(name));
 }
@@ -155,7 +176,7 @@ void Job::check() const {
   if (texts("data").empty()) {
     throw InputError("no data to train on. Name its files, as in: bivy train table.csv --label COLUMN --out run");
   }
-  if (!text("out")) throw InputError("no run folder. Pass --out FOLDER.");
+  if (!text("out") && !flag("dry_run")) throw InputError("no run folder. Pass --out FOLDER.");
   if (flag("resume") && flag("overwrite")) {
     throw InputError("--resume and --overwrite contradict each other. Pass only one.");
   }
@@ -164,6 +185,10 @@ void Job::check() const {
     if (is_set(given.value) && !reason.empty()) throw InputError("{}: {}. Leave it out.", given.place, reason);
   }
   features::Settings::parse(columns());
+  if (!has_own_model() && !named("inputs.NAME").empty()) {
+    throw InputError("inputs feed a model of your own, and the tabular one takes every column. Pass --model PATH.");
+  }
+  if (flag("dry_run") && flag("resume")) throw InputError("--dry-run cannot resume a run. Pass only one of the two.");
   if (flag("optimizer.nesterov") && number("optimizer.momentum") == 0) {
     throw InputError("{}: Nesterov's method needs momentum. Pass --set optimizer.momentum=0.9.",
                      given_.at("optimizer.nesterov").place);
@@ -186,6 +211,10 @@ std::vector<Difference> Job::differences(const Job& earlier, Effect effect) cons
     compare(option.key, before.value(option.key), now.value(option.key), option.fallback == kAuto ? kAuto : "not set");
   }
   if (effect != Effect::Course) return found;
+  for (const auto& [path, setting] : before.named_) now.named_.try_emplace(path);
+  for (const auto& [path, setting] : now.named_) {
+    compare(named_key(path.first, path.second), before.named_[path], setting, "not set");
+  }
   for (const auto& [path, setting] : before.columns_) now.columns_.try_emplace(path);
   for (const auto& [path, setting] : now.columns_) {
     compare(fmt::format("columns.{}.{}", quote(path.first), path.second), before.columns_[path], setting, "not set");
@@ -206,9 +235,10 @@ void Job::check_resumes(const Job& earlier) const {
 Job Job::with_paths(const std::function<std::string(std::string_view)>& convert) const {
   Job converted = *this;
   for (auto& [key, given] : converted.given_) {
-    const OptionType type = known_option(key).type;
+    const Option& option = known_option(key);
+    const OptionType type = option.type;
     if (type != OptionType::Path && type != OptionType::Paths && type != OptionType::Holdout) continue;
-    if (auto* path = std::get_if<std::string>(&given.value)) *path = convert(*path);
+    if (auto* path = std::get_if<std::string>(&given.value); path && !is_choice(option, *path)) *path = convert(*path);
     if (auto* paths = std::get_if<Texts>(&given.value)) std::ranges::transform(*paths, paths->begin(), convert);
   }
   return converted;

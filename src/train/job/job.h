@@ -39,6 +39,10 @@ class Job {
   std::optional<Integers> integers(std::string_view key) const;
   Texts texts(std::string_view key) const;
   Value value(std::string_view key) const;
+  /// Of an option with NAME in its key, by name.
+  std::map<std::string, Value> named(std::string_view key) const;
+  /// Whether `model` is a path.
+  bool has_own_model() const;
   /// {NAME: {KEY: value}}, for features::Settings::parse.
   Json columns() const;
   const ColumnValues& column_values() const { return columns_; }
@@ -76,6 +80,8 @@ class Job {
   std::string why_unused(const Option& option) const;
 
   std::map<std::string_view, Given> given_;
+  /// By the option and the name.
+  std::map<std::pair<std::string_view, std::string>, Value> named_;
   ColumnValues columns_;
 };
 

@@ -85,11 +85,15 @@ std::string storable_path(std::string_view path) {
 std::string write(const Job& job, bool with_command_options) {
   std::map<std::string_view, std::string> tables;
   for (const Option& option : options()) {
+    const std::string_view key = option.key.substr(option.key.find('.') + 1);
+    for (const auto& [name, value] : job.named(option.key)) {
+      tables[option.table()] += fmt::format("{} = {}\n", named_key(key, to_toml(name)), to_toml(value));
+    }
     const Value value = job.value(option.key);
     const bool has_spelling = option.fallback == kAuto || !std::holds_alternative<std::monostate>(value);
     if (!has_spelling || !job.uses(option) || (option.rules.effect == Effect::Command && !with_command_options))
       continue;
-    tables[option.table()] += fmt::format("{} = {}\n", option.key.substr(option.key.find('.') + 1), to_toml(value));
+    tables[option.table()] += fmt::format("{} = {}\n", key, to_toml(value));
   }
   std::string text;
   for (const auto& [table, lines] : tables) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);

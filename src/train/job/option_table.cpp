@@ -32,6 +32,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"patience", Integer, kAuto, "When stopping early, how many validations in a row may fail to improve.",
    {.range = kCount, .effect = Length}},
   {"batch", Integer, kAuto, "Rows in a step, over all workers. `auto` follows the row count.", {.range = {1, 1e9}}},
+  {"accumulate", Integer, "1", "Run each batch in this many parts and add up their gradients, to need less memory.",
+   {.range = {1, 1e6}}},
   {"lr", Number, kAuto, "The learning rate."},
   {"seed", Integer, "0", "Fixes the initial weights, the order of rows and the validation split."},
   {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
@@ -52,14 +54,31 @@ constexpr auto kOptions = std::to_array<Option>({
   {"log_every", Integer, "10", "Steps between lines of metrics.jsonl.", {.range = kCount, .effect = Operation}},
   {"resume", Flag, "false", "Continue from the run's last checkpoint, or start it if it has none.", {.effect = Command}},
   {"overwrite", Flag, "false", "Replace the run in the run folder.", {.effect = Command}},
+  {"dry_run", Flag, "false", "Print the parameters, memory, traffic and time of a step, and keep nothing.",
+   {.effect = Command}},
 
-  {"model.name", Text, "tabular", "The model.", {.choices = "tabular", .later = "swivel"}},
-  {"model.hidden", Integers, kAuto, "The widths of the hidden layers.", {.range = {1, 65536}}},
-  {"model.dim", Integer, kAuto, "The width of each column's embedding.", {.range = {1, 4096}}},
-  {"model.dropout", Number, kAuto, "The share of hidden units dropped in training.", {.range = kBelowOne}},
-  {"model.bins", Integer, kAuto, "The most piecewise-linear bins of one number column.", {.range = {1, 1024}}},
-  {"model.ensemble", Integer, kAuto, "How many networks are trained side by side and averaged.", {.range = {1, 64}}},
+  {"model.name", Path, "tabular", "The built-in model, or your own: a saved Bivy model, a run folder or an ONNX file.",
+   {.choices = "tabular", .later = "swivel"}},
+  {"model.loss", Text, kAuto, "The loss of a model that has none. `auto` follows its output and the label.",
+   {.choices = "cross_entropy binary_cross_entropy mse mae huber", .only_for = kOwnModel}},
+  {"model.batch_norm", Text, "global", "Whose rows batch norm sees: the whole batch, or each worker's own.",
+   {.choices = "global worker", .only_for = kOwnModel}},
+  {"model.hidden", Integers, kAuto, "The widths of the hidden layers.", {.range = {1, 65536}, .only_for = "tabular"}},
+  {"model.dim", Integer, kAuto, "The width of each column's embedding.", {.range = {1, 4096}, .only_for = "tabular"}},
+  {"model.dropout", Number, kAuto, "The share of hidden units dropped in training.",
+   {.range = kBelowOne, .only_for = "tabular"}},
+  {"model.bins", Integer, kAuto, "The most piecewise-linear bins of one number column.",
+   {.range = {1, 1024}, .only_for = "tabular"}},
+  {"model.ensemble", Integer, kAuto, "How many networks are trained side by side and averaged.",
+   {.range = {1, 64}, .only_for = "tabular"}},
   {"model.average", Number, kAuto, "The decay of the weights' moving average; 0 for none.", {.range = kBelowOne}},
+
+  {"inputs.NAME", Texts, "", "The columns to preprocess and feed to this input of your own model."},
+
+  {"groups.NAME.match", Texts, "", "The parameters of a group: names of modules, or globs. By default, NAME itself."},
+  {"groups.NAME.lr", Number, "", "The group's own learning rate."},
+  {"groups.NAME.weight_decay", Number, "", "The group's own weight decay."},
+  {"groups.NAME.frozen", Flag, "", "Leave the group's parameters as they are."},
 
   {"optimizer.name", Text, "adamw", "The optimizer, with PyTorch's formulas.",
    {.choices = "sgd adam adamw adagrad rmsprop"}},
@@ -94,7 +113,7 @@ constexpr auto kOptions = std::to_array<Option>({
 // clang-format on
 
 constexpr auto kLaterOptions = std::to_array<std::string_view>(
-    {"detach", "dry_run", "init_from", "memory", "min_workers", "profile", "servers", "strategy.local_steps"});
+    {"detach", "init_from", "memory", "min_workers", "profile", "servers", "strategy.local_steps"});
 
 }  // namespace
 

@@ -12,6 +12,7 @@ namespace bivy::train {
 namespace {
 
 constexpr std::string_view kNameSuffix = ".name";
+constexpr std::string_view kAnyName = "NAME";
 
 /// The key that a flag is named after: "optimizer" for optimizer.name.
 std::string_view short_key(const Option& option) {
@@ -56,7 +57,8 @@ std::string Option::flag() const {
 
 std::string Option::allowed() const {
   if (!rules.choices.empty()) {
-    return one_of(words_of(fmt::format("{} {}", fallback == kAuto ? kAuto : "", rules.choices)));
+    return one_of(words_of(fmt::format("{} {}", fallback == kAuto ? kAuto : "", rules.choices))) +
+           (type == OptionType::Path ? " or a path" : "");
   }
   switch (type) {
     case OptionType::Flag:
@@ -85,6 +87,24 @@ std::string Option::allowed() const {
 
 const Option* find_option(std::string_view key) {
   return first_option([&](const Option& option) { return option.key == key || short_key(option) == key; });
+}
+
+std::optional<NamedKey> find_named(std::string_view key) {
+  for (const Option& option : options()) {
+    const size_t start = option.key.find(kAnyName);
+    if (start == std::string_view::npos) continue;
+    const std::string_view end = option.key.substr(start + kAnyName.size());
+    if (key.size() <= start + end.size() || !key.starts_with(option.key.substr(0, start)) || !key.ends_with(end))
+      continue;
+    std::string_view name = key.substr(start, key.size() - start - end.size());
+    if (name.size() > 2 && name.starts_with('"') && name.ends_with('"')) name = name.substr(1, name.size() - 2);
+    return NamedKey{&option, std::string(name)};
+  }
+  return std::nullopt;
+}
+
+std::string named_key(std::string_view option, std::string_view name) {
+  return std::string(option).replace(option.find(kAnyName), kAnyName.size(), name);
 }
 
 const Option* closest_option(std::string_view key) {

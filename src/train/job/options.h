@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,7 +49,8 @@ struct Range {
 struct Rules {
   /// For numbers, and for each number of a list.
   Range range;
-  /// Lists of words between spaces: the values allowed, and those that a later release will allow.
+  /// Lists of words between spaces: the values allowed, and those that a later release will allow. A path's
+  /// choices are words that stand in place of one.
   std::string_view choices;
   std::string_view later;
   /// The values of its table's `name` that have this key. Empty for all.
@@ -59,8 +61,11 @@ struct Rules {
 /// As a default: Bivy chooses, from the data, the model or the machine. Such an option also takes "auto" as a value.
 inline constexpr std::string_view kAuto = "auto";
 
+/// In `only_for`: any model that is given by its path.
+inline constexpr std::string_view kOwnModel = "imported";
+
 struct Option {
-  /// Dotted, as in a job file.
+  /// Dotted, as in a job file. The part NAME stands for any name that the user chooses.
   std::string_view key;
   OptionType type = OptionType::Text;
   /// The default as it would be typed after the flag; or kAuto; or empty for none.
@@ -80,6 +85,15 @@ std::span<const Option> options();
 
 /// The option of this key, or null. A table's own name, such as "optimizer", stands for its `name` key.
 const Option* find_option(std::string_view key);
+
+/// A key such as "groups.encoder.lr": the option "groups.NAME.lr" with the name "encoder".
+struct NamedKey {
+  const Option* option;
+  std::string name;
+};
+std::optional<NamedKey> find_named(std::string_view key);
+/// The other way round.
+std::string named_key(std::string_view option, std::string_view name);
 
 /// The option that `key`, which is not one, was probably meant to be; or null.
 const Option* closest_option(std::string_view key);

@@ -50,7 +50,8 @@ std::optional<Value> parse_integers(std::string_view text) {
 Value read_text(OptionType type, const std::string& text) {
   using enum OptionType;
   if (type == Text || type == Path || type == Paths) return text;
-  if (type == Texts) return split_list(text);
+  if (type == Texts)
+    return split_list(text.starts_with('[') && text.ends_with(']') ? text.substr(1, text.size() - 2) : text);
   if (type == Integers) return parse_integers(text).value_or(text);
   if (type == Flag && (text == "true" || text == "false")) return text == "true";
   return number_or_text(text);
@@ -87,7 +88,7 @@ struct Takes {
   bool operator()(double number) const { return (type == Number || type == Holdout) && within(rules.range, number); }
   bool operator()(const std::string& text) const {
     if (type == Interval) return parse_duration(text).has_value();
-    return (type == Text || type == Path) && (rules.choices.empty() || listed(rules.choices, text));
+    return type == Path || (type == Text && (rules.choices.empty() || listed(rules.choices, text)));
   }
   bool operator()(const train::Texts& texts) const {
     return (type == Texts || type == Paths || type == Holdout) && !texts.empty();

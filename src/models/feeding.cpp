@@ -1,0 +1,206 @@
+#include "models/feeding.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/text.h"
+#include "models/network.h"
+#include "nn/arrays.h"
+
+namespace bivy::models {
+namespace {
+
+using namespace ops;
+using features::Layout;
+using features::Raw;
+
+/// What stands for some inputs in a new graph.
+using Replacements = std::map<std::string, std::function<Value(const Graph&)>>;
+
+Graph with_inputs(const Graph& old, const Replacements& replacements) {
+  const Graph graph;
+  for (const auto& [name, variable] : old.variables()) graph.declare(variable);
+  std::vector<Value> made;
+  const auto mapped = [&](Port port) {
+    return port.output == 0 ? made[port.node] : made[port.node].sibling(port.output);
+  };
+  for (int id = 0; id < old.size(); ++id) {
+    const Node& node = old.node(id);
+    const Graph::Context like_old(graph, node.scope, node.device);
+    if (node.op == Op::Input && replacements.contains(node.get<std::string>("name"))) {
+      made.push_back(replacements.at(node.get<std::string>("name"))(graph));
+      continue;
+    }
+    std::vector<Value> inputs;
+    std::ranges::transform(node.inputs, std::back_inserter(inputs), mapped);
+    std::vector<int> after = node.after;
+    for (int& earlier : after) earlier = made[earlier].port().node;
+    made.push_back(graph.add(node.op, inputs, node.attributes, after));
+  }
+  for (const auto& [name, port] : old.outputs()) graph.set_output(name, mapped(port));
+  return graph;
+}
+
+/// The positions of a column among `entries`, which are neighbours.
+template <typename Entry>
+std::pair<int64_t, int64_t> positions_of(const std::vector<Entry>& entries, const std::string& column) {
+  return {std::ranges::find(entries, column, &Entry::column) - entries.begin(),
+          std::ranges::count(entries, column, &Entry::column)};
+}
+
+/// One of the graph's inputs, made from encoded columns: floats and one-hot codes, or for an integer input, ids.
+Value fitted_input(const Graph& graph, const GraphInput& input, const std::vector<std::string>& columns,
+                   const Layout& layout) {
+  const Dim& batch = input.type.shape[0];
+  const bool wants_ids = input.type.dtype != DType::Float32;
+  std::vector<Value> parts;
+  std::vector<std::string> widths;
+  Dim width = 0;
+  for (const std::string& column : columns) {
+    const Dim before = width;
+    const auto add = [&](const Value& part) { width = width + parts.emplace_back(part).shape()[1]; };
+    if (const auto [first, count] = positions_of(layout.values, column); count > 0) {
+      if (wants_ids) {
+        throw InputError(
+            "inputs.{} takes ids, but column {} is not an embedded category. Pass {}, or feed it elsewhere.",
+            input.name, quote(column), features::set_option(column, "kind", "category"));
+      }
+      add(slice(graph.input("values", {batch, layout.values.size()}), 1, first, count));
+    }
+    const auto [first, count] = positions_of(layout.ids, column);
+    for (int64_t slot = first; slot < first + count; ++slot) {
+      const Value ids = slice(graph.input("ids", {batch, layout.ids.size()}, DType::Int32), 1, slot, 1);
+      add(wants_ids ? cast(ids, input.type.dtype) : one_hot(reshape(ids, {batch}), layout.ids[slot].size));
+    }
+    widths.push_back(fmt::format("{} {}", quote(column), to_string(width - before)));
+  }
+  if (width != product(input.type.shape, 1)) {
+    std::string list;
+    for (const std::string& item : widths) list += (list.empty() ? "" : ", ") + item;
+    throw InputError("inputs.{} gives {} numbers for each row ({}), but the model takes {}. Build it for that width.",
+                     input.name, to_string(width), list, to_string(input.type));
+  }
+  return reshape(concat(parts, 1), input.type.shape);
+}
+
+std::string suitable_loss(const Graph& graph, const std::optional<features::Label>& label) {
+  const Value output = graph.output(kOutput);
+  const bool squashed = graph.outputs().contains(kLogits);
+  if (product(output.shape(), 1) == 1) {
+    return squashed || (label && label->task == features::Task::Binary) ? "binary_cross_entropy" : "mse";
+  }
+  if (label) return "cross_entropy";
+  throw InputError(
+      "the model has no loss, and the label does not show which it needs. Pass --set model.loss=NAME: "
+      "cross_entropy, binary_cross_entropy, mse, mae or huber.");
+}
+
+GraphInput label_input(const Graph& graph) {
+  const std::vector<GraphInput> inputs = inputs_of(graph);
+  const auto label = std::ranges::find(inputs, kLabel, &GraphInput::name);
+  return label == inputs.end() ? GraphInput() : *label;
+}
+
+void check_classes(const Graph& graph, const features::Label& label, const GraphInput& target) {
+  if (product(target.type.shape, 1) != 1) {
+    throw InputError("the label {} holds classes, but the model's target is {}. Give the label in that form.",
+                     quote(label.column), to_string(target.type));
+  }
+  if (graph.outputs().contains(kProbabilities) && graph.output(kProbabilities).shape()[1] != label.classes.size()) {
+    throw InputError("the label {} has {} classes ({}), but the model tells {} apart. Build it for that many.",
+                     quote(label.column), label.classes.size(), quote_list(label.classes),
+                     to_string(graph.output(kProbabilities).shape()[1]));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> match_columns(Model& network, std::span<const std::string> columns) {
+  if (network.connected()) return {};
+  std::vector<Raw>& feeds = network.preprocessing.raw;
+  const auto present = [&](const Raw& raw) { return std::ranges::count(columns, raw.column) > 0; };
+  std::vector<std::string> spare(columns.begin(), columns.end());
+  std::erase_if(spare, [&](const std::string& name) {
+    return name == network.preprocessing.label.column || std::ranges::count(feeds, name, &Raw::column) > 0;
+  });
+  const bool one_input = std::ranges::count(feeds, false, &Raw::is_label) == 1;
+  for (const bool label : {false, true}) {
+    for (Raw& raw : feeds) {
+      if (raw.is_label() != label || present(raw)) continue;
+      if (spare.size() != 1 || (!label && !one_input)) return {};
+      raw.column = spare[0];
+      if (label) return {};
+      return {fmt::format("The model's input {} takes column {}.", quote(raw.input), quote(raw.column))};
+    }
+  }
+  return {};
+}
+
+void check_feeds(const Model& network, const FittedInputs& inputs, const data::Table& table) {
+  std::vector<std::string> names;
+  for (const Raw& raw : network.preprocessing.raw) {
+    if (!raw.is_label()) names.push_back(raw.input);
+  }
+  for (const auto& [name, columns] : inputs) {
+    if (std::ranges::count(names, name) > 0) continue;
+    throw InputError("inputs.{}: the model has no such input.{} It has {}.", name, did_you_mean(name, names),
+                     quote_list(names));
+  }
+  for (const Raw& raw : network.preprocessing.raw) {
+    if (raw.is_label() || inputs.contains(raw.input)) continue;
+    if (!table.has_column(raw.column)) {
+      throw InputError(
+          "the data has no column {} for the model's input of that name.{} Rename one of {}, or list the "
+          "columns to preprocess for it: --set inputs.{}=A,B,...",
+          quote(raw.input), did_you_mean(raw.input, table.columns()), quote_list(table.columns()), raw.input);
+    }
+    if (!inputs.empty() && (raw.input == "values" || raw.input == "ids")) {
+      throw InputError("the model's input {} has a name that preprocessing uses. Rename it, or list it in inputs too.",
+                       quote(raw.input));
+    }
+  }
+}
+
+std::vector<std::string> connect(Model& network, const FittedInputs& inputs, const features::Profile& profile,
+                                 const features::Settings& settings, std::string loss) {
+  features::FittedForNetwork fitted = features::fit_for_network(profile, settings);
+  if (!loss.empty() || !network.graph.outputs().contains(kLoss)) {
+    if (loss.empty()) {
+      loss = suitable_loss(network.graph, fitted.label);
+      fitted.notes.push_back(fmt::format("The model has no loss, so it gets {}. model.loss chooses another.", loss));
+    }
+    attach_loss(network.graph, loss);
+  }
+
+  features::Preprocessing& preprocessing = network.preprocessing;
+  preprocessing.features = std::move(fitted.features);
+  std::erase_if(preprocessing.raw, [&](const Raw& raw) { return raw.is_label() || inputs.contains(raw.input); });
+  const Layout layout = preprocessing.layout();
+  Replacements replacements;
+  for (const GraphInput& input : inputs_of(network.graph)) {
+    if (!inputs.contains(input.name)) continue;
+    replacements[input.name] = [&, input](const Graph& graph) {
+      return fitted_input(graph, input, inputs.at(input.name), layout);
+    };
+  }
+
+  const GraphInput target = label_input(network.graph);
+  preprocessing.label = {.column = settings.label};
+  if (fitted.numbers_classes && fitted.label && !target.name.empty()) {
+    preprocessing.label = *fitted.label;
+    check_classes(network.graph, preprocessing.label, target);
+    replacements[kLabel] = [&](const Graph& graph) {
+      const Value classes = graph.input(kLabel, {target.type.shape[0]}, DType::Int32);
+      return reshape(cast(classes, target.type.dtype), target.type.shape);
+    };
+  } else if (!target.name.empty()) {
+    preprocessing.raw.push_back(raw_feed(target));
+    preprocessing.raw.back().column = settings.label;
+  }
+  if (!replacements.empty()) network.graph = with_inputs(network.graph, replacements);
+  return fitted.notes;
+}
+
+}  // namespace bivy::models

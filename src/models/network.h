@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/model.h"
+
+// Users' own networks: graphs that follow graph/model_names.h.
+namespace bivy::models {
+
+/// The model that feeds each input from the column of its name. A variable that `weights` lacks starts as it says.
+/// A graph that cannot be a model is an InputError.
+TrainedModel network(const Graph& graph, TensorMap weights);
+
+/// Gives a network without a loss a kLabel input, kLoss and kValidationLoss, and kProbabilities if it classifies rows.
+/// `name` is "cross_entropy", "binary_cross_entropy", "mse", "mae" or "huber".
+void attach_loss(const Graph& graph, std::string_view name);
+
+struct GraphInput {
+  std::string name;
+  Type type;
+};
+/// In the order in which they were made.
+std::vector<GraphInput> inputs_of(const Graph& graph);
+
+/// The number of rows that the graph must be given at once, if it takes only one.
+std::optional<int64_t> fixed_batch(const Graph& graph);
+
+/// How to read an input from the column of its name.
+features::Raw raw_feed(const GraphInput& input);
+
+}  // namespace bivy::models

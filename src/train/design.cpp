@@ -1,0 +1,135 @@
+#include "train/design.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "data/storage.h"
+#include "models/feeding.h"
+#include "models/network.h"
+#include "train/job/choices.h"
+#include "train/job/defaults.h"
+#include "train/model_source.h"
+
+namespace bivy::train {
+namespace {
+
+constexpr std::string_view kInputs = "inputs.NAME";
+
+void tell(const Observer& observer, const std::vector<std::string>& notes) {
+  for (const std::string& note : notes) observer.note(note);
+}
+
+models::FittedInputs fitted_inputs(const Job& job, const data::Table& table) {
+  models::FittedInputs inputs;
+  for (const auto& [name, columns] : job.named(kInputs)) {
+    for (const std::string& given : std::get<Texts>(columns)) {
+      const std::string& column = table.column_named(given, "inputs." + name);
+      if (column == job.text("label")) {
+        throw InputError("inputs.{} lists the label {}. Leave it out of the list.", name, quote(column));
+      }
+      inputs[name].push_back(column);
+    }
+  }
+  return inputs;
+}
+
+// A model that has been trained keeps the way in which it reads a table.
+void check_keeps_feeding(const Job& job, const models::Model& model) {
+  const std::string& label = model.preprocessing.label.column;
+  if (job.text("label") != label) {
+    throw InputError("--model: it was trained to predict {}. Leave out --label.", quote(label));
+  }
+  if (!job.named(kInputs).empty() || !job.column_values().empty() || job.text("model.loss") || job.text("weight")) {
+    throw InputError(
+        "--model: a trained model keeps its preprocessing and its loss. Leave out the keys under inputs "
+        "and columns, model.loss and --weight.");
+  }
+}
+
+}  // namespace
+
+Design::Design(const Job& job) {
+  if (!job.has_own_model()) return;
+  const std::string path = *job.text("model");
+  if (!data::exists(path)) {
+    throw InputError("--model: there is no {}. Give tabular, a saved Bivy model, a run folder or an ONNX file.", path);
+  }
+  given_ = open_model(path, job);
+  fingerprint_ = std::to_string(named_stream(0, to_string(given_->model)));
+}
+
+data::ReadOptions Design::reading(const Job& job) const {
+  if (!given_) return read_options(job);
+  data::ReadOptions options = given_->model.reading(read_options(job));
+  options.optional_column.clear();
+  return options;
+}
+
+void Design::match(Job& job, const data::Table& table, const Observer& observer) {
+  if (given_ && given_->model.connected() && !job.text("label"))
+    job.set("label", given_->model.preprocessing.label.column);
+  if (!job.text("label")) {
+    throw InputError("name the column to predict with --label. The columns are {}.", quote_list(table.columns(), 30));
+  }
+  match_column_names(job, table);
+  columns_to_scan_ = given_ ? Texts{*job.text("label")} : table.columns();
+  if (!given_) return;
+  if (given_->model.connected()) {
+    check_keeps_feeding(job, given_->model);
+    given_->model.preprocessing.columns(table.columns(), true);
+  } else {
+    match_network(job, table, observer);
+  }
+}
+
+void Design::match_network(Job& job, const data::Table& table, const Observer& observer) {
+  if (job.text("weight")) throw InputError("--weight is for the tabular model. Weigh the rows in your own loss.");
+  features::Preprocessing& preprocessing = given_->model.preprocessing;
+  preprocessing.label.column = *job.text("label");
+  const models::FittedInputs inputs = fitted_inputs(job, table);
+  if (inputs.empty()) tell(observer, models::match_columns(given_->model, table.columns()));
+  models::check_feeds(given_->model, inputs, table);
+  for (const auto& [name, columns] : inputs) {
+    for (const std::string& column : columns) {
+      if (std::ranges::count(columns_to_scan_, column) == 0) columns_to_scan_.push_back(column);
+    }
+  }
+  for (const features::Raw& raw : preprocessing.raw) {
+    const bool has_settings = job.columns().contains(raw.column);
+    if (has_settings && !inputs.contains(raw.input) && std::ranges::count(columns_to_scan_, raw.column) == 0) {
+      throw InputError("column {} goes to the model as it is, so its settings would do nothing. List it in inputs.{}.",
+                       quote(raw.column), raw.input);
+    }
+  }
+}
+
+models::TrainedModel Design::finish(Job& job, const data::Table& table, const features::Profile& profile,
+                                    const Observer& observer) {
+  models::TrainedModel trained = given_ ? std::move(*given_) : models::TrainedModel();
+  models::Model& model = trained.model;
+  features::Settings settings = column_settings(job);
+  if (!given_) {
+    features::Fitted fitted =
+        features::fit(profile, settings, settle_fitting(job, profile.rows(), std::ssize(table.columns())));
+    tell(observer, fitted.notes);
+    model.preprocessing = std::move(fitted.preprocessing);
+    settle_tabular(job, model.preprocessing);
+    model.graph = models::tabular_graph(model.preprocessing, tabular_shape(job));
+  } else if (!model.connected()) {
+    std::erase_if(settings.columns,
+                  [&](const auto& entry) { return std::ranges::count(columns_to_scan_, entry.first) == 0; });
+    tell(observer,
+         models::connect(model, fitted_inputs(job, table), profile, settings, job.text("model.loss").value_or("")));
+  }
+  if (profile.rows() == 0) throw InputError("The data has no rows. Check that the files hold more than a header.");
+  settle_training(job, profile.rows(), models::fixed_batch(model.graph));
+  if (const Texts names = job.texts("column_names"); !model.connected() || !names.empty()) {
+    model.header = {names.empty() ? table.columns() : names, !names.empty()};
+  }
+  return trained;
+}
+
+}  // namespace bivy::train
