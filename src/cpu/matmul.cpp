@@ -4,22 +4,19 @@
 namespace bivy::cpu {
 namespace {
 
-// As [stack, rows, columns]. The view is dense or transposed.
-onednn::Owned<dnnl_memory_desc> describe_stack(const View& view) {
+// The view is dense or transposed.
+onednn::Layout describe(const View& view) {
   const int64_t rows = view.shape[view.shape.size() - 2];
   const int64_t columns = view.shape.back();
-  return onednn::describe({view.size() / (rows * columns), rows, columns},
-                          view.dense() ? Extents{rows * columns, columns, 1} : Extents{rows * columns, 1, rows});
+  return onednn::describe_stack(view.size() / (rows * columns), rows, columns, !view.dense());
 }
 
 class MatmulKernel final : public Kernel {
  public:
   MatmulKernel(const Step& step, const onednn::Device& device)
       : step_(step),
-        product_(device,
-                 device.choose(dnnl_matmul_primitive_desc_create, describe_stack(step.inputs[0]).get(),
-                               describe_stack(step.inputs[1]).get(), nullptr, describe_stack(step.outputs[0]).get()),
-                 {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}) {}
+        product_(onednn::Operation::matmul(device, describe(step.inputs[0]), describe(step.inputs[1]),
+                                           describe(step.outputs[0]))) {}
 
   size_t scratch_bytes() const override { return product_.scratch_bytes(); }
 

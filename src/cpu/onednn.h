@@ -26,15 +26,20 @@ Owned<T> make(dnnl_status_t (*destroy)(T*), Create create, Arguments... argument
   return {object, destroy};
 }
 
-Owned<dnnl_memory_desc> describe(const Extents& shape, const Extents& strides);
+using Layout = Owned<dnnl_memory_desc>;
+
+Layout describe(const Extents& shape, const Extents& strides);
 /// A tensor whose layout is for the operation to choose.
-Owned<dnnl_memory_desc> describe_freely(const Extents& shape);
+Layout describe_freely(const Extents& shape);
+/// Dense matrices, one after another. A transposed one lies in memory column by column.
+Layout describe_stack(int64_t count, int64_t rows, int64_t columns, bool transposed);
 
 /// An engine and a stream that run on Bivy's pool. All of a back end's kernels share one.
 class Device final : private dnnl::threadpool_interop::threadpool_iface {
  public:
   explicit Device(ThreadPool& pool);
 
+  ThreadPool& pool() const { return pool_; }
   dnnl_engine_t engine() const { return engine_.get(); }
   dnnl_stream_t stream() const { return stream_.get(); }
 
@@ -42,8 +47,7 @@ class Device final : private dnnl::threadpool_interop::threadpool_iface {
   /// operation that is deterministic, tuned for the pool's size, and takes its scratch memory from the caller.
   template <typename Create, typename... Arguments>
   Owned<dnnl_primitive_desc> choose(Create create, Arguments... arguments) const {
-    announce_threads();
-    return make(dnnl_primitive_desc_destroy, create, engine(), arguments..., attributes_.get());
+    return make(dnnl_primitive_desc_destroy, create, engine(), arguments..., attributes().get());
   }
 
  private:
@@ -52,12 +56,11 @@ class Device final : private dnnl::threadpool_interop::threadpool_iface {
   void parallel_for(int count, const std::function<void(int, int)>& task) override;
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
-  void announce_threads() const;
+  Owned<dnnl_primitive_attr> attributes() const;
 
   ThreadPool& pool_;
   Owned<dnnl_engine> engine_;
   Owned<dnnl_stream> stream_;
-  Owned<dnnl_primitive_attr> attributes_;
 };
 
 /// One of oneDNN's primitives, ready to run on any memory.
@@ -67,6 +70,9 @@ class Operation {
   Operation(const Device& device, Owned<dnnl_primitive_desc> description, std::initializer_list<int> arguments);
   /// Copies its first argument to its second, in another layout.
   static Operation reorder(const Device& device, const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to);
+  /// Writes the product of its first two arguments to its third, or adds it.
+  static Operation matmul(const Device& device, const Layout& a, const Layout& b, const Layout& product,
+                          bool adds = false);
 
   const_dnnl_memory_desc_t layout(int argument) const;
   size_t scratch_bytes() const { return dnnl_memory_desc_get_size(layout(DNNL_ARG_SCRATCHPAD)); }

@@ -240,6 +240,14 @@ void fold(void* erased_totals, const void* erased_lanes, int64_t count, TilePlac
   }
 }
 
+void multiply_add(float* totals, const float* a, const float* b, size_t count) {
+  const auto fused = [](Floats x, Floats y, Floats total) HWY_ATTR { return hn::MulAdd(x, y, total); };
+  const Tile operands[] = {{a, SIZE_MAX}, {b, SIZE_MAX}, {totals, SIZE_MAX}};
+  map_vectors<float, decltype(fused), 0, 1, 2>(totals, operands, count);
+}
+
+MultiplyAdd find_multiply_add() { return multiply_add; }
+
 TileFunction find_tile_function(Op op, DType operand, DType result) {
   return is_integer(operand) ? function_on<int64_t>(op, result) : function_on<float>(op, result);
 }
@@ -258,6 +266,7 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_tile_function);
 HWY_EXPORT(find_fold_function);
+HWY_EXPORT(find_multiply_add);
 
 TileFunction tile_function(Op op, DType operand, DType result) {
   const TileFunction function = HWY_DYNAMIC_DISPATCH(find_tile_function)(op, operand, result);
@@ -266,6 +275,8 @@ TileFunction tile_function(Op op, DType operand, DType result) {
 }
 
 FoldFunction fold_function(Op op, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_fold_function)(op, dtype); }
+
+MultiplyAdd multiply_add_function() { return HWY_DYNAMIC_DISPATCH(find_multiply_add)(); }
 
 }  // namespace bivy::cpu
 #endif

@@ -40,4 +40,8 @@ using FoldFunction = void (*)(void* totals, const void* lanes, int64_t count, Ti
 /// For Sum or Max.
 FoldFunction fold_function(Op op, DType dtype);
 
+/// totals[i] += a[i] * b[i]
+using MultiplyAdd = void (*)(float* totals, const float* a, const float* b, size_t count);
+MultiplyAdd multiply_add_function();
+
 }  // namespace bivy::cpu

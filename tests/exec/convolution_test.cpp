@@ -50,6 +50,20 @@ TEST(RandomGraphs, ConvolutionsAndTheirGradientsMatchTheReference) {
   }
 }
 
+// Enough positions for several chunks, the last of them short, and for several threads.
+TEST(Convolution, LongInputsMatchTheReference) {
+  for (const Extents& weight : std::vector<Extents>{{16, 16, 3}, {600, 2, 1}, {12, 1, 4}}) {
+    Trial trial(3, 0);
+    const int64_t groups = weight[1] == 1 ? weight[0] : 1;
+    const Value x = trial.input({kBatch, weight[0] == 600 ? 181 : 1401, weight[1] * groups}, DType::Float32, -1, 1);
+    const Value w = trial.input(shape_of(weight), DType::Float32, -1, 1);
+    const Value y = ops::convolution(x, w, {.strides = {2}, .dilations = {2}, .before = {2}}, groups);
+    trial.fetches = {y};
+    for (const Gradient& gradient : gradients(ops::sum(ops::sin(y)), {x, w})) trial.fetches.push_back(gradient.dense());
+    EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3}, 5e-4)) << to_string(weight);
+  }
+}
+
 TEST(Convolution, GivesWhatItDoesByHand) {
   Trial trial(1, 0);
   const Value x = trial.graph.constant(Tensor::of<float>({1, 4, 1}, {1, 2, 3, 4}));

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "compile/plan.h"
+#include "cpu/onednn.h"
+
+// The three convolutions of graph/primitives/convolution.cpp, and the methods that compute them.
+namespace bivy::cpu {
+
+/// A step's tensors by their part in the forward convolution, whichever of them it makes. None is empty.
+class Convolution {
+ public:
+  explicit Convolution(const Step& step);
+
+  /// Calls `visit(position, tap, pixel)` for each tap of the kernel that falls inside the input, at the output's
+  /// positions from `first` up to `last`. Positions and pixels count through the whole batch.
+  template <typename Visit>
+  void for_each_tap(int64_t first, int64_t last, const Visit& visit) const {
+    const auto [depth, height, width] = axes_;
+    for (int64_t position = first; position < last; ++position) {
+      const int64_t line = position / width.positions;
+      const int64_t plane = line / height.positions;
+      const Reach x = width.reach(position % width.positions);
+      const Reach y = height.reach(line % height.positions);
+      const Reach z = depth.reach(plane % depth.positions);
+      for (int64_t i = z.first; i < z.last; ++i) {
+        const int64_t input_plane = (plane / depth.positions * depth.length) + z.origin + (i * depth.dilation);
+        for (int64_t j = y.first; j < y.last; ++j) {
+          const int64_t pixel = (((input_plane * height.length) + y.origin + (j * height.dilation)) * width.length);
+          const int64_t tap = ((i * height.taps) + j) * width.taps;
+          for (int64_t k = x.first; k < x.last; ++k) visit(position, tap + k, pixel + x.origin + (k * width.dilation));
+        }
+      }
+    }
+  }
+
+  /// The weight's shape for oneDNN, where groups have an axis of their own.
+  Extents weight_shape() const;
+  /// The weight with its taps together and in order, and each other kind of axis at a stride of the caller's choice.
+  onednn::Layout weight_layout(int64_t group_stride, int64_t output_stride, int64_t channel_stride,
+                               int64_t tap_stride) const;
+
+  const Node& node;
+  const View& input;
+  const View& weight;
+  const View& output;
+  int64_t groups;
+  int64_t taps;
+  int64_t positions;
+
+ private:
+  // Taps from `first` up to `last` fall inside the input, and tap 0 would fall on `origin`.
+  struct Reach {
+    int64_t origin, first, last;
+  };
+  struct Axis {
+    int64_t length = 1, positions = 1, taps = 1, stride = 1, dilation = 1, before = 0;
+
+    Reach reach(int64_t position) const;
+  };
+
+  std::array<Axis, 3> axes_;
+};
+
+class ConvolutionMethod {
+ public:
+  ConvolutionMethod() = default;
+  ConvolutionMethod(const ConvolutionMethod&) = delete;
+  ConvolutionMethod& operator=(const ConvolutionMethod&) = delete;
+  virtual ~ConvolutionMethod() = default;
+
+  /// How `run` wants the weight, or gives it.
+  virtual const_dnnl_memory_desc_t weight_layout() const = 0;
+  virtual size_t scratch_bytes() const = 0;
+  /// Writes the one of the three that the step makes.
+  virtual void run(float* input, float* weight, float* output, std::byte* scratch) const = 0;
+};
+
+/// oneDNN's own convolution. Null where it has no fast one.
+std::unique_ptr<ConvolutionMethod> direct_method(const Convolution& convolution, const onednn::Device& device);
+/// For any shape: copies the windows into the rows of a matrix, and multiplies.
+std::unique_ptr<ConvolutionMethod> unfolding_method(const Convolution& convolution, const onednn::Device& device);
+/// For groups of one channel and one output.
+std::unique_ptr<ConvolutionMethod> depthwise_method(const Convolution& convolution, ThreadPool& pool);
+
+}  // namespace bivy::cpu
