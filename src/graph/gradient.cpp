@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
+#include <utility>
 
+#include "graph/gradient_terms.h"
 #include "graph/ops.h"
 #include "graph/primitives/primitive.h"
 
@@ -12,37 +15,104 @@ namespace {
 
 bool is_row_lookup(const Node& node) { return node.op == Op::Take && node.get<int64_t>("axis") == 0; }
 
-// Every plain read of a variable gives the same tensor, so they share one gradient.
-class Accumulator {
+class Backpropagation {
  public:
-  Gradient& of(const Value& value) {
-    Port port = value.port();
-    if (const Node& node = value.node(); node.op == Op::Read && node.after.empty()) {
-      port = first_reads_.try_emplace(node.get<std::string>("variable"), port).first->second;
+  Backpropagation(const Value& loss, const std::vector<Value>& values)
+      : graph_(loss.graph()), forward_(graph_.ancestors({&loss, 1})), carries_(graph_.size()) {
+    for (const Value& value : values) wanted_.insert(port_of(value));
+    for (const int id : forward_) survey(graph_.value({id, 0}));
+    sum_for(loss).total.add(graph_.scalar(1));
+    for (const int id : std::views::reverse(forward_)) {
+      if (carries_[id]) pass_back(graph_.value({id, 0}));
     }
-    return gradients_.try_emplace(port, value).first->second;
+  }
+
+  // Once every use of `value` has been passed.
+  const Gradient& gradient_of(const Value& value) {
+    Sum& sum = sum_for(value);
+    add_windows(std::exchange(sum.windows, {}), value.type(), sum.total);
+    add_products(std::exchange(sum.products, {}), sum.total);
+    return sum.total;
   }
 
  private:
-  std::map<std::string, Port> first_reads_;
-  std::map<Port, Gradient> gradients_;
-};
+  // With fewer uses than this, the copies that joining needs cost more than they save.
+  static constexpr int kLeastToJoin = 3;
 
-// Which nodes carry a gradient towards one of `values`.
-std::vector<bool> on_the_way(const Graph& graph, const std::vector<Value>& values, Accumulator& accumulator) {
-  std::vector<const Gradient*> wanted;
-  wanted.reserve(values.size());
-  for (const Value& value : values) wanted.push_back(&accumulator.of(value));
-  std::vector<bool> carries(graph.size());
-  for (int id = 0; id < graph.size(); ++id) {
-    const Node& node = graph.node(id);
-    const bool passes = primitive(node.op).gradient != nullptr &&
-                        std::ranges::any_of(node.inputs, [&](Port input) { return carries[input.node]; });
-    carries[id] = node.types[0].dtype == DType::Float32 &&
-                  (passes || std::ranges::count(wanted, &accumulator.of(graph.value({id, 0}))) > 0);
+  struct Sum {
+    Gradient total;
+    int slices = 0;
+    int matmuls = 0;
+    std::map<Stretch, Value> windows;
+    std::vector<Product> products;
+  };
+
+  // Every plain read of a variable gives the same tensor, so they share one gradient.
+  Port port_of(const Value& value) {
+    const Node& node = value.node();
+    if (node.op != Op::Read || !node.after.empty()) return value.port();
+    return first_reads_.try_emplace(node.get<std::string>("variable"), value.port()).first->second;
   }
-  return carries;
-}
+
+  Sum& sum_for(const Value& value) { return sums_.try_emplace(port_of(value), Gradient(value)).first->second; }
+
+  static bool is_matrix_product(const Value& y) { return y.node().op == Op::Matmul && y.rank() == 2; }
+
+  // In x @ transpose(w), w's gradient is made directly, and not as a transpose that would have to be copied.
+  Value weight_of(const Value& product) const {
+    const Value second = product.operand(1);
+    const bool turned = second.node().op == Op::Transpose && second.node().get<Extents>("order")[0] == 1;
+    return turned && !wanted_.contains(second.port()) ? second.operand(0) : second;
+  }
+
+  // Finds whether a node carries a gradient towards a wanted value, and counts its uses of its inputs.
+  void survey(const Value& y) {
+    const Node& node = y.node();
+    const bool passes = primitive(node.op).gradient != nullptr &&
+                        std::ranges::any_of(node.inputs, [&](Port input) { return carries_[input.node]; });
+    carries_[y.port().node] = y.dtype() == DType::Float32 && (passes || wanted_.contains(port_of(y)));
+    if (passes && node.op == Op::Slice) ++sum_for(y.operand(0)).slices;
+    if (passes && is_matrix_product(y)) ++sum_for(weight_of(y)).matmuls;
+  }
+
+  void pass_back(const Value& y) {
+    const Node& node = y.node();
+    if (primitive(node.op).gradient == nullptr) return;
+    const Graph::Context like_forward(graph_, node.scope, node.device);
+    const Gradient& gradient = gradient_of(y);
+    if (gradient.empty()) return;
+    const Value dy = gradient.dense();
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      if (carries_[node.inputs[input].node]) pass_to({y, dy, input});
+    }
+  }
+
+  void pass_to(const Backward& b) {
+    const Node& node = b.y.node();
+    if (is_matrix_product(b.y) && b.wanted == 1) {
+      const Value weight = weight_of(b.y);
+      Sum& sum = sum_for(weight);
+      sum.products.push_back(weight.port() == node.inputs[1] ? Product{b.x(), b.dy} : Product{b.dy, b.x()});
+      if (sum.matmuls < kLeastToJoin) add_products(std::exchange(sum.products, {}), sum.total);
+      return;
+    }
+    Sum& sum = sum_for(b.x(b.wanted));
+    if (is_row_lookup(node)) {
+      sum.total.add(Rows{b.x(1), b.dy});
+    } else if (const auto stretch = node.op == Op::Slice && sum.slices > 1 ? stretch_of(b.y) : std::nullopt) {
+      if (const auto [same, is_new] = sum.windows.emplace(*stretch, b.dy); !is_new) same->second = same->second + b.dy;
+    } else {
+      sum.total.add(primitive(node.op).gradient(b));
+    }
+  }
+
+  Graph graph_;
+  std::vector<int> forward_;
+  std::vector<bool> carries_;
+  std::set<Port> wanted_;
+  std::map<std::string, Port> first_reads_;
+  std::map<Port, Sum> sums_;
+};
 
 }  // namespace
 
@@ -91,32 +161,10 @@ std::vector<Gradient> gradients(const Value& loss, const std::vector<Value>& val
   for (const Value& value : values) {
     if (value.graph() != graph) throw InputError("gradients: the values belong to another graph than the loss.");
   }
-  Accumulator accumulator;
-  const std::vector<bool> carries = on_the_way(graph, values, accumulator);
-  accumulator.of(loss).add(graph.scalar(1));
-
-  const std::vector<int> forward = graph.ancestors({&loss, 1});
-  for (const int id : std::views::reverse(forward)) {
-    const Node& node = graph.node(id);
-    const Value y = graph.value({id, 0});
-    const auto rule = primitive(node.op).gradient;
-    if (!carries[id] || rule == nullptr || accumulator.of(y).empty()) continue;
-    const Graph::Context like_forward(graph, node.scope, node.device);
-    const Value dy = accumulator.of(y).dense();
-    for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (!carries[node.inputs[input].node]) continue;
-      Gradient& target = accumulator.of(y.operand(input));
-      if (is_row_lookup(node)) {
-        target.add(Rows{y.operand(1), dy});
-      } else {
-        target.add(rule({y, dy, input}));
-      }
-    }
-  }
-
+  Backpropagation backpropagation(loss, values);
   std::vector<Gradient> result;
   result.reserve(values.size());
-  for (const Value& value : values) result.push_back(accumulator.of(value));
+  for (const Value& value : values) result.push_back(backpropagation.gradient_of(value));
   return result;
 }
 

@@ -26,16 +26,6 @@ Value softmax_or_zeros(const Value& scores) {
   return powers / where(empty, 1, sum(powers, {-1}, true));
 }
 
-// Appends each step of [batch, steps, ...]. Every slice has a gradient as large as what it was cut from, so this cuts
-// in halves.
-void unstack(const Value& x, int64_t steps, std::vector<Value>& parts) {
-  if (steps == 1) parts.push_back(axes::without(x, {1}));
-  if (steps <= 1) return;
-  const int64_t half = steps / 2;
-  unstack(slice(x, 1, 0, half), half, parts);
-  unstack(slice(x, 1, half, steps - half), steps - half, parts);
-}
-
 struct State {
   Value hidden;
   Value cell;
@@ -138,15 +128,13 @@ Recurrence recurrent(std::string_view cell, const Value& gates, const Value& wei
   require_type("the first cell state", options.cell, state_type);
   require_type("the mask", options.mask, {DType::Bool, {batch, steps}});
 
-  std::vector<Value> inputs;
-  unstack(gates, steps, inputs);
   const Value zero = zeros(gates.graph(), state_type);
   const Value first = options.hidden.value_or(zero);
   State state{first, cell == "lstm" ? options.cell.value_or(zero) : first};
   std::vector<Value> outputs(steps, zero);
   for (int64_t taken = 0; taken < steps; ++taken) {
     const int64_t step = options.reverse ? steps - 1 - taken : taken;
-    State next = rule.step(inputs[step], state);
+    State next = rule.step(axes::without(slice(gates, 1, step, 1), {1}), state);
     if (options.mask) {
       const Value live = slice(*options.mask, 1, step, 1);
       next = {where(live, next.hidden, state.hidden), where(live, next.cell, state.cell)};

@@ -55,6 +55,21 @@ Value weight_of_convolution(T t, D /*d*/) {
   return t.graph.add(Op::ConvolutionWeight, {x, tame(t, {kRows, 2, 1})}, attributes);
 }
 
+// Slices of one tensor that repeat, overlap, leave gaps and cut different axes. Their gradients are joined.
+Value many_slices(T t, D d) {
+  const Value x = tame(t, {t.batch > 1000 ? Dim(2) : kRows, 7, 2}, d);
+  return concat({slice(x, 1, 1, 2), slice(x, 1, 4, 1), -slice(x, 1, 1, 2), slice(x, 1, 2, 3), slice(x, 1, 0, 2, 3),
+                 concat({slice(x, 2, 1, 1), slice(x, 2, 0, 1)}, 2)},
+                1);
+}
+
+// So are those of a matrix that many products share, whether they transpose it or not.
+Value many_products(T t, D d) {
+  const Value weight = tame(t, {2, 2}, d);
+  const Value first = matmul(tame(t, {kRows, 2}), swap_axes(weight, 0, 1));
+  return matmul(sin(matmul(sin(first), weight)), weight) + matmul(tame(t, {1, 2}), swap_axes(weight, 0, 1));
+}
+
 Value stored(T t, D d) { return t.graph.variable({"v", {3}, init::Uniform{9}, d}); }
 
 }  // namespace
@@ -114,6 +129,7 @@ const std::vector<Row>& primitive_table() {
     {Op::Transpose, kAny, [](T t, D d) { return transpose(t.input({kRows, 2, 2}, d), {2, 0, 1}); }},
     {Op::Slice, kAny, [](T t, D d) { return slice(t.input({kRows, 4}, d), 1, 1, 2, 2); }},
     {Op::Slice, kAny, [](T t, D d) { return slice(reshape(t.input({kRows, 2}, d), {-1}), 0, 1, kRows, 2); }},
+    {Op::Slice, kFloat, many_slices},
     {Op::Pad, kAny, [](T t, D d) { return pad(t.input({kRows, 2}, d), 1, 1, 0); }},
     {Op::Pad, kAny, [](T t, D d) { return pad(t.input({kRows}, d), 0, 2, 1); }},
     {Op::Concat, kAny, [](T t, D d) { return concat({t.input({kRows, 2}, d), t.input({kRows, 0}, d), t.input({kRows, 1}, d)}, 1); }},
@@ -125,6 +141,7 @@ const std::vector<Row>& primitive_table() {
     {Op::Matmul, kFloat, [](T t, D) { return matmul(turned(t, {2, 3}), turned(t, {kRows, 2})); }},
     {Op::Matmul, kFloat, [](T t, D) { return matmul(tame(t, {2, 1, 2, 3}), turned(t, {2, std::min<int64_t>(t.batch, 99), 3})); }},
     {Op::Matmul, kFloat, [](T t, D) { return matmul(tame(t, {kRows, 1, 2}), tame(t, {kRows, 2, 2})); }},
+    {Op::Matmul, kFloat, many_products},
     // The compiler adds these two on several workers.
     {Op::AllReduce, kNumber, [](T t, D d) { return sum(tame(t, {kRows}, d)); }},
     {Op::AllGather, kAny, [](T t, D d) { return take(t.input({kRows}, d), t.ids({kRows}, kRows)); }},
