@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace bivy {
 namespace {
@@ -9,18 +10,51 @@ namespace {
 constexpr size_t kAlignment = 64;
 constexpr size_t kToTheEnd = SIZE_MAX;
 
+// First fit, so that memory is reused while it is still in the cache.
+class Arena {
+ public:
+  size_t take(size_t bytes) {
+    const auto gap = std::ranges::find_if(gaps_, [&](const auto& each) { return each.second - each.first >= bytes; });
+    const auto [start, end] = *gap;
+    gaps_.erase(gap);
+    if (start + bytes < end) gaps_.emplace(start + bytes, end);
+    return start;
+  }
+
+  void give_back(size_t start, size_t bytes) {
+    const auto gap = gaps_.emplace(start, start + bytes).first;
+    join_next(gap);
+    if (gap != gaps_.begin()) join_next(std::prev(gap));
+  }
+
+ private:
+  void join_next(std::map<size_t, size_t>::iterator gap) {
+    const auto next = std::next(gap);
+    if (next->first != gap->second) return;
+    gap->second = next->second;
+    gaps_.erase(next);
+  }
+
+  std::map<size_t, size_t> gaps_ = {{0, kToTheEnd}};  // from start to end
+};
+
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(Lowered lowered)
-      : plan_(std::move(lowered.plan)), updates_(std::move(lowered.updates)), homes_(plan_.buffers.size()) {
+  explicit MemoryPlanner(Lowered lowered) : plan_(std::move(lowered.plan)), homes_(plan_.buffers.size()) {
     for (int buffer = 0; buffer < std::ssize(homes_); ++buffer) homes_[buffer] = buffer;
     last_use_.resize(homes_.size());
     for (size_t at = 0; at < plan_.steps.size(); ++at) {
       for (const View& view : plan_.steps[at].inputs) last_use_[view.buffer] = at;
       for (const View& view : plan_.steps[at].outputs) last_use_[view.buffer] = at;
     }
-    for (const View& fetch : plan_.fetches) last_use_[fetch.buffer] = kToTheEnd;
-    for (const PendingUpdate& update : updates_) last_use_[update.value.buffer] = kToTheEnd;
+    for (const View& fetch : plan_.fetches) {
+      last_use_[fetch.buffer] = kToTheEnd;
+      fetched_.insert(fetch.buffer);
+    }
+    for (const PendingUpdate& update : lowered.updates) {
+      last_use_[update.value.buffer] = kToTheEnd;
+      updates_.emplace(update.value.buffer, update);
+    }
   }
 
   Plan run(bool reuse) {
@@ -29,7 +63,7 @@ class MemoryPlanner {
         if (!write_to_variable(at, output)) write_over_input(at, output);
       }
     }
-    for (const PendingUpdate& update : updates_) plan_.steps.push_back(copy_step(update.value, update.variable, true));
+    for (const auto& [buffer, update] : updates_) plan_.steps.push_back(copy_step(update.value, update.variable, true));
     for (Step& step : plan_.steps) {
       for (View& view : step.inputs) view.buffer = homes_[view.buffer];
       for (View& view : step.outputs) view.buffer = homes_[view.buffer];
@@ -46,6 +80,7 @@ class MemoryPlanner {
   // its elements only to make the one that replaces it.
   bool may_overwrite(size_t at, size_t output, int victim) const {
     const Step& step = plan_.steps[at];
+    if (last_use_[victim] > at || plan_.buffers[victim].bytes != step.outputs[output].bytes()) return false;
     const auto* loop = std::get_if<Loop>(&step.work);
     const Op op = loop == nullptr ? std::get<Node>(step.work).op : Op::StopGradient;
     for (size_t input = 0; input < step.inputs.size(); ++input) {
@@ -56,7 +91,7 @@ class MemoryPlanner {
                                 : input == 0 && (op == Op::ScatterAdd || op == Op::ScatterSet || op == Op::AllReduce);
       if (!in_place || !covers(view) || view.dtype != step.outputs[output].dtype) return false;
     }
-    return last_use_[victim] <= at && plan_.buffers[victim].bytes == step.outputs[output].bytes();
+    return true;
   }
 
   void move_in(int buffer, int home) {
@@ -66,13 +101,13 @@ class MemoryPlanner {
 
   bool write_to_variable(size_t at, size_t output) {
     const int buffer = plan_.steps[at].outputs[output].buffer;
-    const auto update = std::ranges::find_if(updates_, [&](const PendingUpdate& pending) {
-      return pending.value.buffer == buffer && covers(pending.value) &&
-             may_overwrite(at, output, pending.variable.buffer);
+    if (!plan_.steps[at].applies || fetched_.contains(buffer)) return false;
+    const auto [first, last] = updates_.equal_range(buffer);
+    const auto update = std::find_if(first, last, [&](const auto& pending) {
+      return covers(pending.second.value) && may_overwrite(at, output, pending.second.variable.buffer);
     });
-    const bool fetched = std::ranges::count(plan_.fetches, buffer, &View::buffer) > 0;
-    if (!plan_.steps[at].applies || update == updates_.end() || fetched) return false;
-    move_in(buffer, update->variable.buffer);
+    if (update == last) return false;
+    move_in(buffer, update->second.variable.buffer);
     updates_.erase(update);
     return true;
   }
@@ -88,29 +123,29 @@ class MemoryPlanner {
     }
   }
 
-  // First fit, in the order of the steps, so that memory is reused while it is still in the cache.
   void lay_out(bool reuse) {
-    std::map<size_t, int> living;  // by offset
+    Arena arena;
+    std::multimap<size_t, int> living;  // by last use
     std::vector<bool> placed(homes_.size());
     const auto padded = [&](int buffer) { return ((plan_.buffers[buffer].bytes / kAlignment) + 1) * kAlignment; };
     for (size_t at = 0; at < plan_.steps.size(); ++at) {
-      if (reuse) std::erase_if(living, [&](const auto& entry) { return last_use_[entry.second] < at; });
+      for (auto dead = living.begin(); reuse && dead != living.end() && dead->first < at; dead = living.erase(dead)) {
+        arena.give_back(plan_.buffers[dead->second].offset, padded(dead->second));
+      }
       for (const View& output : plan_.steps[at].outputs) {
         Buffer& buffer = plan_.buffers[output.buffer];
         if (buffer.kind != Buffer::Kind::Temporary || placed[output.buffer]) continue;
         placed[output.buffer] = true;
-        for (const auto& [offset, other] : living) {
-          if (buffer.offset + padded(output.buffer) <= offset) break;
-          buffer.offset = offset + padded(other);
-        }
-        living[buffer.offset] = output.buffer;
+        buffer.offset = arena.take(padded(output.buffer));
+        living.emplace(last_use_[output.buffer], output.buffer);
         plan_.arena_bytes = std::max(plan_.arena_bytes, buffer.offset + padded(output.buffer));
       }
     }
   }
 
   Plan plan_;
-  std::vector<PendingUpdate> updates_;
+  std::multimap<int, PendingUpdate> updates_;  // by their values' buffers
+  std::set<int> fetched_;
   std::vector<int> homes_;  // for each buffer, the one whose memory it uses
   std::vector<size_t> last_use_;
 };

@@ -1,8 +1,26 @@
 #include "compile/program.h"
 
+#include <optional>
+#include <set>
 #include <utility>
 
 namespace bivy {
+namespace {
+
+// The last assignment to its variable that a read comes after. The search goes back from the read, and no further than
+// the variable's `first` assignment.
+std::optional<int> last_assignment(const Graph& graph, const Node& read, int first) {
+  std::set<int, std::greater<>> waiting(read.after.begin(), read.after.end());
+  for (auto id = waiting.begin(); id != waiting.end() && *id >= first; ++id) {
+    const Node& node = graph.node(*id);
+    if (node.op == Op::Assign && node.get<std::string>("variable") == read.get<std::string>("variable")) return *id;
+    for (const Port input : node.inputs) waiting.insert(input.node);
+    waiting.insert(node.after.begin(), node.after.end());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::vector<int> Program::nodes() const {
   std::vector<Value> roots = fetches;
@@ -18,18 +36,15 @@ Program extract_program(const std::vector<Value>& fetches, const std::vector<Val
   Rewriter rewriter(old);
   std::map<std::string, Value> updates;
 
-  const auto ordered_read = [&](int id, const Node& read) {
-    const Value self = old.value({id, 0});
-    std::vector<Value> value = rewriter.copy(read, {});
-    for (const int earlier : old.ancestors({&self, 1})) {
-      const Node& node = old.node(earlier);
-      if (node.op == Op::Assign && node.attributes == read.attributes) value = {rewriter.mapped({earlier, 0})};
-    }
-    return value;
-  };
+  std::map<std::string, int> first_assignments;
   rewriter.apply(old.ancestors(roots), [&](int id, const Node& node, std::vector<Value> inputs) {
-    if (node.op == Op::Read && !node.after.empty()) return ordered_read(id, node);
+    if (node.op == Op::Read) {
+      const auto first = first_assignments.find(node.get<std::string>("variable"));
+      const auto last = first == first_assignments.end() ? std::nullopt : last_assignment(old, node, first->second);
+      if (last) return std::vector{rewriter.mapped({*last, 0})};
+    }
     if (node.op != Op::Assign) return rewriter.copy(node, inputs);
+    first_assignments.try_emplace(node.get<std::string>("variable"), id);
     updates.insert_or_assign(node.get<std::string>("variable"), inputs[0]);
     return inputs;
   });

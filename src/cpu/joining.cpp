@@ -18,7 +18,12 @@ class PadKernel final : public Kernel {
       const T* in = frame.data<T>(step_.inputs[0]);
       T* const out = frame.data<T>(window_);
       for_each_stretch(runs_, 0, frame.count(window_), [&](int64_t offset, int64_t length) {
-        for (int64_t i = 0; i < length; ++i) out[offset + (i * runs_[0].stride)] = *in++;
+        if (runs_[0].stride == 1) {
+          std::copy_n(in, length, out + offset);
+        } else {
+          for (int64_t i = 0; i < length; ++i) out[offset + (i * runs_[0].stride)] = in[i];
+        }
+        in += length;
       });
     });
   }

@@ -42,6 +42,7 @@ bool Dim::mentions(std::string_view name) const {
 }
 
 Dim Dim::substitute(const Bindings& values) const {
+  if (fixed()) return *this;
   Dim sum = 0;
   for (const auto& [names, coefficient] : terms_) {
     Dim term = coefficient;
@@ -76,6 +77,8 @@ Dim operator+(const Dim& a, const Dim& b) {
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
+  if (a.fixed() == 1) return b;
+  if (b.fixed() == 1) return a;
   Dim result = 0;
   for (const auto& [a_names, a_coefficient] : a.terms_) {
     for (const auto& [b_names, b_coefficient] : b.terms_) {

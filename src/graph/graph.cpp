@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -13,6 +14,7 @@ struct Graph::Contents {
   std::map<std::string, Variable, std::less<>> variables;
   std::map<std::string, Port, std::less<>> reads;
   std::map<std::string, Port, std::less<>> outputs;
+  std::set<std::string> run_time_lengths;
   std::string scope;
   std::string device;
 };
@@ -45,6 +47,10 @@ Value Graph::add(Op op, const std::vector<Value>& inputs, Attributes attributes,
     if (earlier < 0 || earlier >= size()) throw InputError("{}: it follows no earlier node.", primitive(op).name);
   }
   node.types = infer_types(*this, node);
+  if (op == Op::Unique) {
+    const bool is_new = contents_->run_time_lengths.insert(node.get<std::string>("length")).second;
+    Draft{*this, node}.require(is_new, "its length needs a name of its own");
+  }
   contents_->nodes.push_back(std::move(node));
   return value({size() - 1, 0});
 }
@@ -63,7 +69,8 @@ void Graph::declare(const Variable& variable) const {
   if (given != nullptr && (given->dtype() != variable.dtype || given->shape() != variable.shape)) {
     throw InputError("variable {}: its first value does not have its type and shape.", quote(variable.name));
   }
-  if (contents_->variables.try_emplace(variable.name, variable).first->second != variable) {
+  const auto [declared, is_new] = contents_->variables.try_emplace(variable.name, variable);
+  if (!is_new && declared->second != variable) {
     throw InputError("variable {} is already declared in another way. Give one of the two another name.",
                      quote(variable.name));
   }

@@ -51,13 +51,7 @@ Value scatter_set_gradient(B b) {
 // named by "length", that is known only at run time and is bounded by the number of ids.
 Types unique(const Draft& d) {
   d.require(is_integer(d.in(0).dtype) && d.in(0).shape.size() == 1, "it needs a vector of integers");
-  const auto& length = d.node.get<std::string>("length");
-  for (int id = 0; id < d.graph.size(); ++id) {
-    const Node& other = d.graph.node(id);
-    d.require(other.op != Op::Unique || other.get<std::string>("length") != length,
-              "its length needs a name of its own");
-  }
-  return {{d.in(0).dtype, {length}}, d.in(0)};
+  return {{d.in(0).dtype, {d.node.get<std::string>("length")}}, d.in(0)};
 }
 
 // The positions that sort the last axis: rising, stable, and with NaN last.
