@@ -5,9 +5,11 @@
 
 namespace bivy {
 
-Program prepare(const Program& program, bool split, const Optimizations& optimizations) {
+Program prepare(const Program& program, bool split, const Optimizations& optimizations, bool own_statistics) {
   const auto tidy = [&](const Program& untidy) { return optimizations.simplify ? simplify(untidy) : untidy; };
-  return split ? bucket_collectives(tidy(split_batch(tidy(program)))) : tidy(program);
+  Program whole = tidy(program);
+  if (const auto sunk = optimizations.simplify ? sink_transposes(whole) : std::nullopt) whole = tidy(*sunk);
+  return split ? bucket_collectives(tidy(split_batch(whole, own_statistics))) : whole;
 }
 
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,

@@ -13,7 +13,7 @@ struct Optimizations {
 };
 
 /// The passes that do not depend on lengths. With `split`, the result is one worker's part of the step.
-Program prepare(const Program& program, bool split, const Optimizations& optimizations);
+Program prepare(const Program& program, bool split, const Optimizations& optimizations, bool own_statistics = false);
 
 /// The rest: a prepared program's plan for given lengths.
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,

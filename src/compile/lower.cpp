@@ -120,6 +120,10 @@ class Lowering {
   Step node_step(int id) {
     const Node& node = graph_.node(id);
     Step step{.work = node, .applies = applies_};
+    // A lookup outside any layer goes by its table's name in messages.
+    if (const Node& first = graph_.node(node.inputs[0].node); node.scope.empty() && first.op == Op::Read) {
+      std::get<Node>(step.work).scope = first.get<std::string>("variable");
+    }
     const bool needs_fixed_lengths = !follows_live_lengths(node.op);
     if (needs_fixed_lengths && !fixed_extents(node.types[0].shape)) refuse_live_length(node);
     for (const Port input : node.inputs) {

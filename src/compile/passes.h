@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "compile/program.h"
 
 namespace bivy {
@@ -8,12 +11,21 @@ namespace bivy {
 inline constexpr const char* kOwnRows = "batch.own";
 inline constexpr const char* kRowsBefore = "batch.before";
 
+/// Whether nodes of this scope are batch norm's statistics or their gradients. See nn::batch_standardize.
+inline bool holds_batch_statistics(std::string_view scope) {
+  return scope.substr(scope.rfind('.') + 1) == "batch_statistics";
+}
+
 /// Drops what is unused or does nothing, merges repeated work, and computes before broadcasting.
 Program simplify(const Program& program);
 
+/// Moves the transposes around convolutions until they cancel. Nothing if the program has no convolution.
+std::optional<Program> sink_transposes(const Program& program);
+
 /// Turns a step written for the whole batch into the program of one worker that holds a share of it. Feeds and fetches
 /// with a batch axis become shares; everything else has the same value on every worker.
-Program split_batch(const Program& program);
+/// With `own_statistics`, batch norm sees only this worker's rows, and its statistics leave it as the workers' mean.
+Program split_batch(const Program& program, bool own_statistics);
 
 /// Merges the all-reduces that do not wait for each other.
 Program bucket_collectives(const Program& program);

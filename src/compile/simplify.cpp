@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/random.h"
 #include "compile/passes.h"
 #include "graph/ops.h"
 #include "graph/primitives/primitive.h"
@@ -17,10 +18,35 @@ bool is_everywhere(Value value, double number) {
   return constant.size() == 1 && constant.at(0) == number;
 }
 
+// Tells apart the many constants of a program, and the many slices of one tensor.
+uint64_t hash_of(const Attributes& attributes) {
+  uint64_t hash = 0;
+  const auto mix = [&](uint64_t more) { hash = mix64(hash + 1) ^ more; };
+  const std::hash<std::string_view> of_text;
+  for (const auto& [name, attribute] : attributes) {
+    if (const auto* text = std::get_if<std::string>(&attribute)) mix(of_text(*text));
+    if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
+      mix(of_text({reinterpret_cast<const char*>(tensor->bytes().data()), tensor->bytes().size()}));
+    }
+    if (const auto* shape = std::get_if<Shape>(&attribute)) {
+      for (const Dim& dim : *shape) {
+        for (const auto& [names, coefficient] : dim.terms()) mix(coefficient);
+      }
+    }
+  }
+  return hash;
+}
+
 class Simplifier {
  public:
   explicit Simplifier(Graph graph) : graph_(std::move(graph)) {}
 
+  Value rewrite(const Node& node, const std::vector<Value>& inputs) {
+    in_statistics_ = holds_batch_statistics(node.scope) && (!inputs.empty() || node.op == Op::Extent);
+    return add(node.op, inputs, node.attributes);
+  }
+
+ private:
   // Adds a node, or something cheaper with the same value.
   Value add(Op op, const std::vector<Value>& inputs, const Attributes& attributes = {}) {
     std::optional<Value> cheaper = apply_identity(op, inputs, attributes);
@@ -28,7 +54,6 @@ class Simplifier {
     return cheaper ? *cheaper : add_once(op, inputs, attributes);
   }
 
- private:
   std::optional<Value> apply_identity(Op op, const std::vector<Value>& in, const Attributes& attributes) {
     switch (op) {
       case Op::StopGradient:  // gradients have been taken by now
@@ -87,12 +112,13 @@ class Simplifier {
     return add(Op::Broadcast, {add(op, inputs, attributes)}, {{"shape", full}});
   }
 
-  // No op has a side effect or hidden state, so equal nodes have equal values.
+  // No op has a side effect or hidden state, so equal nodes have equal values. But batch norm's may come to
+  // see fewer rows than the rest.
   Value add_once(Op op, const std::vector<Value>& inputs, const Attributes& attributes) {
     std::vector<Port> ports;
     ports.reserve(inputs.size());
     for (const Value& input : inputs) ports.push_back(input.port());
-    std::vector<Value>& alike = made_[{op, ports}];
+    std::vector<Value>& alike = made_[{ports, op, hash_of(attributes), in_statistics_}];
     for (const Value& earlier : alike) {
       if (earlier.node().attributes == attributes) return earlier;
     }
@@ -100,7 +126,8 @@ class Simplifier {
   }
 
   Graph graph_;
-  std::map<std::tuple<Op, std::vector<Port>>, std::vector<Value>> made_;
+  bool in_statistics_ = false;
+  std::map<std::tuple<std::vector<Port>, Op, uint64_t, bool>, std::vector<Value>> made_;
 };
 
 }  // namespace
@@ -109,7 +136,7 @@ Program simplify(const Program& program) {
   Rewriter rewriter(program.graph);
   Simplifier simplifier(rewriter.graph());
   rewriter.apply(program.nodes(), [&](int /*id*/, const Node& node, const std::vector<Value>& inputs) {
-    const Value first = simplifier.add(node.op, inputs, node.attributes);
+    const Value first = simplifier.rewrite(node, inputs);
     return node.types.size() == 1 ? std::vector{first} : outputs_of(first);
   });
   return rewriter.mapped(program);

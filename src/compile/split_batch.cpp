@@ -2,61 +2,34 @@
 // one axis whose length is a multiple of the batch. An op that folds the split axis away is followed by an all-reduce.
 // Any other op that mixes rows gets its inputs gathered.
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "base/text.h"
 #include "compile/passes.h"
+#include "compile/shares.h"
 #include "graph/ops.h"
 #include "graph/primitives/primitive.h"
 
 namespace bivy {
 namespace {
 
-using Axis = std::optional<int64_t>;
+using namespace shares;
 
-bool splittable(const Dim& dim) {
-  const std::optional<Dim> per_row = dim.divided_by(kBatch);
-  return dim != 0 && per_row && !per_row->mentions(kBatch);
-}
-
-Axis first_splittable(const Shape& shape) {
-  const auto found = std::ranges::find_if(shape, splittable);
-  return found == shape.end() ? Axis() : found - shape.begin();
-}
-
-Dim own_length(const Dim& dim) { return dim.substitute({{kBatch, kOwnRows}}); }
-
-// A split value is one whose shape counts this worker's rows.
-Axis split_axis(const Value& value) {
-  const auto found = std::ranges::find_if(value.shape(), [](const Dim& dim) { return dim.mentions(kOwnRows); });
-  return found == value.shape().end() ? Axis() : found - value.shape().begin();
-}
-
-Value whole(const Value& value) {
-  const Axis axis = split_axis(value);
-  if (!axis) return value;
-  const Value share = ops::swap_axes(value, 0, *axis);
-  const Shape shape = substitute(share.shape(), {{kOwnRows, kBatch}});
-  return ops::swap_axes(value.graph().add(Op::AllGather, {share}, {{"shape", shape}}), 0, *axis);
-}
-
-// `value` split along `axis`, or whole if there is no axis.
-Value placed(const Value& value, Axis axis) {
-  if (split_axis(value) == axis) return value;
-  Value all = whole(value);
-  if (!axis) return all;
-  const Dim& length = all.shape()[*axis];
-  return ops::slice(all, *axis, length.substitute({{kBatch, kRowsBefore}}), own_length(length));
-}
-
-Value all_reduce(const Value& partial, const std::string& reduction) {
-  return partial.graph().add(Op::AllReduce, {partial}, {{"reduction", reduction}});
-}
-
-// Rewrites one node.
+// Rewrites one node. Those of its inputs that are split have the same `laps`.
 class Splitter {
  public:
-  Splitter(Graph graph, const Node& node, std::vector<Value> inputs)
-      : graph_(std::move(graph)), node_(node), in_(std::move(inputs)), shape_(node.types[0].shape) {}
+  Splitter(Graph graph, const Node& node, std::vector<Value> inputs, Dim laps, bool own_rows_only)
+      : graph_(std::move(graph)),
+        node_(node),
+        in_(std::move(inputs)),
+        shape_(node.types[0].shape),
+        laps_(std::move(laps)),
+        own_rows_only_(own_rows_only) {}
+
+  // These two describe the result of `split`.
+  const Dim& laps() const { return laps_; }
+  bool of_own_rows() const { return of_own_rows_; }
 
   Value split() {
     if (primitive(node_.op).form == Form::Elementwise) return alike(any_split());
@@ -64,7 +37,9 @@ class Splitter {
       case Op::Input:
         return add(first_splittable(shape_));
       case Op::Iota:
-        return placed(add(), first_splittable(shape_));
+        return placed(add(), first_splittable(shape_), laps_);
+      case Op::Extent:
+        return own_rows_only_ ? own_extent() : add();
       case Op::Sum:
       case Op::Max:
         return reduction();
@@ -107,7 +82,7 @@ class Splitter {
     return graph_.add(node_.op, in_, attributes);
   }
 
-  void place(size_t input, Axis axis) { in_[input] = placed(in_[input], axis); }
+  void place(size_t input, Axis axis) { in_[input] = placed(in_[input], axis, laps_); }
 
   // With the inputs and the output all split along one axis, or all whole.
   Value alike(Axis axis) {
@@ -122,17 +97,37 @@ class Splitter {
     return std::nullopt;
   }
 
-  Value reduction() const {
-    Value result = add();
-    if (!split_axis(in_[0]) || split_axis(result)) return result;
-    return all_reduce(result, node_.op == Op::Sum ? "sum" : "max");
+  Value own_extent() {
+    const Dim count = product(node_.get<Shape>("shape"));
+    of_own_rows_ = count.mentions(kBatch);
+    if (of_own_rows_ && !splittable(count)) {
+      throw InputError("{}: a batch norm over {} elements cannot use each worker's own. Use the global batch's.",
+                       quote(node_.scope), to_string(count));
+    }
+    return graph_.add(Op::Extent, {}, {{"shape", Shape{own_length(count)}}});
   }
 
-  // A share stays a share if the new axis starts where the old one did.
+  Value reduction() {
+    const int64_t first = node_.get<int64_t>("axis");
+    for (int64_t axis = first; own_rows_only_ && axis < first + node_.get<int64_t>("count"); ++axis) {
+      if (splittable(in_[0].shape()[axis])) place(0, axis);
+    }
+    Value result = add();
+    if (!split_axis(in_[0]) || split_axis(result)) return result;
+    of_own_rows_ = own_rows_only_;
+    return of_own_rows_ ? result : all_reduce(result, node_.op == Op::Sum ? "sum" : "max");
+  }
+
+  // A share stays a share if one new axis holds the whole of the batch. What lay before it in the old axis, or is
+  // joined to it from earlier axes, makes its laps.
   Value reshape() {
     const Axis from = split_axis(in_[0]);
     for (int64_t axis = 0; from && axis < std::ssize(shape_); ++axis) {
-      if (splittable(shape_[axis]) && product(shape_, 0, axis) == product(in_[0].shape(), 0, *from)) return add(axis);
+      if (!splittable(shape_[axis])) continue;
+      const auto laps = (product(in_[0].shape(), 0, *from) * laps_).divided_by(product(shape_, 0, axis));
+      if (!laps || laps->terms().size() != 1 || !shape_[axis].divided_by(*laps * kBatch)) continue;
+      laps_ = *laps;
+      return add(axis);
     }
     return alike(std::nullopt);
   }
@@ -227,19 +222,75 @@ class Splitter {
   const Node& node_;
   std::vector<Value> in_;
   const Shape& shape_;
+  Dim laps_;
+  bool own_rows_only_;
+  bool of_own_rows_ = false;
+};
+
+// Keeps what a value's shape does not tell about how it lies.
+class BatchFollower {
+ public:
+  BatchFollower(Graph graph, bool own_statistics) : graph_(std::move(graph)), own_statistics_(own_statistics) {}
+
+  Value split(const Node& node, std::vector<Value> inputs) {
+    const bool own_rows_only = own_statistics_ && holds_batch_statistics(node.scope);
+    const bool takes_own = std::ranges::any_of(inputs, [&](const Value& input) { return own_.contains(input.port()); });
+    const auto lapped = std::ranges::find_if(inputs, [&](const Value& input) { return laps_of(input) != 1; });
+    const std::optional<Value> leader = own_rows_only || lapped == inputs.end() ? std::nullopt : std::optional(*lapped);
+    const Dim laps = leader ? laps_of(*leader) : 1;
+    for (Value& input : inputs) {
+      if (!own_rows_only) input = agreed(input);
+      if (laps_of(input) != laps && !(leader && fits_any_laps(input, *leader))) input = whole(input, laps_of(input));
+    }
+    Splitter splitter(graph_, node, std::move(inputs), laps, own_rows_only);
+    Value result = splitter.split();
+    if (split_axis(result)) {
+      if (splitter.laps() != 1) laps_.emplace(result.port(), splitter.laps());
+    } else if (splitter.of_own_rows() || (own_rows_only && takes_own)) {
+      own_.insert(result.port());
+    }
+    return result;
+  }
+
+  // As the caller expects it: a plain share along `axis`, or the same on every worker.
+  Value delivered(const Value& value, Axis axis) const {
+    return placed(laps_of(value) == 1 ? agreed(value) : whole(value, laps_of(value)), axis, 1);
+  }
+
+ private:
+  Dim laps_of(const Value& value) const {
+    const auto found = laps_.find(value.port());
+    return found == laps_.end() ? 1 : found->second;
+  }
+
+  Value agreed(const Value& value) const { return own_.contains(value.port()) ? pooled(value) : value; }
+
+  // A value that does not vary along its split axis is a share of any kind.
+  static bool fits_any_laps(const Value& value, const Value& leader) {
+    const Axis axis = split_axis(value);
+    return axis && value.node().op == Op::Broadcast && value.operand(0).shape()[*axis] == 1 &&
+           std::ranges::count(leader.shape(), value.shape()[*axis]) > 0;
+  }
+
+  Graph graph_;
+  bool own_statistics_;
+  std::map<Port, Dim> laps_;  // where it is not 1
+  std::set<Port> own_;        // not split, and yet different on each worker
 };
 
 }  // namespace
 
-Program split_batch(const Program& program) {
+Program split_batch(const Program& program, bool own_statistics) {
   Rewriter rewriter(program.graph);
+  BatchFollower follower(rewriter.graph(), own_statistics);
   rewriter.apply(program.nodes(), [&](int /*id*/, const Node& node, std::vector<Value> inputs) {
-    return outputs_of(Splitter(rewriter.graph(), node, std::move(inputs)).split());
+    return outputs_of(follower.split(node, std::move(inputs)));
   });
   Program split = rewriter.mapped(program);
   for (size_t i = 0; i < split.fetches.size(); ++i) {
-    split.fetches[i] = placed(split.fetches[i], first_splittable(program.fetches[i].shape()));
+    split.fetches[i] = follower.delivered(split.fetches[i], first_splittable(program.fetches[i].shape()));
   }
+  for (auto& [name, value] : split.updates) value = follower.delivered(value, std::nullopt);
   return split;
 }
 

@@ -37,7 +37,8 @@ struct Function::Compiled {
 
 Function::Function(const std::vector<Value>& fetches, const std::vector<Value>& targets, const Environment& environment)
     : environment_(environment),
-      program_(prepare(extract_program(fetches, targets), split(), environment.optimizations)) {
+      program_(
+          prepare(extract_program(fetches, targets), split(), environment.optimizations, environment.own_statistics)) {
   for (const int id : program_.nodes()) {
     const Node& node = program_.graph.node(id);
     if (node.op == Op::Input) inputs_.emplace_back(node.get<std::string>("name"), node.types[0]);

@@ -67,7 +67,7 @@ TEST_F(Memory, ASteadyStepAllocatesNoTensorMemory) {
 }
 
 TEST_F(Memory, NorDoConvolutions) {
-  bookkeeping_bytes = 1400;  // one of oneDNN's convolutions hands its threads a closure of 1,336 bytes
+  bookkeeping_bytes = 4096;  // oneDNN's convolutions hand their threads closures of up to 2.5 KB
   const Graph graph;
   Value x = graph.input("x", {kBatch, 12, 12, 3});
   const auto layer = [&](const Extents& weight, const ops::Window& window, int64_t groups) {

@@ -41,8 +41,11 @@ TEST(Function, NamesTheLayerOfAnIndexOutOfRange) {
   const SmallModel model;
   for (const int32_t id : {-1, 5000}) {
     EXPECT_TRUE(refused(model.loss, {{"ids", Tensor::of<int32_t>({2}, {0, id})}},
-                        {"\"table\"", std::to_string(id), "5,000 rows"}));
+                        {"\"table\"", std::to_string(id), "5,000 rows", "make the table larger"}));
   }
+  const Graph graph;
+  const Value row = take(graph.variable({"words", {3, 2}}), graph.scalar(3, DType::Int64));
+  EXPECT_TRUE(refused(row, {}, {"\"words\"", "index 3", "3 rows"}));
 }
 
 TEST(Function, RefusesByNameWhatCannotFollowARunTimeLength) {

@@ -5,6 +5,7 @@
 
 #include "nn/layers.h"
 #include "nn/optimizer.h"
+#include "nn/spatial.h"
 
 namespace bivy::testing {
 namespace {
@@ -15,6 +16,12 @@ using namespace ops;
 class Grower {
  public:
   explicit Grower(Trial& trial) : t_(trial), rows_(trial.input({kBatch, 3})), values_{rows_, trial.input({kBatch})} {}
+
+  // Channels-first, so that what grows from them lies behind transposes.
+  void start_from_images() {
+    const Value image = t_.input({kBatch, 2, 1 + t_.pick(3), 2});
+    values_ = {image, convolved(image), convolved(image)};
+  }
 
   void grow(int count) {
     while (std::ssize(values_) < count) {
@@ -44,6 +51,13 @@ class Grower {
     const auto update = static_cast<Variable::Update>(t_.pick(2));
     return t_.graph.variable(
         {"v" + std::to_string(t_.graph.size()), shape, init::Uniform{}, DType::Float32, role, update});
+  }
+
+  Value convolved(const Value& x) {
+    Extents weight(x.rank(), 1);
+    weight[0] = 2 + t_.pick(2);
+    if (x.rank() > 1) weight[1] = x.shape()[1].fixed().value_or(0);
+    return tanh(nn::conv(x, parameter(weight), {}));
   }
 
   // Two buffers that take each other's old values, where writing in place would go wrong.
@@ -83,7 +97,7 @@ class Grower {
     const Value y = any();
     const Dim length = x.shape()[axis];
     // clang-format off
-    switch (t_.pick(15)) {
+    switch (t_.pick(18)) {
       case 0: return mean(x, {axis}, t_.pick(2) == 0);
       case 1: return mean(x, {0, axis}, true);
       case 2: return max(x, {axis}, true);
@@ -98,6 +112,9 @@ class Grower {
       case 11: return matmul(x, parameter({x.shape().back().fixed().value_or(0), 4})) * 0.5;
       case 12: return take(x, t_.ids({t_.pick(2) == 0 ? Dim(2) : kBatch}, length), axis);
       case 13: return take(parameter({9, 3}), t_.ids({length}, 9));
+      case 14: return convolved(x);
+      case 15: return reshape(swap_axes(x, 0, axis), {-1, x.shape().back()});
+      case 16: return reshape(x, y.shape());
       default: return scatter_add(x, t_.ids({y.rank() == 0 ? 1 : y.shape()[0]}, x.shape()[0]), y / extent(t_.graph, kBatch));
     }
     // clang-format on
@@ -120,6 +137,7 @@ Trial random_trial(uint64_t seed) {
   Trial trial(kBatches[seed % kBatches.size()], seed);
   trial.steps = 2;
   Grower grower(trial);
+  if (seed % 2 == 1) grower.start_from_images();
   grower.grow(16);
   grower.finish();
   return trial;

@@ -114,7 +114,8 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
       const auto& name = graph.node(id).get<std::string>("name");
       own[name] = share(feeds.at(name), graph.type({id, 0}).shape, group.rank(), group.size(), batch);
     }
-    exec::Function function(fetches, targets, {*backend, variables, &group, setting.optimizations});
+    exec::Function function(fetches, targets,
+                            {*backend, variables, &group, setting.optimizations, setting.own_statistics});
     Outcome& outcome = outcomes[group.rank()];
     for (int step = 0; step < steps; ++step) {
       for (const Tensor& result : function.run(own, group.size() > 1 ? batch : 0))

@@ -15,6 +15,7 @@ struct Setting {
   int threads = 1;
   int workers = 1;
   Optimizations optimizations = {};
+  bool own_statistics = false;
 };
 
 /// The fetches of every step, and then the variables, each with a name for messages and its symbolic shape.
