@@ -13,10 +13,12 @@ include(cmake/settings.cmake)
 include(cmake/rooms.cmake)
 
 # Bottom row first: see docs/architecture.md.
-foreach(room base graph nn compile cpu net data exec cluster features launch models onnx session train cli)
+foreach(room base graph nn compile cpu net data exec cluster features launch models onnx session train cli api)
   add_subdirectory(src/${room})
 endforeach()
 add_subdirectory(python/native)
+
+add_subdirectory(cmake/package)
 
 if(BIVY_TESTS)
   add_subdirectory(bench)

@@ -1,6 +1,8 @@
 # The front door. Each target installs the tools it needs into ~/.cache/bivy (or BIVY_CACHE), without root.
 #
 #   make            build/bin/bivy
+#   make install    the command, the C++ library and its CMake package, under PREFIX
+#   make wheel      the Python package, in dist/
 #   make demo       train the example on two workers
 #   make test       the C++ unit tests, then the Python and end-to-end tests
 #   make sanitize   the C++ unit tests under ASan and UBSan
@@ -14,20 +16,27 @@
 # WERROR=ON makes warnings errors. JOBS=N sets how many compilers run at once.
 
 WERROR ?= OFF
+PREFIX ?= /usr/local
 
 # The prefix of tools/env/NAME.yml, installed when a recipe first names it.
 prefix = $(or $(shell BIVY_CACHE='$(BIVY_CACHE)' tools/provision.sh $(1)),$(error could not install the $(1) environment))
 cmake = tools/build.sh $(1) '$(2)' -DBIVY_WERROR=$(WERROR)
 ctest = $(call prefix,build)/bin/ctest --test-dir $(1) --output-on-failure --no-tests=error
 lint = $(call prefix,lint)
-cxx_files = $(sort $(shell find $(wildcard src python/native tests bench) -name '*.cpp' -o -name '*.h'))
+cxx_files = $(sort $(shell find $(wildcard include examples src python/native tests bench) -name '*.cpp' -o -name '*.h'))
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all demo test sanitize bench python lint format docs clean
+.PHONY: all install wheel demo test sanitize bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
+
+install:
+	@WERROR=$(WERROR) tools/install.sh '$(PREFIX)'
+
+wheel:
+	@WERROR=$(WERROR) python3 tools/build_backend.py dist
 
 demo: all
 	@BIVY="$$PWD/build/bin/bivy" bash examples/demo.sh build/demo

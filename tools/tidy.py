@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
-INCLUDE_FOLDERS = [ROOT / "src", ROOT / "tests", ROOT / "bench", ROOT]
+INCLUDE_FOLDERS = [ROOT / "src", ROOT / "include", ROOT / "tests", ROOT / "bench", ROOT]
 
 
 @functools.cache

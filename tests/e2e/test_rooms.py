@@ -17,7 +17,7 @@ ROWS = [
     {"launch", "models", "onnx"},
     {"session"},
     {"train", "serve"},
-    {"cli"},
+    {"cli", "api"},
 ]
 ROW_OF = {room: height for height, row in enumerate(ROWS) for room in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^/">]+)/')

@@ -1,0 +1,58 @@
+# Runs while installing. Copies the shared libraries that the program needs, and cuts every tie to `toolchain`.
+cmake_policy(VERSION 3.25...4.4)
+set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+
+# make_relocatable(FILE [RPATH]), for an installed FILE given relative to the prefix.
+function(make_relocatable file)
+  set(path "${root}/${file}")
+  if(ARGC GREATER 1)
+    file(RPATH_SET FILE "${path}" NEW_RPATH "${ARGV1}")
+  endif()
+  execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded "${path}" COMMAND_ERROR_IS_FATAL ANY)
+
+  # OpenSSL, UCX and others look for settings and plug-ins where they were first installed. On another machine that
+  # folder may be anyone's, so it becomes one of the same length that cannot exist.
+  string(LENGTH "${toolchain}" length)
+  string(REPEAT "_" ${length} padding)
+  string(SUBSTRING "/dev/null/${padding}" 0 ${length} nowhere)
+  string(REGEX REPLACE "[][\\.*^$|]" "\\\\\\0" pattern "${toolchain}")
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C sed -i "s|${pattern}|${nowhere}|g" "${path}"
+                  COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# carry_libraries(RESULT PROGRAM file LOADED names... STAND_INS files...)
+# LOADED are opened with dlopen, and a stand-in replaces the library of its name. RESULT lists the originals.
+function(carry_libraries result)
+  cmake_parse_arguments(ARG "" "PROGRAM" "LOADED;STAND_INS" ${ARGN})
+  list(TRANSFORM ARG_LOADED PREPEND ${toolchain}/lib/)
+  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${ARG_PROGRAM} LIBRARIES ${ARG_LOADED}
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|resolv|rt|util)\\.so" # the host's glibc
+       RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX found_twice)
+
+  list(APPEND needed ${ARG_LOADED} ${found_twice_FILENAMES})
+  list(TRANSFORM needed REPLACE ".*/" "")
+  file(REMOVE_RECURSE "${root}/lib/bivy") # what an earlier release carried
+  set(originals "")
+  foreach(name IN LISTS needed)
+    # A wheel cannot hold links, so each file goes by the name that is asked for.
+    file(REAL_PATH ${toolchain}/lib/${name} source)
+    list(APPEND originals ${source})
+    foreach(stand_in IN LISTS ARG_STAND_INS)
+      if(stand_in MATCHES "/([^/]+)$" AND CMAKE_MATCH_1 STREQUAL name)
+        set(source ${stand_in})
+      endif()
+    endforeach()
+    # A program that links libbivy.so takes cxx/ into its own search path, where the rest would shadow its libraries.
+    set(folder lib/bivy/deps)
+    if(name MATCHES "^lib(stdc\\+\\+|gcc_s)\\.so")
+      set(folder lib/bivy/cxx)
+    endif()
+    file(INSTALL ${source} DESTINATION "${CMAKE_INSTALL_PREFIX}/${folder}" RENAME ${name} TYPE PROGRAM MESSAGE_NEVER)
+    if(source IN_LIST ARG_STAND_INS)
+      make_relocatable(${folder}/${name} "$ORIGIN")
+    else()
+      make_relocatable(${folder}/${name})
+    endif()
+  endforeach()
+  set(${result} ${originals} PARENT_SCOPE)
+endfunction()
