@@ -1,0 +1,67 @@
+"""Reads from a trace whether the model classifies rows."""
+
+import torch
+
+from bivy import Value, nn, ops
+from bivy._torch.lowering import Lowering, needed
+from bivy._torch.rules.call import size
+from bivy._torch.tracing import Trace
+
+Node = torch.fx.Node
+
+_SAME_NUMBERS = "clone alias view _unsafe_view reshape squeeze unsqueeze _to_copy to type_as select slice".split()
+_OF_CLASSES = ("cross_entropy_loss", "nll_loss", "nll_loss_nd")
+_BINARY = ("binary_cross_entropy", "binary_cross_entropy_with_logits")
+
+
+def _name(node: Node) -> str:
+    return str(getattr(getattr(node.target, "overloadpacket", None), "__name__", ""))
+
+
+def origin(node: Node) -> Node:
+    """Looks through the ops that keep every number and their order."""
+    while _name(node) in _SAME_NUMBERS and str(node.meta["val"].numel()) == str(node.args[0].meta["val"].numel()):
+        node = node.args[0]
+    return node
+
+
+def probabilities(trace: Trace, lowering: Lowering, output: Node, example: torch.Tensor) -> Value | None:
+    """[batch, classes], if the loss compares the label, one class for each row, with scores that do not depend on it.
+
+    Of several such losses, the one on `output` decides. `example` is a batch of labels.
+    """
+    label, counted = trace.inputs[-1], needed([trace.loss])
+    if example.numel() != len(example):
+        return None
+    losses = [
+        node
+        for node in trace.graph.nodes
+        if node in counted and _name(node) in _OF_CLASSES + _BINARY and origin(node.args[1]) is label
+        if label not in needed([node.args[0]])
+    ]
+    if len(losses) > 1:
+        losses = [node for node in losses if origin(output) in needed([node.args[0]])]
+    if not losses:
+        return None
+    scores, rows = lowering.value(losses[0].args[0]), lowering.value(label).shape[0]
+    if _name(losses[0]) in _OF_CLASSES:
+        hard = not losses[0].args[1].meta["val"].is_floating_point() and scores.shape[0] == rows
+        classes = size(scores.shape[1:])
+        return nn.softmax(ops.reshape(scores, (rows, classes))) if hard and classes != 1 else None
+    if not bool(((example == 0) | (example == 1)).all()):
+        return None
+    column = ops.reshape(scores, (rows, 1))
+    if _name(losses[0]).endswith("logits"):
+        return ops.sigmoid(ops.concat([-column, column], 1))
+    return ops.concat([1 - column, column], 1)
+
+
+def logits(lowering: Lowering, output: Node, shape: tuple[object, ...]) -> Value | None:
+    """If `output` comes from a sigmoid, or from a softmax over its last axis, what went into that."""
+    last = origin(output)
+    if _name(last) in ("softmax", "_softmax"):
+        fits = last.args[1] in (-1, last.meta["val"].ndim - 1) and lowering.value(last).shape[-1:] == shape[-1:]
+    else:
+        fits = _name(last) == "sigmoid"
+    source = lowering.value(last.args[0]) if fits else None
+    return ops.reshape(source, shape) if source is not None and source.dtype == "float32" else None

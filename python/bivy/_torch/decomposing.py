@@ -1,0 +1,46 @@
+"""Breaks up an op that has no rule, as PyTorch itself would."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import detect_fake_mode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from bivy._torch.rules.call import UnsupportedError
+from bivy._torch.tracing import quietly
+
+
+def decomposition(target: Any) -> Callable[..., Any] | None:
+    if target.namespace == "prims":
+        return getattr(target, "impl_aten", None)
+    # A composite op is its parts, gradient included, so that comes first.
+    return target.decompose if target._can_decompose() else decomposition_table.get(target)
+
+
+def decompose(node: torch.fx.Node) -> torch.fx.GraphModule:
+    """A graph that computes `node` from node.all_input_nodes."""
+    if "parts" not in node.meta:
+        function = decomposition(node.target)
+        if function is None:
+            raise UnsupportedError
+        inputs = [source.meta["val"] for source in node.all_input_nodes]
+        call = torch.func.functionalize(functools.partial(_call, function, node))
+        try:
+            with detect_fake_mode([*inputs, node.meta["val"]]), enable_python_dispatcher(), torch.no_grad(), quietly():
+                node.meta["parts"] = make_fx(lambda *values: call(*values))(*inputs)
+        except Exception as error:
+            raise UnsupportedError from error
+    return node.meta["parts"]
+
+
+def _call(function: Callable[..., Any], node: torch.fx.Node, *values: Any) -> Any:
+    given = dict(zip(node.all_input_nodes, values, strict=True))
+    args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
+    result = function(*args, **kwargs)
+    if result is NotImplemented:
+        raise NotImplementedError
+    return result

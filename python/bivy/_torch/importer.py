@@ -1,0 +1,112 @@
+"""from_torch."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from bivy import Dim, InputError, Model
+from bivy._torch import reference
+from bivy._torch.building import LABEL, Traced, build
+from bivy._torch.lengths import FixedBatchError
+from bivy._torch.network import Loan, Loss, Network
+from bivy._torch.noise import Noise
+from bivy._torch.tensors import is_plain
+from bivy._torch.tracing import TraceError, trace
+
+
+def from_torch(
+    module: torch.nn.Module,
+    inputs: Mapping[str, Any],
+    target: Any = None,
+    loss: Loss | None = None,
+    *,
+    check: bool = True,
+) -> Model:
+    """Imports a PyTorch module with its loss. The module, its gradients and the random state are left as they were.
+
+    Args:
+        module: It may return a tensor, a tuple, a dict or a Hugging Face ModelOutput.
+        inputs: An example batch for each of forward()'s arguments, in its order, under the name of the column that
+            will feed it. The first axis is the batch. The other axes keep the example's lengths.
+        target: An example batch of labels.
+        loss: A function or a module, called as `loss(module(*inputs), target)`, that gives one number. Without it,
+            training chooses a loss from the label.
+        check: Whether to compare one step's outputs, loss, gradients and buffers with PyTorch's.
+
+    Raises:
+        InputError: With every op that cannot be imported, or with the first tensor that differs from PyTorch's.
+    """
+    _check_arguments(module, inputs, loss)
+    loan = Loan(Network(module, loss, list(inputs)))
+    labelled = {**inputs, LABEL: target} if target is not None and loss is not None else inputs
+    examples = _examples(labelled, loan.float_type)
+    rows = len(next(iter(examples.values())))
+    try:
+        # Tracing takes a length of 1 to be fixed.
+        several = examples if rows > 1 else {name: torch.cat([row, row]) for name, row in examples.items()}
+        traced = _trace(loan, several, any_batch=True)
+        built = build(traced, Noise)
+    except (FixedBatchError, TraceError) as obstacle:
+        traced = _trace_fixed(loan, examples)
+        built = build(traced, Noise)
+        warnings.warn(f"the model will take batches of exactly {rows}: {str(obstacle).rstrip('.')}.", stacklevel=2)
+    if check:
+        reference.check(loan, traced)
+    return Model(built.graph)
+
+
+def _check_arguments(module: object, inputs: object, loss: object) -> None:
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(f"from_torch needs a torch.nn.Module, but got a {type(module).__name__}.")
+    if not isinstance(inputs, Mapping) or not inputs or not all(isinstance(name, str) and name for name in inputs):
+        raise InputError('inputs must give an example batch for each column by name, as in inputs={"x": x}.')
+    if LABEL in inputs:
+        raise InputError(f'an input cannot be called "{LABEL}", which is the name of the model\'s target. Rename it.')
+    if isinstance(loss, type):
+        raise InputError(f"the loss is a class. Pass an instance, as in loss={loss.__name__}().")
+    if loss is not None and not callable(loss):
+        raise InputError(f"the loss must be a function or a module, such as F.cross_entropy, but is {loss!r}.")
+
+
+def _examples(given: Mapping[str, Any], float_type: torch.dtype) -> dict[str, torch.Tensor]:
+    """Copies on the CPU, with floats in the module's own type."""
+    examples: dict[str, torch.Tensor] = {}
+    for name, example in given.items():
+        what = "the target" if name == LABEL else f'the input "{name}"'
+        try:
+            tensor = example if isinstance(example, torch.Tensor) else torch.from_numpy(np.array(example))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{what} must be a tensor or an array of numbers. {error}") from error
+        if not is_plain(tensor) or tensor.ndim == 0 or tensor.numel() == 0:
+            raise InputError(f"{what} must be a dense batch of real numbers, but is {tensor.dtype}{list(tensor.shape)}.")
+        first_name, first = next(iter(examples.items()), (name, tensor))
+        if len(tensor) != len(first):
+            raise InputError(
+                f'{what} has {len(tensor)} rows, and the input "{first_name}" has {len(first)}. '
+                "Each needs the batch as its first axis. Keep what all rows share in a buffer."
+            )
+        dtype = float_type if tensor.is_floating_point() else tensor.dtype
+        with torch.inference_mode(False):
+            examples[name] = tensor.detach().to("cpu", dtype).clone(memory_format=torch.contiguous_format)
+    return examples
+
+
+def _trace(loan: Loan, examples: Mapping[str, torch.Tensor], any_batch: bool) -> Traced:
+    tensors, with_loss = list(examples.values()), loan.network.with_loss
+    training = trace(loan, tensors, True, any_batch, with_loss)
+    try:
+        in_use = trace(loan, tensors, False, any_batch, with_loss)
+    except TraceError:
+        # The loss may need what the module gives only in training, such as an auxiliary head's scores.
+        in_use = trace(loan, tensors, False, any_batch, False)
+    return Traced(examples, Dim("batch") if any_batch else len(tensors[0]), loan.weights, training, in_use)
+
+
+def _trace_fixed(loan: Loan, examples: Mapping[str, torch.Tensor]) -> Traced:
+    # The example's own fault, such as a wrong shape, is clearer from PyTorch than from its tracer.
+    with loan.lent(True) as network, reference.blaming_the_module():
+        network(*(example.clone() for example in examples.values()))
+    return _trace(loan, examples, any_batch=False)

@@ -1,0 +1,141 @@
+"""The user's module and loss as one module, and the means to run it without leaving a mark on either."""
+
+import contextlib
+import copy
+import inspect
+import random
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from bivy import InputError
+from bivy._torch.tensors import tensors_in
+from bivy._torch.weights import LOSS_PREFIX, named_tensors, weights_of
+
+Loss = Callable[..., torch.Tensor]
+
+
+class _LossFunction(torch.nn.Module):
+    """Gives a function's ops a module's name in the trace."""
+
+    def __init__(self, function: Loss) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arguments: Any) -> torch.Tensor:
+        return self.function(*arguments)
+
+
+class Network(torch.nn.Module):
+    """Takes the inputs and then any target. Gives the model's tensors, and then the loss or None."""
+
+    def __init__(self, model: torch.nn.Module, loss: Loss | None, inputs: Sequence[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.loss = loss if loss is None or isinstance(loss, torch.nn.Module) else _LossFunction(loss)
+        self.inputs = list(inputs)
+        self.by_name = _skips_parameters(model, self.inputs)
+        self.with_loss = loss is not None
+        self.drew_in_python = [False]
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
+        before = _python_randomness()
+        inputs, target = tensors[: len(self.inputs)], tensors[len(self.inputs) :]
+        result = self.model(**dict(zip(self.inputs, inputs, strict=True))) if self.by_name else self.model(*inputs)
+        # Copies, since the loss may change its argument in place.
+        outputs = [tensor.clone() for tensor in tensors_in(result)]
+        if not outputs:
+            raise InputError(f"the module gave a {type(result).__name__} with no tensor in it.")
+        loss = _scalar(self.loss(result, *target)) if self.with_loss else None
+        self.drew_in_python[0] |= before != _python_randomness()
+        return *outputs, loss
+
+
+def _scalar(loss: object) -> torch.Tensor:
+    if isinstance(loss, torch.Tensor) and loss.is_floating_point():
+        if all(isinstance(length, int) and length == 1 for length in loss.shape):
+            return loss.reshape(())
+        raise InputError(f"the loss must be one number, but has {loss.ndim} axes of them. Take its mean.")
+    raise InputError(f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.")
+
+
+def _python_randomness() -> object:
+    _, words, position, *_ = np.random.get_state()
+    return random.getstate(), np.asarray(words).tobytes(), position
+
+
+def _skips_parameters(model: torch.nn.Module, inputs: list[str]) -> bool:
+    """Whether the inputs name forward()'s parameters, in order, but not its first few."""
+    try:
+        parameters = inspect.signature(model.forward).parameters.values()
+    except (TypeError, ValueError):
+        return False
+    known = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if not set(inputs) <= set(known):
+        return False
+    if inputs != sorted(inputs, key=known.index):
+        warnings.warn(
+            f"forward() takes {known}, and gets the inputs {inputs} by their order, not by their names.", stacklevel=4
+        )
+        return False
+    required = [p.name for p in parameters if p.name in known and p.default is p.empty]
+    positional = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+    return inputs != positional[: len(inputs)] and set(required) <= set(inputs)
+
+
+class Loan:
+    """Lends the network out, on copies of its weights. Whatever happens to it meanwhile is undone."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        of_loss = [] if network.loss is None else named_tensors(network.loss, LOSS_PREFIX)
+        self.weights = weights_of([*named_tensors(network.model), *of_loss])
+        floats = {weight.tensors[0].dtype for weight in self.weights if weight.tensors[0].is_floating_point()}
+        self.float_type = torch.float64 if floats == {torch.float64} else torch.float32
+
+    @contextlib.contextmanager
+    def lent(self, training: bool, change: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Iterator[Network]:
+        """`change` makes each weight's copy."""
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(torch.inference_mode(False))
+            undo.enter_context(torch.enable_grad())
+            undo.enter_context(torch.random.fork_rng(devices=[]))
+            undo.callback(random.setstate, random.getstate())
+            undo.callback(np.random.set_state, np.random.get_state())
+            # In use, attention would take a fused path, which cannot be traced and zeroes what is masked.
+            undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+            torch.backends.mha.set_fastpath_enabled(False)
+            for module in self.network.modules():
+                undo.callback(_refill, vars(module), dict(vars(module)))
+                for held in vars(module).values():
+                    if isinstance(held, dict | list) and held is not self.network.drew_in_python:
+                        undo.callback(_refill, held, copy.copy(held))
+            for weight in self.weights:
+                own = weight.tensors[0].detach().cpu()
+                own = change(own.float() if own.dtype in (torch.float16, torch.bfloat16) else own)
+                for tensor in weight.tensors:
+                    undo.callback(_give_back, tensor, tensor.data, tensor.grad, tensor.requires_grad)
+                    tensor.grad, tensor.data = None, own
+            # A module in training mode keeps the layers that its owner has put in evaluation mode.
+            for root in self.network.children():
+                if not (training and root.training):
+                    root.train(training)
+            yield self.network
+
+
+def _refill(container: dict[Any, Any] | list[Any], contents: Any) -> None:
+    if isinstance(container, list):
+        container[:] = contents
+    elif type(container).__module__ in ("builtins", "collections"):
+        container.clear()
+        container.update(contents)
+
+
+def _give_back(tensor: torch.Tensor, data: torch.Tensor, gradient: torch.Tensor | None, trainable: bool) -> None:
+    tensor.grad, tensor.data = None, data
+    if tensor.grad_fn is not None:  # a buffer that was updated with gradients on
+        tensor.detach_()
+    tensor.grad, tensor.requires_grad = gradient, trainable

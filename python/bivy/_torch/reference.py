@@ -1,0 +1,118 @@
+"""PyTorch's own training step, and the comparison of the graph with it."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from bivy import Dim, InputError, Value, _parity, ops
+from bivy._arrays import Array
+from bivy._torch.building import Built, Traced, build
+from bivy._torch.network import Loan
+from bivy._torch.noise import SteadyNoise, SteadyTorch
+from bivy._torch.tensors import to_numpy
+from bivy._torch.weights import LOSS_PREFIX, Weight, named_tensors
+
+_MOST_ROWS = 32
+
+
+def check(loan: Loan, traced: Traced) -> None:
+    if loan.network.drew_in_python[0]:
+        raise InputError(
+            "the model draws from Python's or NumPy's random numbers, and an import would keep one draw for ever. "
+            "Use torch.rand and torch.where, or pass check=False to accept that."
+        )
+    built = build(traced, SteadyNoise)
+    results = {name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources}
+    objective = results["loss"] if "loss" in results else _probed(results["training_output"])
+    trials = (
+        _parity.Trial(
+            dict(zip(traced.examples, map(to_numpy, batch), strict=True)),
+            functools.partial(_step, loan, built, batch),
+        )
+        for batch in _batches(traced)
+    )
+    _parity.check(_parity.Subject(built.graph, results, objective, built.parameters), trials, "PyTorch")
+
+
+def _batches(traced: Traced) -> Iterator[list[torch.Tensor]]:
+    examples = list(traced.examples.values())
+    if not isinstance(traced.batch, Dim):
+        yield examples
+        return
+    count = min(len(examples[0]), _MOST_ROWS)
+    for rows in (list(range(count)), list(range(count - 1)) if count > 3 else [0, *range(count)]):
+        yield [example[rows] for example in examples]
+
+
+def _probe(output: Value) -> Array:
+    row = output.shape[1:]
+    return _parity.probe(tuple(length if isinstance(length, int) else 1 for length in row))
+
+
+def _probed(output: Value) -> Value:
+    return ops.sum(ops.tanh(ops.cast(output, "float32")) * _probe(output))
+
+
+@contextlib.contextmanager
+def blaming_the_module() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"the model or its loss fails on the example in PyTorch itself. {type(error).__name__}: {error}"
+        ) from error
+
+
+def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], nudge: _parity.Nudge) -> _parity.Step:
+    def nudged(tensor: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(np.array(nudge(tensor.numpy())))
+
+    def result(name: str, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        """As the graph gives it, which unflattens [rows * steps, ...]."""
+        tensor = tensors[built.sources[name]]
+        return tensor if tensor.ndim == outputs[name].ndim else tensor.unflatten(0, (len(batch[0]), -1))
+
+    outputs, step = built.graph.outputs, _parity.Step({}, {}, {})
+    with loan.lent(False, nudged) as network, SteadyTorch(), torch.no_grad(), blaming_the_module():
+        network.with_loss = "validation_loss" in outputs
+        *tensors, loss = network(*map(nudged, batch))
+        step.results = {name: to_numpy(result(name, tensors)) for name in built.sources if name.startswith("output")}
+        if loss is not None:
+            step.results["validation_loss"] = to_numpy(loss)
+
+    with loan.lent(True, nudged) as network, SteadyTorch(), blaming_the_module():
+        versions = {weight: weight.tensors[0].detach().clone() for weight in loan.weights if weight.trainable}
+        *tensors, loss = network(*map(nudged, batch))
+        if loss is None:
+            output = result("training_output", tensors)
+            step.results["training_output"] = to_numpy(output)
+            loss = (output.float().tanh() * torch.from_numpy(_probe(outputs["training_output"]))).sum()
+        else:
+            step.results["loss"] = to_numpy(loss)
+        # By name, since forward() may have put new tensors in their places.
+        now = dict(named_tensors(network.model))
+        now |= {} if network.loss is None else dict(named_tensors(network.loss, LOSS_PREFIX))
+        for weight in loan.weights:
+            if weight.trainable and not torch.equal(now[weight.name].nan_to_num(), versions[weight].nan_to_num()):
+                raise InputError(f'forward() changes the parameter "{weight.name}". Only the optimizer may.')
+            if not weight.trainable:
+                step.buffers[weight.name] = to_numpy(now[weight.name])
+        if loss.requires_grad:
+            # Only into the copies: the loss may hold tensors of the user's that also want gradients.
+            leaves = [tensor for weight in versions for tensor in weight.tensors if tensor.requires_grad]
+            loss.backward(inputs=leaves) if leaves else None
+        step.gradients = {weight.name: _gradient(weight) for weight in versions}
+    return step
+
+
+def _gradient(weight: Weight) -> Array:
+    parts = [tensor.grad.to_dense() for tensor in weight.tensors if tensor.grad is not None]
+    return to_numpy(functools.reduce(torch.add, parts) if parts else torch.zeros_like(weight.tensors[0]))

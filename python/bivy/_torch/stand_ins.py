@@ -1,0 +1,174 @@
+"""What takes the place, while a model is traced, of the parts of PyTorch that torch.export handles badly."""
+
+import builtins
+import contextlib
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.nn import functional
+from torch.nn.utils import rnn
+
+from bivy._torch.rules.norms import CUMULATIVE
+
+# PyTorch finds a recurrent layer's shapes by unrolling it, at a third of a second for each step.
+_LIBRARY = torch.library.Library("bivy", "DEF")
+_LIBRARY.define(
+    "recurrent(str cell, Tensor x, Tensor[] states, Tensor[] weights, Tensor? lengths, bool has_biases, int layers,"
+    " float dropout, bool bidirectional, bool batch_first) -> (Tensor, Tensor, Tensor)"
+)
+_CELLS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
+
+
+def _recurrent_shapes(_cell: str, x: torch.Tensor, states: Sequence[torch.Tensor], *rest: Any) -> tuple[Any, ...]:
+    width = states[0].shape[2] * (2 if rest[-2] else 1)
+    return x.new_empty(*x.shape[:2], width), x.new_empty(states[0].shape), x.new_empty(states[-1].shape)
+
+
+torch.library.register_fake("bivy::recurrent", _recurrent_shapes, lib=_LIBRARY)
+
+
+@dataclass(frozen=True)
+class _Packed:
+    """A packed sequence, kept padded as [batch, steps, ...]."""
+
+    padded: torch.Tensor
+    lengths: torch.Tensor
+
+
+def _pack(input: torch.Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True) -> _Packed:
+    return _Packed(input if batch_first else input.transpose(0, 1), torch.as_tensor(lengths).long())
+
+
+def _unpack(
+    sequence: _Packed, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    padded = sequence.padded
+    if total_length is None:
+        warnings.warn(
+            f"pad_packed_sequence will always give {padded.shape[1]} steps, not as many as the batch's longest row. "
+            "Pass total_length to say so.",
+            ImportedDifferently,
+            stacklevel=2,
+        )
+    else:
+        padded = functional.pad(padded, [0, 0] * (padded.ndim - 2) + [0, total_length - padded.shape[1]])
+    beyond = torch.arange(padded.shape[1]) >= sequence.lengths[:, None]
+    padded = padded.masked_fill(beyond[(..., *[None] * (padded.ndim - 2))], padding_value)
+    return padded if batch_first else padded.transpose(0, 1), sequence.lengths
+
+
+class ImportedDifferently(UserWarning):
+    """The one kind of warning that tracing lets through."""
+
+
+def _gaussian_nll_loss(
+    mean: torch.Tensor, target: torch.Tensor, var: Any, *, full: bool, eps: float, reduction: str
+) -> torch.Tensor:
+    """PyTorch's branches on the variances' signs."""
+    var = torch.as_tensor(var)
+    var = var.unsqueeze(-1) if var.ndim == mean.ndim - 1 else var
+    var = var + (var.clamp(min=eps) - var).detach()
+    losses = 0.5 * (var.log() + (mean - target) ** 2 / var + full * math.log(2 * math.pi))
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def _length(sized: Any) -> Any:
+    """Python's len must give an int, which would fix the batch."""
+    return sized.shape[0] if isinstance(sized, torch.Tensor) and sized.ndim else builtins.len(sized)
+
+
+class StandIns(torch.overrides.TorchFunctionMode):
+    """Enter it within the traced forward(), so that it sees each call before torch.export does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lengths: torch.Tensor | None = None
+        self._counts: dict[str, torch.SymInt] = {}
+
+    def __torch_function__(self, function: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if function in _CELLS:
+            return self._recurrent(_CELLS[function], *args)
+        if function is functional.gaussian_nll_loss:
+            return _gaussian_nll_loss(*args, **kwargs)
+        result = function(*args, **(kwargs or {}))
+        if function in (torch.Tensor.__getitem__, torch.Tensor.masked_select, torch.masked_select) and len(args) > 1:
+            self._share_count(args[1][0] if isinstance(args[1], tuple) and args[1] else args[1], result)
+        return result
+
+    def _recurrent(self, cell: str, x: torch.Tensor, state: Any, weights: Any, *settings: Any) -> tuple[Any, ...]:
+        has_biases, layers, dropout, training, bidirectional, batch_first = settings
+        states = list(state) if cell == "lstm" else [state]
+        layout = (has_biases, layers, dropout * training, bidirectional, batch_first)
+        return tuple(torch.ops.bivy.recurrent(cell, x, states, weights, self._lengths, *layout))[: 1 + len(states)]
+
+    def _share_count(self, mask: object, selected: torch.Tensor) -> None:
+        """Lets x[mask] meet y[mask]. Whether the two masks are the same is checked when they do."""
+        if isinstance(mask, torch.Tensor) and mask.dtype == torch.bool and mask.ndim and selected.ndim:
+            count = selected.shape[0]
+            if isinstance(count, torch.SymInt):
+                torch._check(count == self._counts.setdefault(str(mask.shape), count))
+
+    def with_packed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(forward)
+        def run(layer: torch.nn.RNNBase, input: Any, hx: Any = None) -> Any:
+            if not isinstance(input, _Packed):
+                return forward(layer, input, hx)
+            with mock.patch.object(self, "_lengths", input.lengths), mock.patch.object(layer, "batch_first", True):
+                outputs, state = forward(layer, input.padded, hx)
+            return replace(input, padded=outputs), state
+
+        return run
+
+
+@contextlib.contextmanager
+def standing_in(network: torch.nn.Module) -> Iterator[None]:
+    """Prepares a lent network for one trace."""
+    mode, forward = StandIns(), network.forward
+
+    def traced_forward(*tensors: torch.Tensor) -> Any:
+        with mode:
+            return forward(*tensors)
+
+    network.forward = traced_forward
+    for module in network.modules():
+        if isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.momentum is None:
+            module.momentum = CUMULATIVE
+    packing = {rnn.pack_padded_sequence: _pack, rnn.pad_packed_sequence: _unpack}
+    with contextlib.ExitStack() as patches:
+
+        def patch(owner: object, name: str, stand_in: object) -> None:
+            patches.enter_context(mock.patch.object(owner, name, stand_in))
+
+        # These two look at a tensor's values, only to choose a faster kernel or to check an argument.
+        patch(torch.nn.modules.transformer, "_detect_is_causal_mask", lambda _mask, said, _size=None: said is True)
+        patch(torch.distributions.Distribution, "_validate_args", False)
+        for layer in (torch.nn.RNN, torch.nn.GRU, torch.nn.LSTM):
+            patch(layer, "forward", mode.with_packed(layer.forward))
+        for names in [vars(rnn), *_user_namespaces(network)]:
+            changes = {"len": _length} if names is not vars(rnn) and "len" not in names else {}
+            changes |= {name: new for name, held in names.items() for old, new in packing.items() if held is old}
+            for name, new in changes.items():
+                if name in names:
+                    patches.callback(names.__setitem__, name, names[name])
+                else:
+                    patches.callback(names.pop, name)
+                names[name] = new
+        yield
+
+
+def _user_namespaces(network: torch.nn.Module) -> list[dict[str, Any]]:
+    """The globals of the code that the network's modules are written in, PyTorch's own aside."""
+    functions = [
+        function
+        for module in network.modules()
+        for function in (type(module).forward, *vars(module).values())
+        if callable(function) and hasattr(function, "__globals__")
+    ]
+    spaces = {id(function.__globals__): function.__globals__ for function in functions}
+    return [names for names in spaces.values() if names.get("__name__", "").split(".")[0] not in ("torch", "bivy")]

@@ -1,0 +1,143 @@
+"""Exports the network as a graph of ATen ops without side effects."""
+
+import contextlib
+import io
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from bivy import InputError
+from bivy._torch.lengths import FixedBatchError
+from bivy._torch.network import Loan
+from bivy._torch.stand_ins import ImportedDifferently, standing_in
+from bivy._torch.weights import Weight, named_tensors, place_of
+
+Node = torch.fx.Node
+
+# Tracing supposes a batch of 2 or more, and taking x[1:] of it makes that 3. Some kernels have a limit of their own.
+_SMALLEST_BATCH, _LARGEST_BATCH = 3, 65535
+
+
+@dataclass
+class Trace:
+    graph: torch.fx.Graph
+    inputs: list[Node]
+    weights: dict[Node, Weight]
+    constants: dict[Node, torch.Tensor]
+    outputs: list[Node]
+    loss: Node | None
+    changes: dict[Weight, Node]
+
+
+class TraceError(InputError):
+    """The network raised while it was traced."""
+
+
+def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batch: bool, with_loss: bool) -> Trace:
+    first_axes = (tuple({0: torch.export.Dim.AUTO} for _ in examples),) if any_batch else None
+    with loan.lent(training) as network, standing_in(network), quietly():
+        network.with_loss = with_loss
+        try:
+            program = torch.export.export(network, tuple(examples), dynamic_shapes=first_axes, strict=False)
+            _detach_without_gradients(program.graph_module)
+            program = program.run_decompositions({})
+        except InputError:
+            raise
+        except Exception as error:
+            raise TraceError(_explain(error)) from error
+        by_place = {place_of(weight.tensors[0]): weight for weight in loan.weights}
+        result = _read(program, dict(named_tensors(network)), by_place)
+    if any_batch:
+        _require_any_batch(program, result.inputs)
+    return result
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """torch.export warns of its own affairs, and prints half a graph when it fails."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", ImportedDifferently)
+            yield
+    finally:
+        logging.disable(level)
+    for warning in caught:
+        warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+
+
+def _detach_without_gradients(root: torch.fx.GraphModule) -> None:
+    """Detaches what goes into each no_grad block. Decomposing inlines the blocks, and would forget them."""
+    for module in root.modules():
+        blocks = module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.wrap_with_set_grad_enabled)
+        for block in blocks:
+            for source in block.all_input_nodes if not block.args[0] else ():
+                traced = source.meta.get("val")
+                if isinstance(traced, torch.Tensor) and traced.is_floating_point():
+                    with module.graph.inserting_before(block):
+                        detached = module.graph.call_function(torch.ops.aten.detach.default, (source,))
+                    detached.meta = {**block.meta, "val": traced}
+                    block.replace_input_with(source, detached)
+        module.recompile()
+
+
+def _read(program: Any, named: dict[str, torch.Tensor], by_place: dict[object, Weight]) -> Trace:
+    result = Trace(program.graph, [], {}, {}, [], None, {})
+    placeholders = program.graph.find_nodes(op="placeholder")
+    for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
+        if spec.kind == InputKind.USER_INPUT:
+            result.inputs.append(node)
+        elif spec.kind != InputKind.TOKEN:
+            # A loss that holds one of the module's weights shows it as a constant.
+            tensor = named[spec.target] if spec.target in named else program.constants[spec.target]
+            weight = by_place.get(place_of(tensor))
+            if weight and (tensor.shape, tensor.stride()) == (weight.tensors[0].shape, weight.tensors[0].stride()):
+                result.weights[node] = weight
+            else:
+                result.constants[node] = tensor.detach().cpu()
+    for node, spec in zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            result.outputs.append(node)
+        elif spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
+            if spec.target not in named:
+                raise InputError(f'forward() changes the tensor "{spec.target}". Register it as a buffer.')
+            result.changes[by_place[place_of(named[spec.target])]] = node
+    result.loss = result.outputs.pop()
+    return result
+
+
+def _require_any_batch(program: Any, inputs: Sequence[Node]) -> None:
+    for node in inputs:
+        rows = node.meta["val"].shape[0]
+        if isinstance(rows, int) or not rows.node.expr.is_Symbol:
+            raise FixedBatchError("its code or its shapes depend on that number")
+        bounds = program.range_constraints[rows.node.expr]
+        if bounds.lower > _SMALLEST_BATCH or bounds.upper < _LARGEST_BATCH:
+            raise FixedBatchError("its code compares the batch's length with a number")
+
+
+def _explain(error: BaseException) -> str:
+    libraries = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith("<eval") and not any(map(Path(frame.filename).is_relative_to, libraries))
+    ]
+    place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return (
+            f"{place}the code that runs, or a shape, depends on a tensor's values, so the model cannot be traced. "
+            "Use torch.where or a mask, and leave out checks of values."
+        )
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{place}torch.export cannot trace the model. {type(error).__name__}: {first_line}"
