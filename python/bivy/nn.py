@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, TypedDict
 
 from bivy._arrays import Array
-from bivy._core import Graph, Value, call, op
+from bivy._core import Graph, Shape, Value, call, op
 from bivy.ops import Window
 
 Mode: TypeAlias = Literal["train", "evaluate"]
@@ -83,8 +83,13 @@ def embedding(
     return op("embedding", name, ids, rows, width, update, {"normal": 1} if initializer is None else initializer)
 
 
+def uniform(name: str, graph: Graph, shape: Shape) -> Value:
+    """In [0, 1). It depends on the job's seed, the step, the layer's name and the position in the global batch."""
+    return op("uniform", name, graph, shape)
+
+
 def dropout(name: str, x: Value, rate: float, mode: Mode) -> Value:
-    """The mask depends on the job's seed, the step, the layer's name and the position in the global batch."""
+    """The mask is drawn by `uniform`."""
     return op("dropout", name, x, rate, mode)
 
 

@@ -267,6 +267,7 @@ constexpr auto kFunctions = std::to_array<Row>({
     BIVY_FUNCTION(nn, step_count),
     BIVY_FUNCTION(nn, linear),
     BIVY_FUNCTION(nn, embedding),
+    BIVY_FUNCTION(nn, uniform),
     BIVY_FUNCTION(nn, dropout),
     BIVY_FUNCTION(nn, layer_norm),
     BIVY_FUNCTION(nn, batch_norm),

@@ -52,15 +52,21 @@ Value embedding(const std::string& name, const Value& ids, int64_t rows, int64_t
   return take(graph.variable(table), ids);
 }
 
+Value uniform(const std::string& name, const Graph& graph, const Shape& shape) {
+  const auto scope = graph.scope(name);
+  const Value key = graph.variable({graph.scoped("key"), {}, init::Bits{}, DType::Int64, Variable::Role::State});
+  return random_uniform(key + step_count(graph), shape);
+}
+
 Value dropout(const std::string& name, const Value& x, double rate, Mode mode) {
   const Graph& graph = x.graph();
   if (std::isnan(rate) || rate < 0 || rate >= 1) {
     throw InputError("layer {}: the rate must be at least 0 and below 1, but is {}.", quote(graph.scoped(name)), rate);
   }
   if (mode == Mode::Evaluate || rate == 0) return x;
+  const Value draws = uniform(name, graph, x.shape());
   const auto scope = graph.scope(name);
-  const Value key = graph.variable({graph.scoped("key"), {}, init::Bits{}, DType::Int64, Variable::Role::State});
-  return x * where(random_uniform(key + step_count(graph), x.shape()) < rate, 0, 1 / (1 - rate));
+  return x * where(draws < rate, 0, 1 / (1 - rate));
 }
 
 Value layer_norm(const std::string& name, const Value& x, double eps) {

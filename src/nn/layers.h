@@ -20,7 +20,10 @@ Value linear(const std::string& name, const Value& x, int64_t outputs);
 Value embedding(const std::string& name, const Value& ids, int64_t rows, int64_t width,
                 Variable::Update update = Variable::Update::Lazy, const Initializer& initializer = init::Normal{});
 
-/// The mask depends on the job's seed, the step, the layer's name and the position in the global batch.
+/// In [0, 1). It depends on the job's seed, the step, the layer's name and the position in the global batch.
+Value uniform(const std::string& name, const Graph& graph, const Shape& shape);
+
+/// The mask is drawn by `uniform`.
 Value dropout(const std::string& name, const Value& x, double rate, Mode mode);
 
 /// Over the last axis.
