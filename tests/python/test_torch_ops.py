@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import bivy
+from bivy._torch.importer import translate
 
 ROW = (4, 6)
 
@@ -43,7 +44,7 @@ def assert_agree(cases, row=ROW):
     module = Cases(cases, row)
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # such as that the batch is fixed
-        graph = bivy.from_torch(module, dict(zip(("x", "ids"), batch(3, row), strict=True)), check=False).graph
+        graph = translate(module, dict(zip(("x", "ids"), batch(3, row), strict=True)))[-1].graph
     x, ids = batch(7, row)
     expected = module.eval()(x, ids)
     probes = [torch.rand(result.shape[1:]) + 0.5 for result in expected]

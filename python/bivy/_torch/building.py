@@ -35,6 +35,7 @@ class Traced:
 class Built:
     graph: Graph
     parameters: dict[str, Value]
+    draws: bool
     sources: dict[str, int] = field(default_factory=dict)
     """For "output" and the like, the position of that tensor in what the module returns."""
 
@@ -56,7 +57,7 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
     in_use.run(with_changes=False)
     _refuse_unsupported([*training.unsupported, *in_use.unsupported])
 
-    built = Built(graph, {weight.name: value for weight, value in variables.items() if weight.trainable})
+    built = Built(graph, {weight.name: value for weight, value in variables.items() if weight.trainable}, noise.draws > 0)
     outputs = _by_row(traced.in_use, in_use, traced.batch)
     for number, (position, value) in enumerate(outputs.items()):
         name = f"output_{number}" if number else "output"

@@ -9,10 +9,10 @@ import torch
 
 from bivy import Dim, InputError, Model
 from bivy._torch import reference
-from bivy._torch.building import LABEL, Traced, build
+from bivy._torch.building import LABEL, Built, Traced, build
 from bivy._torch.lengths import FixedBatchError
 from bivy._torch.network import Loan, Loss, Network
-from bivy._torch.noise import Noise
+from bivy._torch.noise import Noise, SteadyNoise
 from bivy._torch.tensors import is_plain
 from bivy._torch.tracing import TraceError, trace
 
@@ -39,6 +39,17 @@ def from_torch(
     Raises:
         InputError: With every op that cannot be imported, or with the first tensor that differs from PyTorch's.
     """
+    loan, traced, built = translate(module, inputs, target, loss)
+    model = Model(built.graph)
+    if check:
+        reference.check(loan, traced, build(traced, SteadyNoise) if built.draws else built)
+    return model
+
+
+def translate(
+    module: torch.nn.Module, inputs: Mapping[str, Any], target: Any = None, loss: Loss | None = None
+) -> tuple[Loan, Traced, Built]:
+    """Traces the module and builds its graph: for any batch if that can be done, and else for the example's."""
     _check_arguments(module, inputs, loss)
     loan = Loan(Network(module, loss, list(inputs)))
     labelled = {**inputs, LABEL: target} if target is not None and loss is not None else inputs
@@ -52,10 +63,8 @@ def from_torch(
     except (FixedBatchError, TraceError) as obstacle:
         traced = _trace_fixed(loan, examples)
         built = build(traced, Noise)
-        warnings.warn(f"the model will take batches of exactly {rows}: {str(obstacle).rstrip('.')}.", stacklevel=2)
-    if check:
-        reference.check(loan, traced)
-    return Model(built.graph)
+        warnings.warn(f"the model will take batches of exactly {rows}: {str(obstacle).rstrip('.')}.", stacklevel=3)
+    return loan, traced, built
 
 
 def _check_arguments(module: object, inputs: object, loss: object) -> None:

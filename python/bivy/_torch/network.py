@@ -78,7 +78,7 @@ def _skips_parameters(model: torch.nn.Module, inputs: list[str]) -> bool:
         return False
     if inputs != sorted(inputs, key=known.index):
         warnings.warn(
-            f"forward() takes {known}, and gets the inputs {inputs} by their order, not by their names.", stacklevel=4
+            f"forward() takes {known}, and gets the inputs {inputs} by their order, not by their names.", stacklevel=5
         )
         return False
     required = [p.name for p in parameters if p.name in known and p.default is p.empty]

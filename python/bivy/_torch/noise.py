@@ -1,6 +1,5 @@
 """Random draws in a graph, and steady numbers in their place, on both sides, for the check."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,10 +19,14 @@ class Noise:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._names = (f"noise/{number}" for number in itertools.count())
+        self.draws = 0
+
+    def _name(self) -> str:
+        self.draws += 1
+        return f"noise/{self.draws}"
 
     def uniform(self, shape: Shape) -> Value:
-        return nn.uniform(next(self._names), self._graph, shape)
+        return nn.uniform(self._name(), self._graph, shape)
 
     def normal(self, shape: Shape) -> Value:
         return ops.sqrt(ops.log1p(-self.uniform(shape)) * -2) * ops.cos(self.uniform(shape) * (2 * math.pi))
@@ -33,7 +36,7 @@ class Noise:
 
     def dropout_name(self) -> str | None:
         """A name for a dropout layer, or None if there is to be none."""
-        return next(self._names)
+        return self._name()
 
     def dropout(self, x: Value, rate: float) -> Value:
         if rate == 1:

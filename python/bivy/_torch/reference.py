@@ -10,22 +10,22 @@ import torch
 
 from bivy import Dim, InputError, Value, _parity, ops
 from bivy._arrays import Array
-from bivy._torch.building import Built, Traced, build
+from bivy._torch.building import Built, Traced
 from bivy._torch.network import Loan
-from bivy._torch.noise import SteadyNoise, SteadyTorch
+from bivy._torch.noise import SteadyTorch
 from bivy._torch.tensors import to_numpy
 from bivy._torch.weights import LOSS_PREFIX, Weight, named_tensors
 
 _MOST_ROWS = 32
 
 
-def check(loan: Loan, traced: Traced) -> None:
+def check(loan: Loan, traced: Traced, built: Built) -> None:
+    """`built` must draw nothing at random."""
     if loan.network.drew_in_python[0]:
         raise InputError(
             "the model draws from Python's or NumPy's random numbers, and an import would keep one draw for ever. "
             "Use torch.rand and torch.where, or pass check=False to accept that."
         )
-    built = build(traced, SteadyNoise)
     results = {name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources}
     objective = results["loss"] if "loss" in results else _probed(results["training_output"])
     trials = (
