@@ -27,8 +27,14 @@ class Cases(nn.Module):
     def forward(self, x, ids):
         results = []
         for case, scale in zip(self.cases.values(), self.scales, strict=True):
-            result = case(x * scale) if isinstance(case, nn.Module) or case.__code__.co_argcount == 1 else case(x * scale, ids)
-            results.append(result if result.ndim and result.shape[0] == x.shape[0] else result[None].expand(len(x), *result.shape))
+            result = (
+                case(x * scale)
+                if isinstance(case, nn.Module) or case.__code__.co_argcount == 1
+                else case(x * scale, ids)
+            )
+            results.append(
+                result if result.ndim and result.shape[0] == x.shape[0] else result[None].expand(len(x), *result.shape)
+            )
         return results
 
 
@@ -51,7 +57,9 @@ def assert_agree(cases, row=ROW):
     sum((result * probe).sum() for result, probe in zip(expected, probes, strict=True)).backward()
 
     outputs = [graph.outputs[f"output_{i}" if i else "output"] for i in range(len(cases))]
-    total = sum(bivy.ops.sum(bivy.ops.cast(y, "float32") * probe.numpy()) for y, probe in zip(outputs, probes, strict=True))
+    total = sum(
+        bivy.ops.sum(bivy.ops.cast(y, "float32") * probe.numpy()) for y, probe in zip(outputs, probes, strict=True)
+    )
     parameters = dict(module.named_parameters())
     variables = [graph.variable(name, parameter.detach().numpy()) for name, parameter in parameters.items()]
     with bivy.Session(graph) as session:
@@ -59,7 +67,10 @@ def assert_agree(cases, row=ROW):
 
     layers = [name for name, case in cases.items() if isinstance(case, nn.Module)]
     owners = {"scales": list(cases), "layers": layers}
-    names = [*cases, *(f"{owners[name.split('.')[0]][int(name.split('.')[1])]}: gradient {name}" for name in parameters)]
+    names = [
+        *cases,
+        *(f"{owners[name.split('.')[0]][int(name.split('.')[1])]}: gradient {name}" for name in parameters),
+    ]
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters.values()]
     wrong = []
     for name, ours, theirs in zip(names, actual, [*expected, *gradients], strict=True):
@@ -145,7 +156,9 @@ def test_types():
             "item": lambda x: x * x.sum().item(),
             "batch as a number": lambda x: x / len(x) + x.shape[0] ** -0.5 + x.numel(),
             "constants": lambda x: x + torch.linspace(0, 1, 6) * torch.hann_window(6) + torch.eye(4, 6),
-            "creation": lambda x: x.new_full((len(x), 1, 1), 2) * torch.ones_like(x) + torch.arange(len(x))[:, None, None],
+            "creation": lambda x: (
+                x.new_full((len(x), 1, 1), 2) * torch.ones_like(x) + torch.arange(len(x))[:, None, None]
+            ),
         }
     )
 
@@ -226,7 +239,9 @@ def test_rarer_shapes_and_indexing():
             "constant repeats": lambda x: x.repeat_interleave(torch.tensor([1, 0, 2, 3]), 1),
             "index_select": lambda x, ids: x.index_select(2, ids[0, 0]),
             "index_add": lambda x, ids: x.index_add(2, ids[0, 0], x, alpha=2),
-            "index_fill": lambda x: x.index_fill(1, torch.tensor([0, -1]), 3).index_copy(2, torch.tensor([1]), x[..., :1]),
+            "index_fill": lambda x: x.index_fill(1, torch.tensor([0, -1]), 3).index_copy(
+                2, torch.tensor([1]), x[..., :1]
+            ),
             "take_along_dim": lambda x, ids: x.take_along_dim(ids[:, :1], 1),
             "bucketize": lambda x: torch.bucketize(x, torch.tensor([-1, 0, 0.5]), right=True),
             "meshgrid": lambda x: x + torch.meshgrid(x[0, :, 0], x[1, 0], indexing="ij")[1],
@@ -373,7 +388,9 @@ def test_rarer_losses():
 
     assert_agree(
         {
-            "kl of logs": lambda x: F.kl_div(x.log_softmax(1), x.flip(1).log_softmax(1), reduction="sum", log_target=True),
+            "kl of logs": lambda x: F.kl_div(
+                x.log_softmax(1), x.flip(1).log_softmax(1), reduction="sum", log_target=True
+            ),
             "poisson": lambda x, ids: F.poisson_nll_loss(x, ids.float(), full=True),
             "poisson of rates": lambda x, ids: F.poisson_nll_loss(positive(x), ids.float(), log_input=False),
             "gaussian": lambda x: F.gaussian_nll_loss(x, x.flip(1), x * x, full=True, eps=0.1),
@@ -382,7 +399,9 @@ def test_rarer_losses():
             "soft margin": lambda x, ids: F.soft_margin_loss(x, signs(ids)),
             "multi margin": lambda x, ids: F.multi_margin_loss(x[:, 0] + torch.arange(6) / 99, ids[:, 0, 0], p=2),
             "multilabel": lambda x, ids: F.multilabel_soft_margin_loss(x[:, 0], (ids[:, 0] > 1).float()),
-            "multilabel margin": lambda x, ids: F.multilabel_margin_loss(untied(x)[:, 0], ids[:, 0, :1] - torch.arange(6).clamp(max=ids[:, 0, :1] + 1)),
+            "multilabel margin": lambda x, ids: F.multilabel_margin_loss(
+                untied(x)[:, 0], ids[:, 0, :1] - torch.arange(6).clamp(max=ids[:, 0, :1] + 1)
+            ),
             "cosine": lambda x, ids: F.cosine_embedding_loss(x[:, 0], x[:, 1], signs(ids[:, 0, 0]), margin=0.1),
             "triplet": lambda x: F.triplet_margin_loss(x[:, 0], x[:, 1], x[:, 2], swap=True),
             "weighted mse": lambda x: F.mse_loss(x, x.flip(1), weight=positive(x)),
@@ -442,6 +461,8 @@ def test_sequences_and_embeddings():
             "mean bag": Through(nn.EmbeddingBag(5, 3, padding_idx=0), lambda bag, x: bag(ids_of(x))),
             "max bag": Through(nn.EmbeddingBag(5, 3, mode="max"), lambda bag, x: bag(ids_of(x))),
             "weighted bag": Through(nn.EmbeddingBag(5, 3, mode="sum"), lambda bag, x: bag(ids_of(x), None, x[:, 1])),
-            "offsets": Through(nn.EmbeddingBag(5, 3), lambda bag, x: bag(ids_of(x).flatten(), torch.arange(len(x)) * 5)),
+            "offsets": Through(
+                nn.EmbeddingBag(5, 3), lambda bag, x: bag(ids_of(x).flatten(), torch.arange(len(x)) * 5)
+            ),
         }
     )

@@ -48,7 +48,9 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
     ]
     lazy = _sparse_tables(traced.training)
     variables = {
-        weight: graph.variable(weight.name, to_numpy(weight.tensors[0]), trainable=weight.trainable, lazy=weight in lazy)
+        weight: graph.variable(
+            weight.name, to_numpy(weight.tensors[0]), trainable=weight.trainable, lazy=weight in lazy
+        )
         for weight in traced.weights
     }
     noise = noise_kind(graph)
@@ -57,7 +59,9 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
     in_use.run(with_changes=False)
     _refuse_unsupported([*training.unsupported, *in_use.unsupported])
 
-    built = Built(graph, {weight.name: value for weight, value in variables.items() if weight.trainable}, noise.draws > 0)
+    built = Built(
+        graph, {weight.name: value for weight, value in variables.items() if weight.trainable}, noise.draws > 0
+    )
     outputs = _by_row(traced.in_use, in_use, traced.batch)
     for number, (position, value) in enumerate(outputs.items()):
         name = f"output_{number}" if number else "output"

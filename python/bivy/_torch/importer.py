@@ -90,7 +90,9 @@ def _examples(given: Mapping[str, Any], float_type: torch.dtype) -> dict[str, to
         except (TypeError, ValueError) as error:
             raise InputError(f"{what} must be a tensor or an array of numbers. {error}") from error
         if not is_plain(tensor) or tensor.ndim == 0 or tensor.numel() == 0:
-            raise InputError(f"{what} must be a dense batch of real numbers, but is {tensor.dtype}{list(tensor.shape)}.")
+            raise InputError(
+                f"{what} must be a dense batch of real numbers, but is {tensor.dtype}{list(tensor.shape)}."
+            )
         first_name, first = next(iter(examples.items()), (name, tensor))
         if len(tensor) != len(first):
             raise InputError(

@@ -48,9 +48,7 @@ def layer_of(node: Node) -> tuple[str, str]:
 class Lowering:
     """One trace's way into the graph. What cannot be imported is noted in `unsupported`, and the walk goes on."""
 
-    def __init__(
-        self, trace: Trace, inputs: Sequence[Value], variables: Mapping[Weight, Value], noise: Noise
-    ) -> None:
+    def __init__(self, trace: Trace, inputs: Sequence[Value], variables: Mapping[Weight, Value], noise: Noise) -> None:
         self.graph: Graph = inputs[0].graph
         self.noise = noise
         self.lengths = Lengths()
@@ -116,7 +114,9 @@ class Lowering:
         if not is_plain(tensor):
             raise UnsupportedError(f"on a constant of {tensor.dtype} in {tensor.layout}")
         if tensor.numel() and bool((tensor == tensor.flatten()[0]).all()):
-            return ops.broadcast(as_value(self.graph, tensor.flatten()[0].item(), type_name(tensor.dtype)), tensor.shape)
+            return ops.broadcast(
+                as_value(self.graph, tensor.flatten()[0].item(), type_name(tensor.dtype)), tensor.shape
+            )
         return self.graph.constant(to_numpy(tensor))
 
     def _lower_or_note(self, node: Node) -> Any:
@@ -142,7 +142,11 @@ class Lowering:
     def _stand_in(self, node: Node) -> Any:
         """Zeros for a result that could not be made, so that the ops after it are tried too."""
         traced = node.meta.get("val")
-        if not isinstance(traced, torch.Tensor) or not is_plain(traced) or any(map(self.selections.counts, traced.shape)):
+        if (
+            not isinstance(traced, torch.Tensor)
+            or not is_plain(traced)
+            or any(map(self.selections.counts, traced.shape))
+        ):
             return _LOST
         try:
             return ops.broadcast(as_value(self.graph, 0, type_name(traced.dtype)), self.lengths.shape(traced))

@@ -26,7 +26,9 @@ def check(loan: Loan, traced: Traced, built: Built) -> None:
             "the model draws from Python's or NumPy's random numbers, and an import would keep one draw for ever. "
             "Use torch.rand and torch.where, or pass check=False to accept that."
         )
-    results = {name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources}
+    results = {
+        name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources
+    }
     objective = results["loss"] if "loss" in results else _probed(results["training_output"])
     trials = (
         _parity.Trial(

@@ -89,7 +89,9 @@ def index_put(op: Call, x: Value, indices: Sequence[Value | None], values: Value
     order = [*ids, *(axis for axis in range(x.ndim) if axis not in ids)]
     layout = _result_order(x, ids)
     values = ops.reshape(values, ((1,) * len(layout) + values.shape)[values.ndim :])
-    result = ops.put_at(ops.transpose(x, order), list(ids.values()), ops.transpose(values, _inverse(layout)), accumulate)
+    result = ops.put_at(
+        ops.transpose(x, order), list(ids.values()), ops.transpose(values, _inverse(layout)), accumulate
+    )
     return ops.transpose(result, _inverse(order))
 
 
@@ -126,7 +128,9 @@ def scatter(op: Call, x: Value, dim: int, ids: Value, source: Operand, *, reduce
 
 
 @rule("scatter_reduce")
-def scatter_reduce(op: Call, x: Value, dim: int, ids: Value, source: Value, reduce: str, *, include_self: bool) -> Value:
+def scatter_reduce(
+    op: Call, x: Value, dim: int, ids: Value, source: Value, reduce: str, *, include_self: bool
+) -> Value:
     source = _updates(op, source, ids)
     counts = ops.put_along(op.full(0), ids, op.full(1, ids.shape), dim, True)
     if reduce in ("sum", "mean"):

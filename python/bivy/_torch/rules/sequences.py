@@ -88,6 +88,8 @@ def recurrent(
 def recurrent_cell(op: Call, x: Value, state: Value | Sequence[Value], *given: Value | None) -> Value | list[Value]:
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     weights = {name: weight for name, weight in zip(names, given, strict=True) if weight is not None}
-    options: dict[str, object] = {"hidden": state} if isinstance(state, Value) else {"hidden": state[0], "cell": state[1]}
+    options: dict[str, object] = (
+        {"hidden": state} if isinstance(state, Value) else {"hidden": state[0], "cell": state[1]}
+    )
     _, hidden, cell = _direction(op.name.split("_")[-2], ops.expand_dims(x, 1), weights, options)
     return hidden if isinstance(state, Value) else [hidden, cell]

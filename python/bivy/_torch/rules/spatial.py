@@ -152,7 +152,9 @@ def avg_pool(
     if divisor is None:
         return y
     ones = torch.ones(1, *x.shape[2:])
-    given, usual = (op.node.target(ones, kernel, strides, padding, ceil_mode, count_padding, d) for d in (divisor, None))
+    given, usual = (
+        op.node.target(ones, kernel, strides, padding, ceil_mode, count_padding, d) for d in (divisor, None)
+    )
     return y * op.graph.constant((given / usual).numpy())
 
 
