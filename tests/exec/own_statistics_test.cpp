@@ -2,6 +2,7 @@
 #include "exec/trial.h"
 #include "graph/gradient.h"
 #include "nn/norms.h"
+#include "nn/spatial.h"
 
 namespace bivy::testing {
 namespace {
@@ -13,7 +14,7 @@ using namespace ops;
 Trial batch_norm_in_shares(int64_t batch, int workers) {
   Trial trial(batch, 1);
   const Value scale = trial.input({2, 1});
-  const Value x = trial.input({kBatch, 2, 3}) * scale;
+  const Value x = nn::conv(trial.input({kBatch, 2, 3}), trial.input({2, 2, 1}), {}) * scale;
   const Value target = trial.input(x.shape());
   std::vector<Value> shares;
   std::vector<Value> statistics(3, zeros(trial.graph, {DType::Float32, {2}}));

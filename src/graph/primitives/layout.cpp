@@ -95,9 +95,18 @@ Types concat(const Draft& d) {
 
 Value concat_gradient(B b) {
   const int64_t axis = b.y.node().get<int64_t>("axis");
-  Dim start = 0;
-  for (size_t i = 0; i < b.wanted; ++i) start = start + b.x(i).shape()[axis];
-  return ops::slice(b.dy, axis, start, b.x(b.wanted).shape()[axis]);
+  // There may be thousands of parts, and plain numbers add up far faster than polynomials.
+  int64_t fixed = 0;
+  Dim named = 0;
+  for (const Port part : std::span(b.y.node().inputs).first(b.wanted)) {
+    const Dim& length = b.y.graph().type(part).shape[axis];
+    if (const std::optional<int64_t> number = length.fixed()) {
+      fixed += *number;
+    } else {
+      named = named + length;
+    }
+  }
+  return ops::slice(b.dy, axis, named + fixed, b.x(b.wanted).shape()[axis]);
 }
 
 }  // namespace
