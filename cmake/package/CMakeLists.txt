@@ -17,8 +17,8 @@ endfunction()
 list(TRANSFORM BIVY_PUBLIC_ROOMS REPLACE ".+" "$<TARGET_OBJECTS:bivy_\\0>" OUTPUT_VARIABLE public_objects)
 add_library(bivy_shared SHARED ${public_objects})
 target_link_libraries(bivy_shared PRIVATE bivy_api)
-target_link_options(bivy_shared PRIVATE
-                    LINKER:--as-needed,--no-undefined,-Bsymbolic,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(bivy_shared PRIVATE LINKER:--as-needed,--no-undefined,-Bsymbolic
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(bivy_shared PROPERTIES OUTPUT_NAME bivy LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
@@ -55,7 +55,9 @@ target_compile_definitions(icudata PRIVATE ICU_DATA=icudt${icu_version}_dat)
 set(rpath "$ORIGIN/../lib/bivy/deps:$ORIGIN/../lib/bivy/cxx")
 set_target_properties(bivy bivy_shared PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH ${rpath})
 
+set(BIVY_GLIBC_PARTS c dl m pthread resolv rt util)
 set(helpers "
+  set(glibc_parts ${BIVY_GLIBC_PARTS})
   set(toolchain [[${toolchain}]])
   set(CMAKE_STRIP [[${CMAKE_STRIP}]])
   set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
@@ -65,7 +67,7 @@ set(helpers "
 install(TARGETS bivy bivy_shared RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(CODE "${helpers}
   carry_libraries(carried PROGRAM [[$<TARGET_FILE:bivy>]] LOADED libucp.so.0 STAND_INS [[$<TARGET_FILE:icudata>]])
-  carry_licences(FILES \${carried} COMPILED_IN asio cli11 nlohmann_json tomlplusplus)
+  carry_licences(FILES \${carried} PACKAGES asio cli11 nlohmann_json tomlplusplus sysroot_linux-64 sysroot_linux-aarch64)
   make_relocatable(bin/bivy [[${rpath}]])
   make_relocatable(lib/libbivy.so [[${rpath}]])")
 install(FILES ${toolchain}/etc/ucx/ucx.conf DESTINATION lib/bivy/etc/ucx)
@@ -73,6 +75,9 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION lib/bivy/licences/bivy)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/include/bivy DESTINATION include MESSAGE_NEVER)
 install(DIRECTORY ${package} DESTINATION lib/cmake)
 
+add_subdirectory(bundle)
+
 # Only for the wheel.
 install(FILES $<TARGET_FILE:bivy_python> DESTINATION lib COMPONENT python EXCLUDE_FROM_ALL)
-install(CODE "${helpers}\nmake_relocatable(lib/$<TARGET_FILE_NAME:bivy_python> $ORIGIN)" COMPONENT python EXCLUDE_FROM_ALL)
+install(CODE "${helpers}\nmake_relocatable(lib/$<TARGET_FILE_NAME:bivy_python> $ORIGIN)"
+        COMPONENT python EXCLUDE_FROM_ALL)

@@ -23,8 +23,8 @@ while(waiting)
 
   # Users catch Bivy's errors but have no need to format them, and their own fmt may be of any version.
   string(REPLACE "#include <fmt/base.h>\n\n" "" text "${text}")
-  string(REGEX REPLACE "\\(fmt::format_string[^{]+" "(const std::string& message, Args&&...) : std::runtime_error(message) "
-                       text "${text}")
+  string(REGEX REPLACE "\\(fmt::format_string[^{]+"
+                       "(const std::string& message, Args&&...) : std::runtime_error(message) " text "${text}")
   string(REGEX REPLACE "\n private:\n[^\n]+fmt::format_args[^\n]+\n" "" text "${text}")
   if(text MATCHES "fmt::|#include <(fmt|nlohmann|arrow)/")
     message(FATAL_ERROR "${source} is part of the public API, and so may use only the standard library.")

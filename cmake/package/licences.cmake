@@ -1,11 +1,11 @@
 # Runs while installing. Copies the licences of what is carried, going by conda's records of the toolchain.
 
-# carry_licences(FILES libraries... COMPILED_IN packages...)
+# carry_licences(FILES libraries... PACKAGES names...), the latter for what has no file in lib/, such as headers.
 function(carry_licences)
-  cmake_parse_arguments(ARG "" "" "FILES;COMPILED_IN" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "FILES;PACKAGES" ${ARGN})
   list(TRANSFORM ARG_FILES REPLACE ".*/" "")
   set(folder "${CMAKE_INSTALL_PREFIX}/lib/bivy/licences")
-  set(index "The packages that Bivy carries or has compiled in. conda-forge publishes their recipes, which name their sources.\n")
+  set(index "What Bivy carries or has compiled in. conda-forge's recipe for each names its source.\n")
 
   file(GLOB records ${toolchain}/conda-meta/*.json)
   foreach(record IN LISTS records)
@@ -15,7 +15,7 @@ function(carry_licences)
     list(TRANSFORM libraries REPLACE "\"(lib/)?" "")
     set(others ${libraries})
     list(REMOVE_ITEM others ${ARG_FILES})
-    if("${others}" STREQUAL "${libraries}" AND NOT name IN_LIST ARG_COMPILED_IN)
+    if("${others}" STREQUAL "${libraries}" AND NOT name IN_LIST ARG_PACKAGES)
       continue()
     endif()
 

@@ -25,8 +25,9 @@ endfunction()
 function(carry_libraries result)
   cmake_parse_arguments(ARG "" "PROGRAM" "LOADED;STAND_INS" ${ARGN})
   list(TRANSFORM ARG_LOADED PREPEND ${toolchain}/lib/)
+  list(JOIN glibc_parts "|" glibc)
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${ARG_PROGRAM} LIBRARIES ${ARG_LOADED}
-       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|resolv|rt|util)\\.so" # the host's glibc
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(${glibc})\\.so"
        RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX found_twice)
 
   list(APPEND needed ${ARG_LOADED} ${found_twice_FILENAMES})

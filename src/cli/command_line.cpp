@@ -74,6 +74,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   borrow_option(inspect, "weight", arguments, "COLUMN");
   inspect.add_flag("--json", arguments.json, "Print JSON.");
 
+  CLI::App& bundle = *app.add_subcommand("bundle", "Pack Bivy for a node that has nothing installed.");
+  bundle.add_option("--out", arguments.out, "A .tar.gz file. It unpacks to bivy/bin/bivy.")
+      ->required()
+      ->type_name("FILE");
+
   CLI::App& worker = *app.add_subcommand("worker", "Work for a running job. Its secret is in BIVY_TOKEN.");
   worker.add_option("--join", arguments.join, "The coordinator's address.")->required()->type_name("HOST:PORT");
 
@@ -117,6 +122,7 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
+  if (app.got_subcommand("bundle")) bundle_command(arguments.out);
   if (app.got_subcommand("worker")) worker_command(arguments.join);
   if (app.got_subcommand("engine")) engine_command();
   return 0;

@@ -11,6 +11,7 @@ namespace bivy::cli {
 /// Gives the exit status.
 int train_command(const train::Job& job);
 void worker_command(const std::string& address);
+void bundle_command(const std::string& out);
 /// Serves the Python package, over the socket that is standard input.
 void engine_command();
 

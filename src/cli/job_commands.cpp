@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
+#include "launch/this_program.h"
 #include "train/driver.h"
 #include "train/worker.h"
 
@@ -18,7 +19,7 @@ int train_command(const train::Job& job) {
   const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
                                     .progress = [&](const train::Status& status) { progress.update(status); },
                                     .wants_stop = [&] { return signals.received(); }};
-  const train::Outcome outcome = train::run_job(job, std::filesystem::read_symlink("/proc/self/exe"), observer);
+  const train::Outcome outcome = train::run_job(job, launch::this_program(), observer);
   progress.finish();
   if (outcome.estimate) {
     fmt::println("{}", outcome.estimate->text());
