@@ -63,7 +63,7 @@ lint:
 	@$(lint)/bin/clang-format --dry-run --Werror $(cxx_files)
 	@$(lint)/bin/ruff format --check
 	@$(lint)/bin/ruff check
-	@$(lint)/bin/mypy
+	@$(lint)/bin/mypy --python-executable $(call prefix,test)/bin/python
 	@$(call cmake,build,build.ninja)
 	@$(lint)/bin/python tools/tidy.py --program $(lint)/bin/clang-tidy --build build --cache $(lint)/../../tidy \
 	  --jobs "$$(tools/jobs.sh)" $(filter %.cpp,$(cxx_files))

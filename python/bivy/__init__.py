@@ -9,19 +9,26 @@ from bivy import _core, nn, ops, optim
 from bivy._core import Graph, Value, gradients
 from bivy._dim import Dim
 from bivy._errors import Error, InputError
+from bivy._model import Model, Run, load
 from bivy._session import Session
+from bivy._train import inspect, train
 
 __all__ = [
     "Dim",
     "Error",
     "Graph",
     "InputError",
+    "Model",
+    "Run",
     "Session",
     "Value",
     "gradients",
+    "inspect",
+    "load",
     "nn",
     "ops",
     "optim",
+    "train",
 ]
 
 # These import large packages, so each waits until it is asked for: the module, and the name in it.

@@ -42,10 +42,10 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: Dim | SupportsIndex) -> Dim | int:
-        return -(-self + other) if _is_length(other) else NotImplemented
+        return self + from_terms(terms_of(other)) * -1 if _is_length(other) else NotImplemented
 
     def __rsub__(self, other: SupportsIndex) -> Dim | int:
-        return -self + other
+        return -self + operator.index(other)
 
     def __floordiv__(self, other: Dim | SupportsIndex) -> Dim | int:
         return _divide(self, from_terms(terms_of(other))) if _is_length(other) else NotImplemented

@@ -75,12 +75,15 @@ class Engine:
     def close(self) -> None:
         self._end()
 
+    def check_owner(self) -> None:
+        if self._owner != os.getpid():
+            raise Error("this session belongs to the process that opened it. Open another after a fork.")
+
     def ask(
         self, name: str, tensors: Mapping[str, Array] | None = None, listener: Listener | None = None, /, **fields: Any
     ) -> Reply:
         """Has a handler of src/cli/engine/serve.cpp answer `fields` and `tensors`, which are dense arrays."""
-        if self._owner != os.getpid():
-            raise Error("this session belongs to the process that opened it. Open another after a fork.")
+        self.check_owner()
         tensors = tensors or {}
         entries = [(key, array.dtype.name, array.shape) for key, array in tensors.items()]
         header = json.dumps([{"do": name, **fields}, entries], allow_nan=False).encode()
@@ -102,6 +105,7 @@ class Engine:
             with self._lock, contextlib.suppress(Error, OSError):
                 self._socket.shutdown(socket.SHUT_WR)
                 self._last_reply(listener)
+            self._process.wait()
         except BaseException:
             _kill(self._process)
             raise

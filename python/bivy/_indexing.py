@@ -45,7 +45,7 @@ def plan(shape: Sequence[int | Dim], index: Any) -> tuple[list[Cut], list[int | 
 def _position(length: int | Dim, given: Any) -> int | Dim:
     if isinstance(given, Dim):
         return given
-    if isinstance(given, bool) or not hasattr(given, "__index__") or getattr(given, "ndim", 0):
+    if isinstance(given, bool) or not hasattr(given, "__index__") or getattr(given, "ndim", 0) > 0:
         raise InputError(f"an index must be a whole number, a slice, None or ..., but got {given!r}. See ops.take.")
     position = operator.index(given)
     return position + length if position < 0 else position

@@ -25,7 +25,8 @@ class Builder:
 
     def __init__(self) -> None:
         self._address = _load().bivy_open()
-        weakref.finalize(self, _load().bivy_close, self._address).atexit = False
+        # Not at exit, when another thread may still be using it.
+        weakref.finalize(self, _load().bivy_close, self._address).atexit = False  # type: ignore[misc]
 
     def __reduce__(self) -> str:
         raise TypeError("a bivy.Graph cannot be copied or pickled. Save it with bivy.Model(graph).save(path).")

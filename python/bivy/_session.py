@@ -72,6 +72,7 @@ class Session:
     def _catch_up(self) -> None:
         if call("size", self.graph) == self._sent_size:
             return
+        self._engine.check_owner()  # a fork may have copied the lock while it was held
         with self._lock:
             size = call("size", self.graph)
             text, first_values = self.graph._write()

@@ -3,13 +3,15 @@
 #include <string>
 #include <vector>
 
-#include "train/job/job.h"
+#include "train/driver.h"
 
 // What each command does, once its arguments are parsed. Results go to standard output and all else to standard error.
 namespace bivy::cli {
 
 /// Gives the exit status.
 int train_command(const train::Job& job);
+/// How a job went, in a line or two.
+std::string outcome_text(const train::Outcome& outcome, std::string_view out);
 void worker_command(const std::string& address);
 void bundle_command(const std::string& out);
 /// Serves the Python package, over the socket that is standard input.

@@ -13,6 +13,15 @@
 
 namespace bivy::cli {
 
+std::string outcome_text(const train::Outcome& outcome, std::string_view out) {
+  const train::Standing& standing = outcome.standing;
+  const std::string text =
+      fmt::format("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
+                  counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, out);
+  if (!standing.valid) return text;
+  return fmt::format("{}\nValidation at step {}: {}.", text, with_commas(standing.valid_step), standing.valid->text());
+}
+
 int train_command(const train::Job& job) {
   StopSignals signals({SIGINT, SIGTERM});
   Progress progress;
@@ -26,11 +35,7 @@ int train_command(const train::Job& job) {
     return 0;
   }
 
-  const train::Standing& standing = outcome.standing;
-  fmt::println("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
-               counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, *job.text("out"));
-  if (standing.valid)
-    fmt::println("Validation at step {}: {}.", with_commas(standing.valid_step), standing.valid->text());
+  fmt::println("{}", outcome_text(outcome, *job.text("out")));
   if (outcome.stopped) progress.message("Run the same command with --resume to continue.");
   return outcome.stopped ? 1 : 0;
 }

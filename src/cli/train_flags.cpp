@@ -81,6 +81,20 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
+train::Job assemble_job(Texts data, train::Job flags) {
+  train::Job job;
+  if (!data.empty() && is_job_file(data[0])) {
+    job = train::read_job_file(data[0]);
+    data.erase(data.begin());
+  }
+  if (const auto stray = std::ranges::find_if(data, is_job_file); stray != data.end()) {
+    throw InputError("{} stands among the data. Name one job file, before any data.", *stray);
+  }
+  if (!data.empty()) flags.set("data", data, "the command line");
+  job.overlay(flags);
+  return job;
+}
+
 TrainFlags::TrainFlags(CLI::App& command) : command_(&command) {
   command.allow_extras();  // so that `job` can answer an unknown flag with a suggestion
   command.add_option("data", positionals_, "A job file, or the training data: CSV or Parquet files, folders or globs.")
@@ -144,16 +158,7 @@ train::Job TrainFlags::job() const {
   Texts data = take_validation_data(flags);
   for (const Assignment& assignment : assignments_) flags.set(assignment.key, assignment.value, assignment.place);
 
-  train::Job job;
-  if (!data.empty() && is_job_file(data[0])) {
-    job = train::read_job_file(data[0]);
-    data.erase(data.begin());
-  }
-  if (const auto stray = std::ranges::find_if(data, is_job_file); stray != data.end()) {
-    throw InputError("{} stands among the data. Name one job file, before any data.", *stray);
-  }
-  if (!data.empty()) flags.set("data", data, "the command line");
-  job.overlay(flags);
+  train::Job job = assemble_job(std::move(data), std::move(flags));
   job.check();
   return job;
 }

@@ -14,6 +14,9 @@ namespace bivy::cli {
 /// The key and the value of what follows --set.
 std::pair<std::string, std::string> split_assignment(const std::string& text);
 
+/// `flags` over the job file, if `data` starts with one, and with the rest as the job's data. It is not yet checked.
+train::Job assemble_job(train::Texts data, train::Job flags);
+
 /// The arguments of `bivy train`, made from the table of options.
 class TrainFlags {
  public:

@@ -24,11 +24,20 @@ struct Engine {
 /// What a handler throws is raised in Python.
 using Handler = Message (*)(Engine& engine, const Message& request);
 
-/// The graph in a request's "graph", whose first values are the request's tensors.
+/// The graph in a request's "graph", without the first values of its variables, which are the request's tensors.
 Graph graph_in(const Message& request);
 
 Message open_session(Engine& engine, const Message& request);
 Message run_session(Engine& engine, const Message& request);
 Message session_variables(Engine& engine, const Message& request);
+
+Message check_model(Engine& engine, const Message& request);
+Message save_model(Engine& engine, const Message& request);
+Message model_weights(Engine& engine, const Message& request);
+
+Message train_model(Engine& engine, const Message& request);
+Message predict(Engine& engine, const Message& request);
+Message evaluate(Engine& engine, const Message& request);
+Message inspect(Engine& engine, const Message& request);
 
 }  // namespace bivy::cli::engine

@@ -28,6 +28,13 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"open_session", open_session},
     {"run_session", run_session},
     {"session_variables", session_variables},
+    {"check_model", check_model},
+    {"save_model", save_model},
+    {"model_weights", model_weights},
+    {"train", train_model},
+    {"predict", predict},
+    {"evaluate", evaluate},
+    {"inspect", inspect},
 });
 
 /// Ends the process when Python hangs up, unless a job has said that it will stop by itself.

@@ -1,0 +1,152 @@
+"""Models and runs."""
+
+from __future__ import annotations
+
+import json
+import sys
+import urllib.parse
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bivy._arrays import Array
+from bivy._core import Graph
+from bivy._engine import Engine, Reply
+from bivy._errors import InputError
+from bivy._options import column_names, flatten
+from bivy._screen import Screen
+from bivy._staging import Stage, path_text
+
+READING_OPTIONS = ("column_names", "csv", "threads")
+
+
+class Model:
+    """A network and its weights, ready to train, save or apply. `from_torch` and the other importers give one.
+
+    `Model(graph)` takes a graph as it stands. The graph needs an output called "output", and inputs that are named
+    after columns and have the batch as their first axis. docs/graph-api.md has the other names.
+    """
+
+    __module__ = "bivy"
+
+    def __init__(self, graph: Graph) -> None:
+        if not isinstance(graph, Graph):
+            raise InputError(
+                f"a Model needs a bivy.Graph, but got a {type(graph).__name__}. For a file, use bivy.load."
+            )
+        if "output" not in graph.outputs:
+            raise InputError('a model needs a result. Name it with graph.set_output("output", value).')
+        self._graph, self._first_values = graph._write()
+
+    def predict(self, data: Any, *, keep: Iterable[Any] | str = (), verbose: bool = True, **options: Any) -> Any:
+        """A pandas DataFrame with a row for each of `data`'s, and with its index if it has one.
+
+        Its columns are those named in `keep`, `prediction`, a classifier's `probability_<class>`, and a network's other
+        results. Where a result is more than one number for a row, each cell holds a NumPy array.
+        `options` are `column_names`, `csv` and `threads`, as for `train`.
+        """
+        import pyarrow.parquet as pq
+
+        from bivy import _columns
+
+        kept = column_names(list(keep) if isinstance(keep, tuple) else () if keep is None else keep)
+        with Stage() as stage:
+            out = stage.file(".parquet", "the predictions")
+            self._apply("predict", data, options, stage, verbose, keep=kept, out=out)
+            with pq.ParquetFile(out) as file:
+                frame = _columns.to_frame(file.read(use_threads=False))
+        if _columns.is_pandas(data, "DataFrame"):
+            frame.index = data.index
+            for name, column in data.items():
+                if str(name) in kept:
+                    frame[str(name)] = column.array.copy()  # in its own type, not the one that it travelled in
+        return frame
+
+    def evaluate(self, data: Any, *, verbose: bool = True, **options: Any) -> dict[str, Any]:
+        """`rows` and `loss`, with `auc` and `accuracy` or with `rmse`. `data` holds the label too."""
+        with Stage() as stage:
+            return dict(self._apply("evaluate", data, options, stage, verbose))
+
+    def weights(self) -> dict[str, Array]:
+        """The parameters and buffers, by name."""
+        return self._ask("model_weights").tensors
+
+    def load_into(self, module: Any) -> None:
+        """Copies the weights into the PyTorch module or the Keras model that this was imported from, or one like it."""
+        if "keras" in sys.modules and isinstance(module, sys.modules["keras"].Layer):
+            from bivy import _keras
+
+            _keras.load_into(self.weights(), module)
+        elif "torch" in sys.modules and isinstance(module, sys.modules["torch"].nn.Module):
+            from bivy import _torch
+
+            _torch.load_into(self.weights(), module)
+        else:
+            raise InputError(f"load_into needs a torch.nn.Module or a Keras model, but got a {type(module).__name__}.")
+
+    def save(self, path: str | Path) -> None:
+        """Writes one file, such as net.bivy, for `bivy.load`, or for the command line's `--model` or RUN."""
+        self._ask("save_model", out=path_text(path))
+
+    def _ask(self, name: str, **fields: Any) -> Reply:
+        with Engine() as engine:
+            return engine.ask(name, self._first_values, graph=self._graph, **fields)
+
+    def _file(self, stage: Stage) -> str:
+        path = stage.file(".bivy", "the model")
+        self.save(path)
+        return path
+
+    def _apply(
+        self, name: str, data: Any, options: Mapping[str, Any], stage: Stage, verbose: bool, **fields: Any
+    ) -> Any:
+        fields["options"] = flatten(options, stage, READING_OPTIONS)
+        fields["data"] = stage.paths(data, may_be_empty=name == "predict")
+        fields["model"] = self._file(stage)
+        with Engine() as engine:
+            return engine.ask(name, None, Screen(verbose, stage.reword), **fields).result
+
+
+class Run(Model):
+    """A run folder or a saved model, at `path`. It is read from there whenever it is used."""
+
+    __module__ = "bivy"
+
+    def __init__(self, path: str | Path) -> None:
+        text = path_text(path)
+        if text.startswith("file://"):
+            text = urllib.parse.unquote(urllib.parse.urlsplit(text).path)
+        self.path = Path(text).absolute()
+
+    def __repr__(self) -> str:
+        return f"bivy.load({str(self.path)!r})"
+
+    def _ask(self, name: str, **fields: Any) -> Reply:
+        with Engine() as engine:
+            return engine.ask(name, model=str(self.path), **fields)
+
+    def _file(self, stage: Stage) -> str:
+        return str(self.path)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """`status`, `steps`, `rows`, `seconds` and `valid`."""
+        return dict(json.loads(self._read("summary.json")))
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """A dict for each logged step, with `step`, `epoch`, `rows`, `time`, and `loss` or `valid`."""
+        return [json.loads(line) for line in self._read("metrics.jsonl").split("\n")[:-1]]
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.path / name).read_text(encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot read {self.path / name}: {error.strerror}.") from None
+
+
+def load(path: str | Path) -> Run:
+    """Opens a run folder, a model folder, a saved model or an ONNX file."""
+    with Engine() as engine:
+        engine.ask("check_model", model=path_text(path))
+    return Run(path)

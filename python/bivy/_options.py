@@ -1,0 +1,85 @@
+"""Turns keywords into a job's dotted keys and plain values. The engine's table of options judges them."""
+
+from __future__ import annotations
+
+import datetime
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bivy._errors import InputError, did_you_mean
+from bivy._staging import Stage, is_path, is_table, path_text
+
+# A frame's columns may be named by anything, and go by the text of that.
+_COLUMN_KEYS = ("label", "weight", "inputs")
+_PATH_KEYS = ("out", "model", "model.name", "init_from", "valid")
+
+
+def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None = None) -> list[tuple[str, Any]]:
+    """Pairs of a key and a value, in order. None leaves an option at its default. `only` limits the first words."""
+    more = options.get("set") or {}
+    if not isinstance(more, Mapping):
+        raise InputError('set must be a dict, such as {"optimizer.momentum": 0.9}.')
+    pairs = [*_leaves({**options, "set": None}, ""), *_leaves(more, "")]
+    for key, _ in pairs:
+        if only is not None and key.split(".")[0] not in only:
+            raise InputError(f'there is no option "{key}" here.{did_you_mean(key, only)} There are {", ".join(only)}.')
+    return [(key, _value(key, value, stage)) for key, value in pairs]
+
+
+def _leaves(table: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key != "valid":
+            yield from _leaves(value, f"{key}.")
+        elif value is not None:
+            yield key, value
+
+
+def column_names(given: Any) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | tuple)
+    return [str(name) for name in (given if several else [given])]
+
+
+def _value(key: str, given: Any, stage: Stage) -> Any:
+    if hasattr(given, "_file"):  # a model
+        return given._file(stage)
+    if key in _PATH_KEYS and is_path(given):
+        return path_text(given)
+    if key == "valid" and (is_table(given) or isinstance(given, Iterable)):
+        return stage.paths(given, "validation")
+    if key.startswith("inputs.") and not isinstance(given, str):
+        return column_names(list(given) if isinstance(given, tuple) else given)
+    if key in _COLUMN_KEYS and not isinstance(given, list):
+        return str(given)
+    if key == "model" and any(hasattr(given, method) for method in ("forward", "layers", "set_output")):
+        raise InputError("model must be imported first, with bivy.from_torch, bivy.from_keras or bivy.Model(graph).")
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
+    if isinstance(given, Iterable) and not is_path(given):
+        items = [_scalar(key, item) for item in given]
+        if not {type(item) for item in items} <= {int} and not all(isinstance(item, str) for item in items):
+            raise InputError(f"{key} cannot be {given!r}. List only text, or only whole numbers.")
+        return items
+    return _scalar(key, given)
+
+
+def _scalar(key: str, given: Any) -> bool | int | float | str:
+    if isinstance(given, np.floating):
+        given = float(str(given))  # float32's 0.1 means 0.1
+    elif isinstance(given, np.generic):
+        given = given.item()
+    if isinstance(given, str | bool):
+        return given
+    if isinstance(given, int | float):
+        # What JSON cannot carry goes as text, for the engine to refuse in its own words.
+        return given if (abs(given) < 2**63 if isinstance(given, int) else math.isfinite(given)) else str(given)
+    if is_path(given):
+        return path_text(given)
+    if isinstance(given, datetime.timedelta):
+        return f"{given.total_seconds()}s"
+    if isinstance(given, datetime.date):
+        return given.isoformat()
+    raise InputError(f"{key} cannot be a {type(given).__name__}. Give text, a number, a list or a dict.")

@@ -1,0 +1,128 @@
+"""The engine reads only files, so what is in memory goes to temporary ones for the length of a call."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bivy._errors import Error, InputError
+
+# The engine reads a row group on one thread, and aims at pieces of this size.
+_GROUP_BYTES = 4 << 20
+
+
+def is_path(given: object) -> bool:
+    return isinstance(given, str | bytes | os.PathLike)
+
+
+def is_table(given: object) -> bool:
+    return isinstance(given, Mapping) or hasattr(given, "columns") or hasattr(given, "__arrow_c_stream__")
+
+
+def path_text(path: Any) -> str:
+    text = os.fsdecode(path)
+    if "\0" in text:
+        raise InputError(f"the path {text!r} has a null character.")
+    return text if "://" in text else os.path.expanduser(text)  # noqa: PTH111 (a Path would turn "" into ".")
+
+
+class Stage:
+    """A temporary folder, and what to call its files in messages."""
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        # By path: the name, and a frame's index.
+        self._staged: dict[str, tuple[str, Any]] = {}
+
+    def __enter__(self) -> Stage:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        if isinstance(error, Error):
+            error.args = (self.reword(str(error)),)
+
+    def file(self, suffix: str, name: str, index: Any = None) -> str:
+        """A path to write to, which messages will call `name`."""
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="bivy-")).resolve()
+        path = str(self._folder / f"{len(self._staged)}{suffix}")
+        self._staged[path] = (name, index)
+        return path
+
+    def paths(self, data: Any, role: str = "", *, may_be_empty: bool = False) -> list[str]:
+        """The files that hold `data`. `role` is a word such as "validation"."""
+        if is_path(data):
+            return [path_text(data)]
+        if is_table(data):
+            return [self._write(data, role, may_be_empty)]
+        items = list(data) if hasattr(data, "__iter__") and not hasattr(data, "shape") else [data]
+        if not items or not all(map(is_path, items)):
+            raise InputError(
+                f"{role} data must be a path, a list of paths, a pandas DataFrame, an Arrow table or a dict of arrays "
+                f'such as {{"x": xs, "y": ys}}, but is {"a" if items else "an empty"} {type(data).__name__}.'.lstrip()
+            )
+        return [path_text(item) for item in items]
+
+    def reword(self, message: str) -> str:
+        for path, (name, index) in self._staged.items():
+            parts = re.split(re.escape(path) + r"(?:, row (\d+))?", message)
+            parts[1::2] = [name + _row_text(row, index) for row in parts[1::2]]
+            message = "".join(parts)
+        return message
+
+    def _write(self, data: Any, role: str, may_be_empty: bool) -> str:
+        from bivy import _columns
+
+        is_frame = _columns.is_pandas(data, "DataFrame")
+        name = " ".join(filter(None, ["the", role, "frame" if is_frame else "data"]))
+        path = self.file(".parquet", name, data.index if is_frame else None)
+        table = _columns.to_table(data, name)
+        if table.num_rows == 0 and not may_be_empty:
+            raise InputError(f"{name} has no rows.")
+        _write_parquet(table, path)
+        return path
+
+
+def _row_text(row: str | None, index: Any) -> str:
+    if row is None:
+        return ""
+    position = int(row) - 1
+    label = position if index is None else index[position : position + 1].tolist()[0]
+    same = type(label) is int and label == position
+    return f", row {position} (counting from 0{'' if same else f'; its index is {label!r}'})"
+
+
+def _write_parquet(table: Any, path: str) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # A power of two, so that a few bytes more or less in memory do not move the groups.
+    rows = 1 << (_GROUP_BYTES * table.num_rows // max(table.nbytes, 1)).bit_length()
+    texts = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
+    try:
+        with pq.ParquetWriter(
+            path, table.schema, compression="none", use_dictionary=texts, write_statistics=False
+        ) as writer:
+            for first in range(0, table.num_rows, rows):
+                writer.write_table(table.slice(first, rows).combine_chunks(), rows)
+    except OSError as error:
+        raise Error(f"cannot write {path} to {Path(path).parent}: {error}. Set TMPDIR to a folder with room.") from None
+    except pa.ArrowException as error:
+        raise InputError(f"{path} has a column that Parquet cannot hold: {error}. Drop or convert it.") from None
+    _stamp(path)
+
+
+def _stamp(path: str) -> None:
+    """To resume, the engine tells large files apart by their time of change. So make that follow the contents."""
+    checksum = 0
+    with Path(path).open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    os.utime(path, (checksum >> 2, checksum >> 2))

@@ -1,0 +1,91 @@
+"""Training, and looking at data beforehand."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import tempfile
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from bivy._engine import Engine
+from bivy._model import READING_OPTIONS, Run
+from bivy._options import flatten
+from bivy._screen import Screen
+from bivy._staging import Stage
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """What `train(..., dry_run=True)` finds out. The bytes are one worker's."""
+
+    parameters: int
+    batch: int
+    workers: int
+    # The weights and the optimizer's state, the step's own memory, and what a step sends.
+    state_bytes: int
+    step_bytes: int
+    sent_bytes: int
+    step_seconds: float
+    text: str = dataclasses.field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@overload
+def train(data: Any, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
+@overload
+def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **options: Any) -> Run: ...
+def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **options: Any) -> Run | Estimate:
+    """Trains a model, and gives its `Run`.
+
+    `data`, like `valid`, is a path, a glob, a list of those, a pandas DataFrame, an Arrow table, or a dict of arrays
+    whose first axis counts the rows. It may also be a job.toml, which the keywords then override.
+
+    `out` is the run folder. Without it, the run goes to a new folder in the temporary directory, and stays there.
+
+    Every option of `bivy train` is a keyword: `label`, `epochs`, `batch`, `lr`, `workers`, `resume` and so on. Nested
+    keys are dicts, as in `optimizer={"name": "sgd", "momentum": 0.9}`, or dotted, in `set={"model.dim": 8}`.
+    `model` is a name, a path, a `Model` or a `Run`. `dry_run=True` trains nothing, and gives an `Estimate`.
+
+    Progress goes to standard error, unless `verbose` is false. Ctrl-C stops the job after a checkpoint and then raises
+    KeyboardInterrupt; a second Ctrl-C stops it at once.
+    """
+    with contextlib.ExitStack() as stack:
+        stage = stack.enter_context(Stage())
+        screen = Screen(verbose, stage.reword)
+        request = {"options": flatten({"out": out, **options}, stage), "data": stage.paths(data)}
+        spare = ""
+        if out is None:  # a job file may still name one
+            spare = tempfile.mkdtemp(prefix="bivy-run-")
+            stack.callback(_remove_if_empty, Path(spare))
+        engine = stack.enter_context(Engine())
+        try:
+            result = engine.ask("train", None, screen, spare_folder=spare, columns=screen.columns, **request).result
+        except BaseException:
+            engine.stop(screen)
+            raise
+    if "estimate" not in result:
+        return Run(result["out"])
+    estimate = Estimate(**result["estimate"])
+    if verbose:
+        print(estimate)
+    return estimate
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def inspect(data: Any, *, verbose: bool = True, **options: Any) -> dict[str, Any]:
+    """What training would make of each column, as `bivy inspect --json` prints it: `rows`, and a list of `columns`.
+
+    `options` are `label`, `weight`, `columns`, `column_names`, `csv` and `threads`, as for `train`.
+    """
+    with Stage() as stage:
+        pairs = flatten(options, stage, ("label", "weight", "columns", *READING_OPTIONS))
+        paths = stage.paths(data)
+        with Engine() as engine:
+            return dict(engine.ask("inspect", None, Screen(verbose, stage.reword), options=pairs, data=paths).result)

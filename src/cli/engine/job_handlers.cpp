@@ -1,0 +1,106 @@
+#include <sstream>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/engine/handlers.h"
+#include "cli/progress.h"
+#include "cli/table_work.h"
+#include "cli/train_flags.h"
+#include "train/driver.h"
+
+namespace bivy::cli::engine {
+namespace {
+
+train::Value value_of(const Json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) return json.get<std::string>();
+  if (std::ranges::all_of(json, &Json::is_number_integer)) return json.get<train::Integers>();
+  return json.get<train::Texts>();
+}
+
+train::Job options_in(const Message& request) {
+  const std::string place = request.body.at("do");
+  train::Job job;
+  for (const Json& option : request.body.at("options")) {
+    job.set(option.at(0).get<std::string>(), value_of(option.at(1)), place);
+  }
+  return job;
+}
+
+train::Job table_job_in(const Message& request) {
+  train::Job job = options_in(request);
+  job.set("data", request.body.at("data").get<train::Texts>(), "the data");
+  return job;
+}
+
+Note notes_to(const Engine& engine) {
+  return [&engine](std::string_view text) { engine.note(text); };
+}
+
+/// Sends Python what a terminal would be sent, at each flush.
+class Screen : public std::stringbuf {
+ public:
+  explicit Screen(const Channel& channel) : channel_(&channel) {}
+
+ protected:
+  int sync() override {
+    channel_->send({.body = {{"shown", str()}}});
+    str("");
+    return 0;
+  }
+
+ private:
+  const Channel* channel_;
+};
+
+Json to_json(const train::Estimate& estimate) {
+  return {{"parameters", estimate.parameters},     {"batch", estimate.batch},
+          {"workers", estimate.workers},           {"state_bytes", estimate.state_bytes},
+          {"step_bytes", estimate.step_bytes},     {"sent_bytes", estimate.sent_bytes},
+          {"step_seconds", estimate.step_seconds}, {"text", estimate.text()}};
+}
+
+}  // namespace
+
+Message train_model(Engine& engine, const Message& request) {
+  train::Job job = assemble_job(request.body.at("data"), options_in(request));
+  if (!job.text("out")) {
+    if (job.flag("resume")) throw InputError("resume needs the folder of the run to continue. Pass it as out.");
+    job.set("out", request.body.at("spare_folder").get<std::string>());
+  }
+  job.check();
+
+  Screen screen(engine.channel);
+  std::ostream stream(&screen);
+  Progress progress(stream, [columns = request.body.at("columns").get<int>()] { return columns; });
+  const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
+                                    .progress = [&](const train::Status& status) { progress.update(status); },
+                                    .wants_stop = engine.wants_stop};
+  const train::Outcome outcome = train::run_job(job, std::filesystem::read_symlink("/proc/self/exe"), observer);
+  progress.finish();
+  if (outcome.estimate) return {.body = {{"estimate", to_json(*outcome.estimate)}}};
+  progress.message(outcome_text(outcome, *job.text("out")));
+  if (outcome.stopped) {
+    throw Error("the job was told to stop, and did after {}. Train again with out={} and resume=True to continue.",
+                counted(outcome.standing.step, "step"), Json(*job.text("out")).dump());
+  }
+  return {.body = {{"out", *job.text("out")}}};
+}
+
+Message predict(Engine& engine, const Message& request) {
+  const Json& body = request.body;
+  predict_table(body.at("model"), table_job_in(request), body.at("keep"), body.at("out"), notes_to(engine));
+  return {};
+}
+
+Message evaluate(Engine& engine, const Message& request) {
+  return {.body = evaluate_table(request.body.at("model"), table_job_in(request), notes_to(engine)).to_json()};
+}
+
+Message inspect(Engine& engine, const Message& request) {
+  return {.body = inspect_table(table_job_in(request), notes_to(engine))};
+}
+
+}  // namespace bivy::cli::engine

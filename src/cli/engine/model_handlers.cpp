@@ -1,0 +1,28 @@
+#include "cli/engine/handlers.h"
+#include "models/network.h"
+#include "train/model_source.h"
+
+namespace bivy::cli::engine {
+namespace {
+
+/// From a request's "model", which is a path, or else from its graph.
+models::TrainedModel model_in(const Message& request) {
+  if (!request.body.contains("model")) return models::network(graph_in(request), request.tensors);
+  return train::open_model(request.body.at("model").get<std::string>(), {});
+}
+
+}  // namespace
+
+Message check_model(Engine& /*engine*/, const Message& request) {
+  model_in(request);
+  return {};
+}
+
+Message save_model(Engine& /*engine*/, const Message& request) {
+  models::save_model_file(request.body.at("out").get<std::string>(), model_in(request));
+  return {};
+}
+
+Message model_weights(Engine& /*engine*/, const Message& request) { return {.tensors = model_in(request).weights}; }
+
+}  // namespace bivy::cli::engine

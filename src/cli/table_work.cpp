@@ -1,0 +1,98 @@
+#include "cli/table_work.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+
+#include "base/limits.h"
+#include "data/find_files.h"
+#include "features/fit.h"
+#include "features/inspect.h"
+#include "models/predictor.h"
+#include "train/job/choices.h"
+#include "train/job/defaults.h"
+#include "train/model_source.h"
+
+namespace bivy::cli {
+namespace {
+
+data::Table open_table(const train::Job& job, const data::ReadOptions& options, const Note& note) {
+  data::Table table = data::Table::open(job.texts("data"), options);
+  std::ranges::for_each(table.notes(), note);
+  return table;
+}
+
+int threads_for(const train::Job& job) { return static_cast<int>(job.integer("threads").value_or(usable_cores())); }
+
+void refuse_to_replace_input(const train::Job& job, const std::string& out) {
+  if (!data::exists(out)) return;
+  for (const data::FileInfo& input : data::find_files(job.texts("data"))) {
+    if (std::filesystem::equivalent(data::absolute_path(input.path), data::absolute_path(out))) {
+      throw InputError("--out: {} is among the data, and would be replaced. Name another file.", out);
+    }
+  }
+}
+
+/// Gives what `use(predictor, table)` does.
+template <typename Use>
+auto with_predictor(const std::string& model, const train::Job& job, const data::ReadOptions& options, const Note& note,
+                    const Use& use) {
+  models::TrainedModel trained = train::open_model(model, job);
+  const data::Table table = open_table(job, trained.model.reading(options), note);
+  ThreadPool pool(threads_for(job));
+  models::Predictor predictor(std::move(trained), pool);
+  const auto result = use(predictor, table);
+  std::ranges::for_each(predictor.irregularities().notes(), note);
+  return result;
+}
+
+// Piece by piece and merged in order, as training does it, so that the two agree.
+features::Profile profile_of(const data::Table& table, const features::Settings& settings, ThreadPool& pool,
+                             const Note& note) {
+  const features::Profile empty(table.columns(), settings);
+  features::Profile whole = empty;
+  data::Irregularities seen;
+  for (int64_t first = 0; first < std::ssize(table.pieces()); first += pool.size()) {
+    const int64_t count = std::min<int64_t>(pool.size(), std::ssize(table.pieces()) - first);
+    std::vector parts(count, std::pair(empty, data::Irregularities()));
+    pool.run(count, [&](int64_t i) {
+      parts[i].second =
+          table.each_chunk(first + i, table.columns(), [&](const data::Chunk& chunk) { parts[i].first.add(chunk); });
+    });
+    for (const auto& [profile, irregularities] : parts) {
+      whole.merge(profile);
+      seen += irregularities;
+    }
+  }
+  std::ranges::for_each(seen.notes(), note);
+  return whole;
+}
+
+}  // namespace
+
+int64_t predict_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
+                      const std::string& out, const Note& note) {
+  refuse_to_replace_input(job, out);
+  data::ReadOptions options = train::read_options(job);
+  options.keep_empty_rows = true;  // or the predictions after one would stand against the wrong rows
+  return with_predictor(model, job, options, note, [&](models::Predictor& predictor, const data::Table& table) {
+    return predictor.predict(table, keep, out);
+  });
+}
+
+models::Metrics evaluate_table(const std::string& model, const train::Job& job, const Note& note) {
+  return with_predictor(model, job, train::read_options(job), note, std::mem_fn(&models::Predictor::evaluate));
+}
+
+Json inspect_table(train::Job job, const Note& note) {
+  const data::Table table = open_table(job, train::read_options(job), note);
+  train::match_column_names(job, table);
+  const features::Settings settings = train::column_settings(job);
+  ThreadPool pool(threads_for(job));
+  const features::Profile profile = profile_of(table, settings, pool, note);
+  return features::inspect(profile, settings, train::settle_fitting(job, profile.rows(), std::ssize(table.columns())));
+}
+
+}  // namespace bivy::cli
