@@ -6,6 +6,7 @@
 #include "cli/progress.h"
 #include "cli/table_work.h"
 #include "cli/train_flags.h"
+#include "launch/this_program.h"
 #include "train/driver.h"
 
 namespace bivy::cli::engine {
@@ -78,7 +79,7 @@ Message train_model(Engine& engine, const Message& request) {
   const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
                                     .progress = [&](const train::Status& status) { progress.update(status); },
                                     .wants_stop = engine.wants_stop};
-  const train::Outcome outcome = train::run_job(job, std::filesystem::read_symlink("/proc/self/exe"), observer);
+  const train::Outcome outcome = train::run_job(job, launch::this_program(), observer);
   progress.finish();
   if (outcome.estimate) return {.body = {{"estimate", to_json(*outcome.estimate)}}};
   progress.message(outcome_text(outcome, *job.text("out")));
