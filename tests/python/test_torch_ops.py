@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
+from torch.nn import functional as F
 from torch import nn
 
 import bivy

@@ -1,6 +1,5 @@
 """Breaks up an op that has no rule, as PyTorch itself would."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,24 +22,23 @@ def decomposition(target: Any) -> Callable[..., Any] | None:
 
 def decompose(node: torch.fx.Node) -> torch.fx.GraphModule:
     """A graph that computes `node` from node.all_input_nodes."""
+    function = decomposition(node.target)
+    if function is None:
+        raise UnsupportedError
+
+    def call(*values: Any) -> Any:
+        given = dict(zip(node.all_input_nodes, values, strict=True))
+        args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
+        result = function(*args, **kwargs)
+        if result is NotImplemented:
+            raise NotImplementedError
+        return result
+
     if "parts" not in node.meta:
-        function = decomposition(node.target)
-        if function is None:
-            raise UnsupportedError
         inputs = [source.meta["val"] for source in node.all_input_nodes]
-        call = torch.func.functionalize(functools.partial(_call, function, node))
         try:
             with detect_fake_mode([*inputs, node.meta["val"]]), enable_python_dispatcher(), torch.no_grad(), quietly():
-                node.meta["parts"] = make_fx(lambda *values: call(*values))(*inputs)
+                node.meta["parts"] = make_fx(torch.func.functionalize(call))(*inputs)
         except Exception as error:
             raise UnsupportedError from error
     return node.meta["parts"]
-
-
-def _call(function: Callable[..., Any], node: torch.fx.Node, *values: Any) -> Any:
-    given = dict(zip(node.all_input_nodes, values, strict=True))
-    args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
-    result = function(*args, **kwargs)
-    if result is NotImplemented:
-        raise NotImplementedError
-    return result

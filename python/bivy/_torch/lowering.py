@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from bivy import Graph, InputError, Value, ops
 from bivy._torch import scalars
 from bivy._torch.decomposing import decompose, decomposition
-from bivy._torch.lengths import FixedBatchError, Lengths, Shape, UnknownLengthError
+from bivy._torch.lengths import FixedBatchError, Lengths, UnknownLengthError
 from bivy._torch.noise import Noise
 from bivy._torch.rules.call import Call, Rule, UnsupportedError, as_value, find_rule, op_name
 from bivy._torch.selections import Selections
@@ -62,7 +62,6 @@ class Lowering:
             **trace.constants,
         }
         self._constants: dict[Node, Value] = {}
-        self._before_reshape: dict[Value, Value] = {}
         self._being_decomposed: list[Any] = []
         self._batch = inputs[0].shape[0]
         for node, value in zip(trace.inputs, inputs, strict=False):
@@ -92,17 +91,6 @@ class Lowering:
     def constant(self, node: Node) -> torch.Tensor | None:
         result = self._results[node]
         return result if isinstance(result, torch.Tensor) else None
-
-    def reshape(self, x: Value, shape: Shape) -> Value:
-        source = self.before_reshape(x)
-        if x.shape == shape or source.shape == shape:
-            return x if x.shape == shape else source
-        result = ops.reshape(source, shape)
-        self._before_reshape[result] = source
-        return result
-
-    def before_reshape(self, x: Value) -> Value:
-        return self._before_reshape.get(x, x)
 
     def change(self, buffer: Node, value: Value) -> None:
         """For an op that changes a buffer behind the trace's back."""

@@ -16,11 +16,8 @@ def matmul(op: Call, a: Value, b: Value) -> Value:
 
 @rule("linear")
 def linear(op: Call, x: Value, weight: Value, bias: Value | None) -> Value:
-    # MultiheadAttention flattens [steps, batch] first, and workers would have to gather that.
-    source = op.lowering.before_reshape(x)
-    x = source if source.shape[-1:] == x.shape[-1:] else x
     product = matmul(op, x, ops.swap_axes(weight, 0, -1))
-    return op.lowering.reshape(product if bias is None else product + bias, op.shape)
+    return product if bias is None else product + bias
 
 
 @rule("addmm baddbmm addmv")

@@ -24,7 +24,7 @@ def item(op: Call, x: Value) -> Value:
 
 @rule("view.default _unsafe_view view_copy.default reshape view_as flatten unflatten squeeze unsqueeze")
 def reshape(op: Call, x: Value, *_shape: object) -> Value:
-    return op.lowering.reshape(x, op.shape)
+    return ops.reshape(x, op.shape)
 
 
 @rule("expand expand_as broadcast_to")
