@@ -286,7 +286,7 @@ def test_rarer_reductions_and_products():
             "var_mean": lambda x: sum(torch.var_mean(x, 1)) + sum(torch.std_mean(x, 1, correction=0)),
             "aminmax": lambda x: sum(x.detach().aminmax(dim=1)),
             "norms": lambda x: x.norm(3, 1) + x.norm(math.inf, 1) + torch.linalg.norm(x, dim=1) + x.norm(),
-            "matrix norm": lambda x: torch.linalg.matrix_norm(x),
+            "matrix norm": lambda x: torch.linalg.matrix_norm(x, keepdim=True),
             "nanmean": lambda x: x.masked_fill(x > 1, math.nan).nansum(1) + x.count_nonzero(1),
             "distances": lambda x: torch.cdist(x, x.flip(1)[:, :2]).sum(2) + F.pairwise_distance(x, x.tanh(), 1.5),
             "addmm": lambda x: torch.addmm(x[0, 0, :4], x[:, 0], x[0].T, beta=2) + x.baddbmm(x[..., :4], x)[..., 0],

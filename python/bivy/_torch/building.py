@@ -54,9 +54,11 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
         for weight in traced.weights
     }
     noise = noise_kind(graph)
-    training, in_use = (Lowering(trace, inputs, variables, noise) for trace in (traced.training, traced.in_use))
+    training = in_use = Lowering(traced.training, inputs, variables, noise)
     training.run(with_changes=True)
-    in_use.run(with_changes=False)
+    if traced.in_use is not traced.training:
+        in_use = Lowering(traced.in_use, inputs, variables, noise)
+        in_use.run(with_changes=False)
     _refuse_unsupported([*training.unsupported, *in_use.unsupported])
 
     built = Built(

@@ -109,7 +109,7 @@ def _trace(loan: Loan, examples: Mapping[str, torch.Tensor], any_batch: bool) ->
     tensors, with_loss = list(examples.values()), loan.network.with_loss
     training = trace(loan, tensors, True, any_batch, with_loss)
     try:
-        in_use = trace(loan, tensors, False, any_batch, with_loss)
+        in_use = trace(loan, tensors, False, any_batch, with_loss) if training.depends_on_mode else training
     except TraceError:
         # The loss may need what the module gives only in training, such as an auxiliary head's scores.
         in_use = trace(loan, tensors, False, any_batch, False)

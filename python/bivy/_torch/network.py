@@ -7,9 +7,11 @@ import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import CheckpointFunction
 
 from bivy import InputError
 from bivy._torch.tensors import tensors_in
@@ -108,6 +110,8 @@ class Loan:
             # In use, attention would take a fused path, which cannot be traced and zeroes what is masked.
             undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
             torch.backends.mha.set_fastpath_enabled(False)
+            # Checkpointing only saves memory, and its reentrant kind hides its ops from autograd.
+            undo.enter_context(mock.patch.object(CheckpointFunction, "apply", lambda run, _rng, *args: run(*args)))
             for module in self.network.modules():
                 undo.callback(_refill, vars(module), dict(vars(module)))
                 for held in vars(module).values():

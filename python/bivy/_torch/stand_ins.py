@@ -96,6 +96,9 @@ class StandIns(torch.overrides.TorchFunctionMode):
             return self._recurrent(_CELLS[function], *args)
         if function is functional.gaussian_nll_loss:
             return _gaussian_nll_loss(*args, **kwargs)
+        if function is torch.Tensor.fill_diagonal_ and args[0].ndim == len(args) == 2 and not kwargs:
+            args[0].diagonal().fill_(args[1])  # PyTorch's goes by strides
+            return args[0]
         result = function(*args, **(kwargs or {}))
         if function in (torch.Tensor.__getitem__, torch.Tensor.masked_select, torch.masked_select) and len(args) > 1:
             self._share_count(args[1][0] if isinstance(args[1], tuple) and args[1] else args[1], result)
@@ -112,6 +115,7 @@ class StandIns(torch.overrides.TorchFunctionMode):
         if isinstance(mask, torch.Tensor) and mask.dtype == torch.bool and mask.ndim and selected.ndim:
             count = selected.shape[0]
             if isinstance(count, torch.SymInt):
+                torch._check(count > 0)
                 torch._check(count == self._counts.setdefault(str(mask.shape), count))
 
     def with_packed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -126,13 +130,27 @@ class StandIns(torch.overrides.TorchFunctionMode):
         return run
 
 
+class ModeWatch:
+    """Takes the place of Module.training. If nothing reads that, one trace serves both training and use."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self.matters = any(type(module).train is not torch.nn.Module.train for module in network.modules())
+
+    def __get__(self, module: torch.nn.Module | None, _owner: object = None) -> Any:
+        self.matters = True
+        return self if module is None else vars(module).get("training", True)
+
+    def __set__(self, module: torch.nn.Module, training: bool) -> None:
+        vars(module)["training"] = training
+
+
 @contextlib.contextmanager
-def standing_in(network: torch.nn.Module) -> Iterator[None]:
+def standing_in(network: torch.nn.Module) -> Iterator[ModeWatch]:
     """Prepares a lent network for one trace."""
-    mode, forward = StandIns(), network.forward
+    mode, watch, forward = StandIns(), ModeWatch(network), network.forward
 
     def traced_forward(*tensors: torch.Tensor) -> Any:
-        with mode:
+        with mode, mock.patch.object(torch.nn.Module, "training", watch, create=True):
             return forward(*tensors)
 
     network.forward = traced_forward
@@ -159,7 +177,7 @@ def standing_in(network: torch.nn.Module) -> Iterator[None]:
                 else:
                     patches.callback(names.pop, name)
                 names[name] = new
-        yield
+        yield watch
 
 
 def _user_namespaces(network: torch.nn.Module) -> list[dict[str, Any]]:

@@ -35,6 +35,7 @@ class Trace:
     outputs: list[Node]
     loss: Node | None
     changes: dict[Weight, Node]
+    depends_on_mode: bool = True
 
 
 class TraceError(InputError):
@@ -43,7 +44,7 @@ class TraceError(InputError):
 
 def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batch: bool, with_loss: bool) -> Trace:
     first_axes = (tuple({0: torch.export.Dim.AUTO} for _ in examples),) if any_batch else None
-    with loan.lent(training) as network, standing_in(network), quietly():
+    with loan.lent(training) as network, standing_in(network) as mode, quietly():
         network.with_loss = with_loss
         try:
             program = torch.export.export(network, tuple(examples), dynamic_shapes=first_axes, strict=False)
@@ -55,6 +56,7 @@ def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batc
             raise TraceError(_explain(error)) from error
         by_place = {place_of(weight.tensors[0]): weight for weight in loan.weights}
         result = _read(program, dict(named_tensors(network)), by_place)
+        result.depends_on_mode = mode.matters
     if any_batch:
         _require_any_batch(program, result.inputs)
     return result

@@ -64,6 +64,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "minimum": ops.minimum,
     "max.other": ops.maximum,
     "min.other": ops.minimum,
+    "fmax": lambda a, b: ops.where((a >= b) | ops.not_equal(b, b), a, b),
+    "fmin": lambda a, b: ops.where((a <= b) | ops.not_equal(b, b), a, b),
     "floor_divide": ops.floor_divide,
     "remainder": ops.remainder,
     "fmod": ops.fmod,

@@ -99,6 +99,17 @@ def huber_loss(op: Call, x: Value, target: Value, reduction: int, delta: float) 
     return _reduce(op, losses if op.name == "huber_loss" else losses / delta, reduction)
 
 
+@rule("multilabel_margin_loss")
+def multilabel_margin_loss(op: Call, x: Value, target: Value, reduction: int) -> Value:
+    # PyTorch's decomposition also counts the targets after the first -1.
+    listed = ops.equal(ops.cumsum(op.value(target < 0, "int32"), -1), 0)
+    classes = ops.where(listed, target, 0)
+    wanted = ops.put_along(op.full(0, x.shape), classes, op.value(listed), -1, True) > 0
+    margins = ops.relu(1 - ops.expand_dims(ops.take_along(x, classes, -1), -1) + ops.expand_dims(x, -2))
+    pairs = ops.expand_dims(listed, -1) & ~ops.expand_dims(wanted, -2)
+    return _reduce(op, ops.sum(ops.where(pairs, margins, 0), [-2, -1]) / x.shape[-1], reduction)
+
+
 @rule("soft_margin_loss")
 def soft_margin_loss(op: Call, x: Value, target: Value, reduction: int) -> Value:
     return _reduce(op, nn.softplus(-x * op.value(target)), reduction)

@@ -53,6 +53,11 @@ def amin(op: Call, x: Value, dim: Axes = None, _keepdim: bool = False) -> Value:
     return ops.min(op.number(x), axes_of(x, dim))
 
 
+@rule("aminmax")
+def aminmax(op: Call, x: Value, *, dim: Axes, keepdim: bool) -> tuple[Value, Value]:
+    return amin(op, x, dim), amax(op, x, dim)
+
+
 @rule("any all")
 def any_or_all(op: Call, x: Value, dim: Axes = None, _keepdim: bool = False) -> Value:
     truths = op.value(x, "bool")
