@@ -3,7 +3,7 @@
 import builtins
 import contextlib
 import functools
-import math
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ import torch
 from torch.nn import functional
 from torch.nn.utils import rnn
 
+from bivy._torch.places import users_line
+from bivy._torch.rewritten import REWRITTEN
 from bivy._torch.rules.norms import CUMULATIVE
 
 # PyTorch finds a recurrent layer's shapes by unrolling it, at a third of a second for each step.
@@ -67,39 +69,36 @@ class ImportedDifferently(UserWarning):
     """The one kind of warning that tracing lets through."""
 
 
-def _gaussian_nll_loss(
-    mean: torch.Tensor, target: torch.Tensor, var: Any, *, full: bool, eps: float, reduction: str
-) -> torch.Tensor:
-    """PyTorch's branches on the variances' signs."""
-    var = torch.as_tensor(var)
-    var = var.unsqueeze(-1) if var.ndim == mean.ndim - 1 else var
-    var = var + (var.clamp(min=eps) - var).detach()
-    losses = 0.5 * (var.log() + (mean - target) ** 2 / var + full * math.log(2 * math.pi))
-    return losses if reduction == "none" else getattr(losses, reduction)()
-
-
 def _length(sized: Any) -> Any:
     """Python's len must give an int, which would fix the batch."""
     return sized.shape[0] if isinstance(sized, torch.Tensor) and sized.ndim else builtins.len(sized)
 
 
+@dataclass
+class Seen:
+    """What came to light during a trace."""
+
+    mode_matters: bool
+    """If nothing reads Module.training, one trace serves both training and use."""
+    batch_fixed_at: str | None = None
+
+
 class StandIns(torch.overrides.TorchFunctionMode):
     """Enter it within the traced forward(), so that it sees each call before torch.export does."""
 
-    def __init__(self) -> None:
+    def __init__(self, seen: Seen) -> None:
         super().__init__()
+        self.batches: list[torch.SymInt] = []
+        self._seen = seen
         self._lengths: torch.Tensor | None = None
         self._counts: dict[str, torch.SymInt] = {}
 
     def __torch_function__(self, function: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if function in _CELLS:
             return self._recurrent(_CELLS[function], *args)
-        if function is functional.gaussian_nll_loss:
-            return _gaussian_nll_loss(*args, **kwargs)
-        if function is torch.Tensor.fill_diagonal_ and args[0].ndim == len(args) == 2 and not kwargs:
-            args[0].diagonal().fill_(args[1])  # PyTorch's goes by strides
-            return args[0]
-        result = function(*args, **(kwargs or {}))
+        result = REWRITTEN.get(function, function)(*args, **(kwargs or {}))
+        if not self._seen.batch_fixed_at and any(batch.node.expr.is_number for batch in self.batches):
+            self._seen.batch_fixed_at = users_line(traceback.extract_stack())
         if function in (torch.Tensor.__getitem__, torch.Tensor.masked_select, torch.masked_select) and len(args) > 1:
             self._share_count(args[1][0] if isinstance(args[1], tuple) and args[1] else args[1], result)
         return result
@@ -130,14 +129,14 @@ class StandIns(torch.overrides.TorchFunctionMode):
         return run
 
 
-class ModeWatch:
-    """Takes the place of Module.training. If nothing reads that, one trace serves both training and use."""
+class _ModeWatch:
+    """Takes the place of Module.training."""
 
-    def __init__(self, network: torch.nn.Module) -> None:
-        self.matters = any(type(module).train is not torch.nn.Module.train for module in network.modules())
+    def __init__(self, seen: Seen) -> None:
+        self._seen = seen
 
     def __get__(self, module: torch.nn.Module | None, _owner: object = None) -> Any:
-        self.matters = True
+        self._seen.mode_matters = True
         return self if module is None else vars(module).get("training", True)
 
     def __set__(self, module: torch.nn.Module, training: bool) -> None:
@@ -145,12 +144,14 @@ class ModeWatch:
 
 
 @contextlib.contextmanager
-def standing_in(network: torch.nn.Module) -> Iterator[ModeWatch]:
+def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
     """Prepares a lent network for one trace."""
-    mode, watch, forward = StandIns(), ModeWatch(network), network.forward
+    seen = Seen(mode_matters=any(type(module).train is not torch.nn.Module.train for module in network.modules()))
+    mode, forward = StandIns(seen), network.forward
 
     def traced_forward(*tensors: torch.Tensor) -> Any:
-        with mode, mock.patch.object(torch.nn.Module, "training", watch, create=True):
+        mode.batches = [tensor.shape[0] for tensor in tensors if isinstance(tensor.shape[0], torch.SymInt)]
+        with mode, mock.patch.object(torch.nn.Module, "training", _ModeWatch(seen), create=True):
             return forward(*tensors)
 
     network.forward = traced_forward
@@ -177,7 +178,7 @@ def standing_in(network: torch.nn.Module) -> Iterator[ModeWatch]:
                 else:
                     patches.callback(names.pop, name)
                 names[name] = new
-        yield watch
+        yield seen
 
 
 def _user_namespaces(network: torch.nn.Module) -> list[dict[str, Any]]:

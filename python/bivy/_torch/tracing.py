@@ -7,7 +7,6 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from bivy import InputError
 from bivy._torch.lengths import FixedBatchError
 from bivy._torch.network import Loan
+from bivy._torch.places import users_line
 from bivy._torch.stand_ins import ImportedDifferently, standing_in
 from bivy._torch.weights import Weight, named_tensors, place_of
 
@@ -44,7 +44,7 @@ class TraceError(InputError):
 
 def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batch: bool, with_loss: bool) -> Trace:
     first_axes = (tuple({0: torch.export.Dim.AUTO} for _ in examples),) if any_batch else None
-    with loan.lent(training) as network, standing_in(network) as mode, quietly():
+    with loan.lent(training) as network, standing_in(network) as seen, quietly():
         network.with_loss = with_loss
         try:
             program = torch.export.export(network, tuple(examples), dynamic_shapes=first_axes, strict=False)
@@ -56,9 +56,9 @@ def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batc
             raise TraceError(_explain(error)) from error
         by_place = {place_of(weight.tensors[0]): weight for weight in loan.weights}
         result = _read(program, dict(named_tensors(network)), by_place)
-        result.depends_on_mode = mode.matters
+        result.depends_on_mode = seen.mode_matters
     if any_batch:
-        _require_any_batch(program, result.inputs)
+        _require_any_batch(program, result.inputs, seen.batch_fixed_at)
     return result
 
 
@@ -118,24 +118,19 @@ def _read(program: Any, named: dict[str, torch.Tensor], by_place: dict[object, W
     return result
 
 
-def _require_any_batch(program: Any, inputs: Sequence[Node]) -> None:
+def _require_any_batch(program: Any, inputs: Sequence[Node], fixed_at: str | None) -> None:
     for node in inputs:
         rows = node.meta["val"].shape[0]
         if isinstance(rows, int) or not rows.node.expr.is_Symbol:
-            raise FixedBatchError("its code or its shapes depend on that number")
+            raise FixedBatchError("its code depends on that number" + (f", at or before {fixed_at}" if fixed_at else ""))
         bounds = program.range_constraints[rows.node.expr]
         if bounds.lower > _SMALLEST_BATCH or bounds.upper < _LARGEST_BATCH:
             raise FixedBatchError("its code compares the batch's length with a number")
 
 
 def _explain(error: BaseException) -> str:
-    libraries = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith("<eval") and not any(map(Path(frame.filename).is_relative_to, libraries))
-    ]
-    place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
+    line = users_line(traceback.extract_tb(error.__traceback__))
+    place = f"{line}: " if line else ""
     if isinstance(error, GuardOnDataDependentSymNode):
         return (
             f"{place}the code that runs, or a shape, depends on a tensor's values, so the model cannot be traced. "

@@ -4,7 +4,7 @@ Where PyTorch would divide 0 by 0, as when every target is ignored, the loss is 
 """
 
 from bivy import Value, nn, ops
-from bivy._torch.rules.call import Call, along, move_axis, rule, with_slope
+from bivy._torch.rules.call import Call, UnsupportedError, along, move_axis, rule, with_slope
 
 _NONE, _MEAN, _SUM = range(3)
 
@@ -48,18 +48,14 @@ def nll_loss(op: Call, x: Value, target: Value, weight: Value | None, reduction:
 def cross_entropy(
     op: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int, smoothing: float
 ) -> Value:
-    logits = _classes_last(x)
-    even_share = smoothing / op.value(logits.shape[-1])
-
-    def against(shares: Value) -> Value:
-        return -ops.sum(nn.log_softmax(logits) * (shares if weight is None else shares * weight), [-1])
-
     if target.dtype == "float32":
-        return _reduce(op, against(_classes_last(target) * (1 - smoothing) + even_share), reduction)
+        raise UnsupportedError("on probabilities, with size_average or reduce")  # rewritten.py has the usual case
+    logits = _classes_last(x)
     counts, classes, weights = _counted(op, target, weight, ignored)
     losses = nn.cross_entropy(logits, classes) * weights
     if smoothing:
-        losses = losses * (1 - smoothing) + against(even_share)
+        each = nn.log_softmax(logits) if weight is None else nn.log_softmax(logits) * weight
+        losses = losses * (1 - smoothing) - ops.mean(each, [-1]) * smoothing
     return _reduce(op, ops.where(counts, losses, 0), reduction, weights)
 
 

@@ -1,0 +1,61 @@
+"""PyTorch functions written anew, since their own code cannot be traced for a batch of any length."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+
+def _gaussian_nll_loss(
+    mean: torch.Tensor, target: torch.Tensor, var: Any, *, full: bool, eps: float, reduction: str
+) -> torch.Tensor:
+    """PyTorch's branches on the variances' signs."""
+    var = torch.as_tensor(var)
+    var = var.unsqueeze(-1) if var.ndim == mean.ndim - 1 else var
+    var = var + (var.clamp(min=eps) - var).detach()
+    losses = 0.5 * (var.log() + (mean - target) ** 2 / var + full * math.log(2 * math.pi))
+    return _reduced(losses, reduction)
+
+
+def _cross_entropy(logits: torch.Tensor, target: torch.Tensor, **options: Any) -> Any:
+    """Against probabilities, PyTorch's would fix the batch."""
+    if not target.is_floating_point() or options["size_average"] is not None or options["reduce"] is not None:
+        return functional.cross_entropy(logits, target, **options)
+    if target.shape != logits.shape:
+        raise ValueError("a target of floats must have the logits' shape. Give classes as integers")
+    logits, target = (x.movedim(min(1, x.ndim - 1), -1) for x in (logits, target))
+    shares = target * (1 - options["label_smoothing"]) + options["label_smoothing"] / logits.shape[-1]
+    shares = shares if options["weight"] is None else shares * options["weight"]
+    return _reduced(-(logits.log_softmax(-1) * shares).sum(-1), options["reduction"])
+
+
+def _reduced(losses: torch.Tensor, reduction: str) -> torch.Tensor:
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None = None) -> torch.Tensor:
+    """PyTorch's would fix the batch."""
+    if dim is None:
+        return input.flatten().gather(0, indices.flatten())
+    shape = list(torch.broadcast_shapes(*(x.narrow(dim, 0, 1).shape for x in (input, indices))))
+    shape[dim] = -1
+    return input.expand(shape).gather(dim, indices.expand(shape))
+
+
+def _fill_diagonal(x: torch.Tensor, fill_value: float, wrap: bool = False) -> torch.Tensor:
+    """PyTorch's goes by strides."""
+    if wrap or x.ndim != 2:
+        return x.fill_diagonal_(fill_value, wrap)
+    x.diagonal().fill_(fill_value)
+    return x
+
+
+REWRITTEN: dict[Any, Callable[..., torch.Tensor]] = {
+    functional.cross_entropy: _cross_entropy,
+    functional.gaussian_nll_loss: _gaussian_nll_loss,
+    torch.take_along_dim: _take_along_dim,
+    torch.Tensor.take_along_dim: _take_along_dim,
+    torch.Tensor.fill_diagonal_: _fill_diagonal,
+}
