@@ -61,6 +61,7 @@ def stopped(net, x):
         teacher = net.b(x)
         net.average.mul_(0.9).add_(teacher.mean(0))
     net.calls = net.calls + 1
+    net.average.data = net.average.data * 0.5
     hidden = net.frozen_norm(net.a(x))
     noisy = hidden + torch.randn_like(hidden) * (torch.rand(len(x), 1) < 0.9) * hidden.data
     return {"scores": net.noise(noisy) * teacher + hidden.detach() - net.average, "hidden": hidden, "cache": None}

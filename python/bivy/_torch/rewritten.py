@@ -1,4 +1,4 @@
-"""PyTorch functions written anew, since their own code cannot be traced for a batch of any length."""
+"""PyTorch functions written anew, since their own code cannot be traced, or only for one length of batch."""
 
 import math
 from collections.abc import Callable
@@ -52,7 +52,14 @@ def _fill_diagonal(x: torch.Tensor, fill_value: float, wrap: bool = False) -> to
     return x
 
 
-REWRITTEN: dict[Any, Callable[..., torch.Tensor]] = {
+def _set_data(x: torch.Tensor, data: torch.Tensor) -> None:
+    x.detach().copy_(data.detach())
+
+
+REWRITTEN: dict[Any, Callable[..., Any]] = {
+    # The tracer loses sight of a tensor that goes through `.data`.
+    torch.Tensor.data.__get__: torch.Tensor.detach,
+    torch.Tensor.data.__set__: _set_data,
     functional.cross_entropy: _cross_entropy,
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     torch.take_along_dim: _take_along_dim,
