@@ -7,13 +7,13 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 from torch import nn
-from torch_models import imported, train
+from torch.nn import functional as F
 
 import bivy
 from bivy._torch import load_into
 from bivy._torch.importer import translate
+from torch_models import imported, train
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,10 @@ def stopped(net, x):
         net.average.mul_(0.9).add_(teacher.mean(0))
     net.calls = net.calls + 1
     net.average.data = net.average.data * 0.5
-    hidden = net.frozen_norm(net.a(x))
+    hidden, late = net.frozen_norm(net.a(x)), net.b(x).detach_()
+    with torch.autocast("cpu", enabled=False), torch.no_grad():
+        hidden.clamp_(min=-0.1)
+        teacher = teacher + late @ net.a.weight.T
     noisy = hidden + torch.randn_like(hidden) * (torch.rand(len(x), 1) < 0.9) * hidden.data
     return {"scores": net.noise(noisy) * teacher + hidden.detach() - net.average, "hidden": hidden, "cache": None}
 

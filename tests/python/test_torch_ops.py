@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 from torch import nn
+from torch.nn import functional as F
 
 import bivy
 from bivy._torch.importer import translate
@@ -97,10 +97,10 @@ def test_activations():
     assert_agree(
         named(
             nn.ReLU(inplace=True), nn.ReLU6(), nn.LeakyReLU(0.2), nn.PReLU(4), nn.PReLU(), nn.ELU(0.7), nn.CELU(0.7),
-            nn.SELU(), nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Softplus(), nn.Softplus(2, 1), nn.Softsign(),
+            nn.SELU(), nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Softplus(), nn.Softplus(2, 1),
             nn.Tanh(), nn.Sigmoid(), nn.LogSigmoid(), nn.Hardtanh(-0.5, 1), nn.Hardswish(), nn.Hardsigmoid(),
             nn.Hardshrink(), nn.Softshrink(), nn.Tanhshrink(), nn.Threshold(0.25, 3), nn.GLU(), nn.RReLU(),
-            nn.Softmax(1), nn.Softmin(-1), nn.LogSoftmax(-1), nn.Softmax(0),
+            nn.Softsign(), nn.Softmax(1), nn.Softmin(-1), nn.LogSoftmax(-1), nn.Softmax(0),
         )
     )  # fmt: skip
 
@@ -327,12 +327,12 @@ def test_rarer_spatial_ops():
     assert_agree(
         resizings
         | named(
-            nn.UpsamplingBilinear2d(scale_factor=2), nn.AvgPool2d(2, ceil_mode=True, divisor_override=3), nn.LPPool2d(2, 3),
+            nn.UpsamplingBilinear2d(scale_factor=2), nn.AvgPool2d(2, ceil_mode=True, divisor_override=3),
             nn.MaxPool2d(2, dilation=2), nn.LocalResponseNorm(3), nn.PixelUnshuffle(2), nn.ChannelShuffle(2),
             nn.Unfold(3, padding=1, stride=2), nn.Sequential(nn.Unfold(2), nn.Fold((6, 8), 2)), nn.ZeroPad2d(1),
             nn.Conv2d(4, 2, 3, padding=1, padding_mode="circular"), nn.Conv2d(4, 2, 3, padding="valid"),
             nn.utils.parametrizations.weight_norm(nn.Conv2d(4, 2, 3)), nn.BatchNorm2d(4, track_running_stats=False),
-            nn.Softmax2d(),
+            nn.Softmax2d(), nn.LPPool2d(2, 3),
         )
         | {
             "antialias": resized("bilinear", size=(3, 3), antialias=True),

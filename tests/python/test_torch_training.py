@@ -5,11 +5,11 @@ import importlib.util
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 from torch import nn
-from torch_models import assert_trains_alike, imported, train
+from torch.nn import functional as F
 
 import bivy
+from torch_models import assert_trains_alike, imported, train
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,8 @@ def padded_tokens(rows, length, words):
 def test_batch_norm_class_weights_and_ignored_rows(tmp_path):
     module = nn.Sequential(
         nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2),
-        nn.InstanceNorm2d(4, track_running_stats=True), nn.Flatten(), nn.BatchNorm1d(36, momentum=None), nn.Linear(36, 3),
+        nn.InstanceNorm2d(4, track_running_stats=True), nn.Flatten(), nn.BatchNorm1d(36, momentum=None),
+        nn.Linear(36, 3),
     )  # fmt: skip
     loss = nn.CrossEntropyLoss(torch.tensor([1.0, 5.0, 0.2]), ignore_index=-1)
     # The second worker's rows are nearly all ignored, and the last batch is short.
@@ -129,7 +130,8 @@ def test_dropout_is_on_in_training_and_the_same_on_any_number_of_workers(tmp_pat
 
 
 def test_raw_adult_trains_through_an_mlp(public_data, tmp_path):
-    names = "age work weight education years marriage job family race sex gain loss hours country income".split()
+    header = "age,work,weight,education,years,marriage,job,family,race,sex,gain,loss,hours,country,income"
+    names = header.split(",")
     columns = [name for name in names[:-1] if name != "weight"]
     options = {"column_names": names, "label": "income", "verbose": False}
     found = bivy.inspect(public_data / "adult/adult.data", **options)["columns"]

@@ -1,15 +1,15 @@
 """Reads from a trace whether the model classifies rows."""
 
 import torch
+from torch.fx import Node
 
 from bivy import Value, nn, ops
+from bivy._torch.lengths import Shape
 from bivy._torch.lowering import Lowering, needed
 from bivy._torch.rules.call import size
 from bivy._torch.tracing import Trace
 
-Node = torch.fx.Node
-
-_SAME_NUMBERS = "clone alias view _unsafe_view reshape squeeze unsqueeze _to_copy to type_as select slice".split()
+_SAME_NUMBERS = ("clone", "view", "_unsafe_view", "squeeze", "unsqueeze", "select", "slice", "_to_copy", "alias")
 _OF_CLASSES = ("cross_entropy_loss", "nll_loss", "nll_loss_nd")
 _BINARY = ("binary_cross_entropy", "binary_cross_entropy_with_logits")
 
@@ -56,7 +56,7 @@ def probabilities(trace: Trace, lowering: Lowering, output: Node, example: torch
     return ops.concat([1 - column, column], 1)
 
 
-def logits(lowering: Lowering, output: Node, shape: tuple[object, ...]) -> Value | None:
+def logits(lowering: Lowering, output: Node, shape: Shape) -> Value | None:
     """If `output` comes from a sigmoid, or from a softmax over its last axis, what went into that."""
     last = origin(output)
     if _name(last) in ("softmax", "_softmax"):

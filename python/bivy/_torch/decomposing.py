@@ -1,6 +1,5 @@
 """Breaks up an op that has no rule, as PyTorch itself would."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,7 +12,8 @@ from bivy._torch.rules.call import UnsupportedError
 from bivy._torch.tracing import quietly
 
 
-def decomposition(target: Any) -> Callable[..., Any] | None:
+def decomposition(target: Any) -> Any:
+    """The function that breaks up this op, or None."""
     if target.namespace == "prims":
         return getattr(target, "impl_aten", None)
     # A composite op is its parts, gradient included, so that comes first.

@@ -70,6 +70,9 @@ def translate(
 def _check_arguments(module: object, inputs: object, loss: object) -> None:
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"from_torch needs a torch.nn.Module, but got a {type(module).__name__}.")
+    for name, layer in module.named_modules():
+        if isinstance(layer, torch.jit.ScriptModule):
+            raise InputError(f'"{name or "the module"}" is TorchScript. Use the module that it was scripted from.')
     if not isinstance(inputs, Mapping) or not inputs or not all(isinstance(name, str) and name for name in inputs):
         raise InputError('inputs must give an example batch for each column by name, as in inputs={"x": x}.')
     if LABEL in inputs:

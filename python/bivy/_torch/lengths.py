@@ -37,7 +37,8 @@ class Lengths:
             return int(traced)
         if not symbols_of(traced) <= self._known.keys():
             raise UnknownLengthError
-        return self._evaluate(traced.node.expr)
+        length: Length = self._evaluate(traced.node.expr)
+        return length
 
     def shape(self, tensor: torch.Tensor) -> Shape:
         return tuple(map(self.length, tensor.shape))

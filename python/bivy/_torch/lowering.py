@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.fx import Node
 from torch.utils._pytree import tree_leaves, tree_map
 
 from bivy import Graph, InputError, Value, ops
@@ -18,8 +19,6 @@ from bivy._torch.selections import Selections
 from bivy._torch.tensors import is_plain, to_numpy, type_name
 from bivy._torch.tracing import Trace
 from bivy._torch.weights import Weight
-
-Node = torch.fx.Node
 
 # They say how a result is stored, which the trace already shows.
 _STORAGE_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
@@ -252,4 +251,4 @@ def _wrapped(x: Value, dtype: torch.dtype) -> Value:
     if dtype not in _NARROW:
         return x
     limits = torch.iinfo(dtype)
-    return (x - limits.min) % (limits.max - limits.min + 1) + limits.min
+    return (x - int(limits.min)) % (1 << int(limits.bits)) + int(limits.min)

@@ -51,7 +51,7 @@ class Network(torch.nn.Module):
         outputs = [tensor.clone() for tensor in tensors_in(result)]
         if not outputs:
             raise InputError(f"the module gave a {type(result).__name__} with no tensor in it.")
-        loss = _scalar(self.loss(result, *target)) if self.with_loss else None
+        loss = _scalar(self.loss(result, *target)) if self.with_loss and self.loss is not None else None
         self.drew_in_python[0] |= before != _python_randomness()
         return *outputs, loss
 

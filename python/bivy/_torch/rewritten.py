@@ -56,10 +56,16 @@ def _set_data(x: torch.Tensor, data: torch.Tensor) -> None:
     x.detach().copy_(data.detach())
 
 
+def _detach_in_place(x: torch.Tensor) -> torch.Tensor:
+    """The trace would forget PyTorch's."""
+    return x.copy_(x.detach()) if x.grad_fn is not None else x.detach_()
+
+
 REWRITTEN: dict[Any, Callable[..., Any]] = {
     # The tracer loses sight of a tensor that goes through `.data`.
     torch.Tensor.data.__get__: torch.Tensor.detach,
     torch.Tensor.data.__set__: _set_data,
+    torch.Tensor.detach_: _detach_in_place,
     functional.cross_entropy: _cross_entropy,
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     torch.take_along_dim: _take_along_dim,

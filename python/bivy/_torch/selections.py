@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.fx import Node
 
 from bivy import Value, ops
 from bivy._torch.lengths import Length, Lengths, symbols_of
 from bivy._torch.rules.call import UnsupportedError, along, as_value, op_name, size
 from bivy._torch.rules.shapes import repeat_each
-
-Node = torch.fx.Node
 
 # Beside the elementwise ops. Each treats rows alone, unless its `dim` is the first axis.
 _BY_ROW = """
@@ -23,7 +22,7 @@ _BY_ROW = """
     sum mean amax amin logsumexp linalg_vector_norm cosine_similarity log_sigmoid softplus where masked_fill
     cross_entropy_loss nll_loss nll_loss_nd mse_loss l1_loss huber_loss smooth_l1_loss binary_cross_entropy
     binary_cross_entropy_with_logits
-""".split()
+"""
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class Selections:
                 self.require_same(other, mask.source)
             if not varying and (applied or op_name(node.target).startswith("new_")):
                 return result
-            by_row = torch.Tag.pointwise in node.target.tags or op_name(node.target) in _BY_ROW
+            by_row = torch.Tag.pointwise in node.target.tags or op_name(node.target) in _BY_ROW.split()
             rank = masked[0].meta["val"].ndim + (op_name(node.target) in ("unsqueeze", "stack"))
             if varying == [0] and by_row and isinstance(result, Value) and all(dim % rank for dim in dims):
                 self._masks[node] = replace(mask, rows=_regrouped(mask.rows, result.shape[0]))

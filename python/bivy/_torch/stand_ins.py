@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import functools
+import inspect
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from unittest import mock
 import torch
 from torch.nn import functional
 from torch.nn.utils import rnn
+from torch.utils._pytree import tree_map_only
 
 from bivy._torch.places import users_line
 from bivy._torch.rewritten import REWRITTEN
@@ -25,6 +27,8 @@ _LIBRARY.define(
     " float dropout, bool bidirectional, bool batch_first) -> (Tensor, Tensor, Tensor)"
 )
 _CELLS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
+_IN_PLACE = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__", "__ipow__")
+_TRANSPOSES = (torch.Tensor.T.__get__, torch.Tensor.mT.__get__)
 
 
 def _recurrent_shapes(_cell: str, x: torch.Tensor, states: Sequence[torch.Tensor], *rest: Any) -> tuple[Any, ...]:
@@ -74,6 +78,29 @@ def _length(sized: Any) -> Any:
     return sized.shape[0] if isinstance(sized, torch.Tensor) and sized.ndim else builtins.len(sized)
 
 
+def _gradients_are_off() -> bool:
+    """Not so within a custom function's forward(), whose own gradient is the best guess at its backward()."""
+    in_custom_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return not torch.is_grad_enabled() and not in_custom_function
+
+
+def _without_gradients(call: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Says with detach what no_grad says, since the trace forgets no_grad."""
+    name = getattr(function, "__name__", "")
+    if name in ("__get__", "__set__") and function not in _TRANSPOSES and function not in REWRITTEN:
+        return call(function, args, kwargs)
+    detached, kwargs = tree_map_only(torch.Tensor, lambda x: x.detach() if x.requires_grad else x, (args, kwargs))
+    in_place = kwargs.get("inplace") or name in _IN_PLACE or (name.endswith("_") and not name.endswith("__"))
+    x = args[0] if args else None
+    if not in_place or not isinstance(x, torch.Tensor) or x.is_leaf:
+        return call(function, detached, kwargs)
+    # The values change, and the gradient passes as if they had not.
+    changed = x.detach().clone()
+    call(function, (changed, *detached[1:]), kwargs)
+    with torch.enable_grad():
+        return x.copy_(changed + (x - x.detach()))
+
+
 @dataclass
 class Seen:
     """What came to light during a trace."""
@@ -94,9 +121,14 @@ class StandIns(torch.overrides.TorchFunctionMode):
         self._counts: dict[str, torch.SymInt] = {}
 
     def __torch_function__(self, function: Any, _types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if _gradients_are_off():
+            return _without_gradients(self._call, function, args, kwargs or {})
+        return self._call(function, args, kwargs or {})
+
+    def _call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if function in _CELLS:
             return self._recurrent(_CELLS[function], *args)
-        result = REWRITTEN.get(function, function)(*args, **(kwargs or {}))
+        result = REWRITTEN.get(function, function)(*args, **kwargs)
         if not self._seen.batch_fixed_at and any(batch.node.expr.is_number for batch in self.batches):
             self._seen.batch_fixed_at = users_line(traceback.extract_stack())
         if function in (torch.Tensor.__getitem__, torch.Tensor.masked_select, torch.masked_select) and len(args) > 1:
@@ -184,10 +216,12 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
 def _user_namespaces(network: torch.nn.Module) -> list[dict[str, Any]]:
     """The globals of the code that the network's modules are written in, PyTorch's own aside."""
     functions = [
-        function
+        inspect.unwrap(function)
         for module in network.modules()
-        for function in (type(module).forward, *vars(module).values())
-        if callable(function) and hasattr(function, "__globals__")
+        for function in (inspect.getattr_static(type(module), "forward"), *vars(module).values())
+        if inspect.isfunction(function) or inspect.ismethod(function)
     ]
-    spaces = {id(function.__globals__): function.__globals__ for function in functions}
+    spaces = {
+        id(function.__globals__): function.__globals__ for function in functions if hasattr(function, "__globals__")
+    }
     return [names for names in spaces.values() if names.get("__name__", "").split(".")[0] not in ("torch", "bivy")]

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from bivy import InputError
@@ -19,8 +20,6 @@ from bivy._torch.network import Loan
 from bivy._torch.places import users_line
 from bivy._torch.stand_ins import ImportedDifferently, standing_in
 from bivy._torch.weights import Weight, named_tensors, place_of
-
-Node = torch.fx.Node
 
 # Tracing supposes a batch of 2 or more, and taking x[1:] of it makes that 3. Some kernels have a limit of their own.
 _SMALLEST_BATCH, _LARGEST_BATCH = 3, 65535
@@ -48,7 +47,6 @@ def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batc
         network.with_loss = with_loss
         try:
             program = torch.export.export(network, tuple(examples), dynamic_shapes=first_axes, strict=False)
-            _detach_without_gradients(program.graph_module)
             program = program.run_decompositions({})
         except InputError:
             raise
@@ -76,21 +74,6 @@ def quietly() -> Iterator[None]:
         logging.disable(level)
     for warning in caught:
         warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
-
-
-def _detach_without_gradients(root: torch.fx.GraphModule) -> None:
-    """Detaches what goes into each no_grad block. Decomposing inlines the blocks, and would forget them."""
-    for module in root.modules():
-        blocks = module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.wrap_with_set_grad_enabled)
-        for block in blocks:
-            for source in block.all_input_nodes if not block.args[0] else ():
-                traced = source.meta.get("val")
-                if isinstance(traced, torch.Tensor) and traced.is_floating_point():
-                    with module.graph.inserting_before(block):
-                        detached = module.graph.call_function(torch.ops.aten.detach.default, (source,))
-                    detached.meta = {**block.meta, "val": traced}
-                    block.replace_input_with(source, detached)
-        module.recompile()
 
 
 def _read(program: Any, named: dict[str, torch.Tensor], by_place: dict[object, Weight]) -> Trace:
@@ -122,7 +105,9 @@ def _require_any_batch(program: Any, inputs: Sequence[Node], fixed_at: str | Non
     for node in inputs:
         rows = node.meta["val"].shape[0]
         if isinstance(rows, int) or not rows.node.expr.is_Symbol:
-            raise FixedBatchError("its code depends on that number" + (f", at or before {fixed_at}" if fixed_at else ""))
+            raise FixedBatchError(
+                "its code depends on that number" + (f", at or before {fixed_at}" if fixed_at else "")
+            )
         bounds = program.range_constraints[rows.node.expr]
         if bounds.lower > _SMALLEST_BATCH or bounds.upper < _LARGEST_BATCH:
             raise FixedBatchError("its code compares the batch's length with a number")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bivy import Value, nn, ops
-from bivy._torch.rules.call import Call, along, pick, rule
+from bivy._torch.rules.call import Call, along, fixed, pick, rule
 from bivy._torch.rules.shapes import repeat_each
 
 
@@ -24,13 +24,13 @@ def attention(
         keys, values = (repeat_each(x, -3, queries.shape[-3] // x.shape[-3]) for x in (keys, values))
     if dropout == 1:
         return op.full(0)
-    options = {"mask": mask, "causal": causal, "scale": scale}
+    options: nn.AttentionOptions = {"mask": mask, "causal": causal, "scale": scale}
     if dropout and (name := op.lowering.noise.dropout_name()):
         options |= {"dropout": dropout, "name": name}
     return nn.attention(queries, keys, values, options)
 
 
-def _direction(cell: str, x: Value, weights: dict[str, Value], options: dict[str, object]) -> list[Value]:
+def _direction(cell: str, x: Value, weights: dict[str, Value], options: nn.RecurrentOptions) -> list[Value]:
     """The outputs, the last hidden state and the last cell state of one layer in one direction."""
     gates = x @ ops.swap_axes(weights["weight_ih"], 0, 1)
     recurrent = ops.swap_axes(weights["weight_hh"], 0, 1)
@@ -44,7 +44,7 @@ def _direction(cell: str, x: Value, weights: dict[str, Value], options: dict[str
     projection, first = ops.swap_axes(weights["weight_hr"], 0, 1), options.pop("hidden")
     steps, mask = ops.iota(x.graph, x.shape[1]), options["mask"]
     assert isinstance(first, Value)
-    last = ops.sum(ops.cast(mask, "int64"), [1], True) - 1 if isinstance(mask, Value) else x.shape[1] - 1
+    last = ops.sum(ops.cast(mask, "int64"), [1], True) - 1 if isinstance(mask, Value) else fixed(x.shape[1]) - 1
     starts = ops.expand_dims(ops.equal(steps, last if options["reverse"] else 0), -1)
     gates = gates + ops.where(starts, ops.expand_dims(first @ recurrent, 1), 0)
     result = nn.recurrent(cell, gates, projection @ recurrent, options)
@@ -75,8 +75,9 @@ def recurrent(
     for layer in range(layers):
         x = op.lowering.noise.dropout(x, dropout) if layer else x
         for number in range(layer * directions, (layer + 1) * directions):
-            options: dict[str, object] = {"mask": mask, "reverse": number % directions == 1}
-            options |= {name: pick(state, 0, number) for name, state in zip(("hidden", "cell"), states, strict=False)}
+            options: nn.RecurrentOptions = {"mask": mask, "reverse": number % directions == 1}
+            options["hidden"] = pick(states[0], 0, number)
+            options["cell"] = pick(states[1], 0, number) if cell == "lstm" else None
             own = dict(zip(names, weights[number * each : (number + 1) * each], strict=True))
             results.append(_direction(cell, x, own, options))
         x = ops.concat([result[0] for result in results[-directions:]], 2)
@@ -88,7 +89,7 @@ def recurrent(
 def recurrent_cell(op: Call, x: Value, state: Value | Sequence[Value], *given: Value | None) -> Value | list[Value]:
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     weights = {name: weight for name, weight in zip(names, given, strict=True) if weight is not None}
-    options: dict[str, object] = (
+    options: nn.RecurrentOptions = (
         {"hidden": state} if isinstance(state, Value) else {"hidden": state[0], "cell": state[1]}
     )
     _, hidden, cell = _direction(op.name.split("_")[-2], ops.expand_dims(x, 1), weights, options)

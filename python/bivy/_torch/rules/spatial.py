@@ -29,9 +29,9 @@ def _batched(x: Value, axes: int) -> Value:
     return x if x.ndim == axes + 2 else ops.expand_dims(x, 0)
 
 
-def _window(axes: int, strides: Ints, dilations: Ints, before: Ints, after: Ints) -> dict[str, list[int]]:
-    given = {"strides": strides, "dilations": dilations, "before": before, "after": after}
-    return {name: _per_axis(values, axes) for name, values in given.items()}
+def _window(axes: int, strides: Ints, dilations: Ints, before: Ints, after: Ints) -> ops.Window:
+    strides, dilations, before, after = (_per_axis(values, axes) for values in (strides, dilations, before, after))
+    return {"strides": strides, "dilations": dilations, "before": before, "after": after}
 
 
 @rule("convolution")
@@ -168,7 +168,7 @@ def _one_axis(op: Call, arguments: Sequence[Any], axis: int, probe: torch.Tensor
     """Runs this resampling op in PyTorch on `probe`, [n, length], along one axis of space alone."""
     axes = len(op.shape) - 2
 
-    def alone(values: Sequence[float] | None) -> list[float] | None:
+    def alone(values: Sequence[float] | None) -> Sequence[float] | None:
         return values and [value if i == axis else type(value)(1) for i, value in enumerate(values)]
 
     lengths, *rest = arguments
