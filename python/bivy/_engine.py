@@ -56,6 +56,8 @@ class Engine:
             on_failure.pop_all()
             self._end = weakref.finalize(self, _end, self._process, self._socket, self._log)
             _engines.add(self)
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
         try:
             hello = self.ask("hello").result
             if hello["protocol"] != PROTOCOL:
@@ -129,10 +131,7 @@ class Engine:
 
     def _wait(self) -> None:
         # In short waits, since a Ctrl-C that another thread catches, or that a notebook only simulates, ends none.
-        poller = select.poll()
-        with self._whole_message():
-            poller.register(self._socket, select.POLLIN)
-        while not poller.poll(_POLL_MILLISECONDS):
+        while not self._poller.poll(_POLL_MILLISECONDS):
             if not self._end.alive:
                 raise Error("this session is closed.")
 
@@ -149,13 +148,14 @@ class Engine:
     @contextlib.contextmanager
     def _whole_message(self) -> Iterator[None]:
         """Nothing can follow half a message, so whatever goes wrong in here ends the engine."""
-        try:
-            yield
-        except (OSError, ValueError):
-            raise self._loss() from None
-        except BaseException:
-            self.close()
-            raise
+        with _interrupt_deferred():
+            try:
+                yield
+            except (OSError, ValueError):
+                raise self._loss() from None
+            except BaseException:
+                self.close()
+                raise
 
     def _loss(self) -> Error:
         if not self._end.alive:
@@ -173,6 +173,29 @@ class Engine:
         tail = self._log.read().decode(errors="replace").strip()
         self.close()
         return Error(f"Bivy's engine {how}.{hint}" + (f" Its last words:\n{tail}" if tail else ""))
+
+
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Holds a Ctrl-C back until the end. A second one gets through."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    held: list[tuple[Any, ...]] = []
+
+    def hold(*arguments: Any) -> None:
+        held.append(arguments)
+        if len(held) > 1:
+            usual(*arguments)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if held:
+        usual(*held[0])
 
 
 def _bytes_of(array: Array) -> memoryview:

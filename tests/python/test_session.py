@@ -3,6 +3,7 @@
 import _thread
 import gc
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -168,22 +169,24 @@ def test_the_engine_is_not_for_people(program):
     assert (done.returncode, "import bivy" in done.stderr) == (2, True)
 
 
-def test_an_interrupted_run_leaves_the_session_usable(x, session):
+@pytest.mark.parametrize(("rows", "stuck_in"), [(1, "_wait"), (5_000_000, "ask")], ids=["waiting", "sending"])
+def test_an_interrupted_run_leaves_the_session_usable(x, session, rows, stuck_in):
     count = x.graph.variable("count", 0.0)
     tick = ops.assign(count, count + 1)
     session.run(tick)
     engine = session._engine
     os.kill(engine._process.pid, signal.SIGSTOP)
 
-    def interrupt_the_wait():
+    def interrupt():
         main = threading.main_thread().ident
-        wait_for(lambda: sys._current_frames()[main].f_code.co_name == "_wait")
+        wait_for(lambda: rows == 1 or not select.select([], [engine._socket], [], 0)[1])
+        wait_for(lambda: sys._current_frames()[main].f_code.co_name == stuck_in)
         _thread.interrupt_main()
+        os.kill(engine._process.pid, signal.SIGCONT)
 
-    threading.Thread(target=interrupt_the_wait).start()
+    threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        session.run(tick)
-    os.kill(engine._process.pid, signal.SIGCONT)
+        session.run(tick, {x: np.zeros(rows, "float32")})
     assert session.run(tick) == 3
 
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -239,3 +240,18 @@ def test_a_run_from_memory_resumes_only_on_equal_data(tmp_path):
     assert bivy.train({"x": XS.copy(), "y": YS}, model=linear_model(), steps=4, **options).summary["steps"] == 4
     with pytest.raises(InputError, match="the data has changed"):
         bivy.train({"x": XS + 1, "y": YS}, model=linear_model(), steps=6, **options)
+
+
+@pytest.mark.parametrize(("ending", "message"), [(signal.SIGKILL, "signal 9"), (signal.SIGTERM, "resume=True")])
+def test_a_job_that_others_end_is_an_error(ending, message, tmp_path):
+    before, out = engines_of(), tmp_path / "run"
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(bivy.train, make_frame(), label="sold", out=out, steps=10**9, **SMALL)
+        (engine,) = wait_for(lambda: engines_of() - before)
+        try:
+            wait_for(lambda: (out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size)
+        finally:
+            os.kill(engine, ending)
+    with pytest.raises(bivy.Error, match=message):
+        training.result()
+    wait_for(lambda: not living_in(engine))
