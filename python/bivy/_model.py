@@ -92,6 +92,10 @@ class Model:
         with Engine() as engine:
             return engine.ask(name, self._first_values, graph=self._graph, **fields)
 
+    def _for_data(self, data: Any) -> Model:
+        """This model, with any length that its importer left open taken from `data`."""
+        return self
+
     def _file(self, stage: Stage) -> str:
         path = stage.file(".bivy", "the model")
         self.save(path)
@@ -102,7 +106,7 @@ class Model:
     ) -> Any:
         fields["options"] = flatten(options, stage, READING_OPTIONS)
         fields["data"] = stage.paths(data, may_be_empty=name == "predict")
-        fields["model"] = self._file(stage)
+        fields["model"] = self._for_data(data)._file(stage)
         with Engine() as engine:
             return engine.ask(name, None, Screen(verbose, stage.reword), **fields).result
 

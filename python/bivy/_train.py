@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from bivy._engine import Engine
-from bivy._model import READING_OPTIONS, Run
+from bivy._model import READING_OPTIONS, Model, Run
 from bivy._options import flatten
 from bivy._screen import Screen
 from bivy._staging import Stage
@@ -52,6 +52,8 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     Progress goes to standard error, unless `verbose` is false. Ctrl-C stops the job after a checkpoint and then raises
     KeyboardInterrupt; a second Ctrl-C stops it at once.
     """
+    if isinstance(options.get("model"), Model):
+        options["model"] = options["model"]._for_data(data)
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(Stage())
         screen = Screen(verbose, stage.reword)
