@@ -33,14 +33,6 @@ def shared_bivy(program, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def public_data():
-    folder = CHECKOUT.parent / "shared/data"
-    if not folder.is_dir():
-        pytest.skip("the public data in ../shared is absent")
-    return folder
-
-
-@pytest.fixture(scope="session")
 def sales(shared_bivy):
     """A CSV file of 1,000 rows, with the label `sold`."""
     return write_csv(make_table(1000)[[*FEATURES, "sold"]], shared_bivy.folder / "sales.csv")
