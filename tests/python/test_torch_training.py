@@ -139,8 +139,8 @@ def test_raw_adult_trains_through_an_mlp(public_data, tmp_path):
     module = nn.Sequential(nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, 2))
     model = bivy.from_torch(module, {"x": torch.randn(4, width)}, torch.tensor([0, 1, 1, 0]), F.cross_entropy)
     options |= {"model": model, "inputs": {"x": columns}, "epochs": 2, "batch": 256, "lr": 0.003, "threads": 1}
-    run = bivy.train(public_data / "adult/adult.data", out=tmp_path / "run", **options)
-    assert run.evaluate(public_data / "adult/adult.test", verbose=False)["auc"] > 0.9
+    run = bivy.train(public_data / "adult/adult.data", valid=0.2, out=tmp_path / "run", **options)
+    assert run.summary["valid"]["auc"] > 0.9
 
 
 def assert_one_step_and_five(module, make_batch, loss, out, workers=(1, 2)):

@@ -37,10 +37,10 @@ def probabilities(trace: Trace, lowering: Lowering, output: Node, example: torch
         node
         for node in trace.graph.nodes
         if node in counted and _name(node) in _OF_CLASSES + _BINARY and origin(node.args[1]) is label
-        if label not in needed([node.args[0]])
+        if label not in needed([node.args[0]], shapes=False)
     ]
     if len(losses) > 1:
-        losses = [node for node in losses if origin(output) in needed([node.args[0]])]
+        losses = [node for node in losses if origin(output) in needed([node.args[0]], shapes=False)]
     if not losses:
         return None
     scores, rows = lowering.value(losses[0].args[0]), lowering.value(label).shape[0]

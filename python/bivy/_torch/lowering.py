@@ -25,14 +25,18 @@ _STORAGE_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format"
 # Constants go into the graph file as text. A larger one is computed at each step instead, where a rule can do that.
 _FOLDED_ELEMENTS, _FOLDED_ELEMENTS_WITHOUT_RULE = 1 << 14, 1 << 22
 _NARROW = (torch.uint8, torch.int8, torch.int16)
+_LENGTHS = (torch.ops.aten.sym_size, torch.ops.aten.sym_numel)
 _LOST = object()
 
 
-def needed(roots: Iterable[Node | None]) -> set[Node]:
+def needed(roots: Iterable[Node | None], shapes: bool = True) -> set[Node]:
+    """The nodes that `roots` depend on: with `shapes`, also those of which they take only a length."""
     found = {root for root in roots if isinstance(root, Node)}
     waiting = list(found)
     while waiting:
-        fresh = [source for source in waiting.pop().all_input_nodes if source not in found]
+        node = waiting.pop()
+        is_length = getattr(node.target, "overloadpacket", None) in _LENGTHS
+        fresh = [source for source in node.all_input_nodes if source not in found and (shapes or not is_length)]
         found.update(fresh)
         waiting += fresh
     return found

@@ -184,7 +184,11 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
     def traced_forward(*tensors: torch.Tensor) -> Any:
         mode.batches = [tensor.shape[0] for tensor in tensors if isinstance(tensor.shape[0], torch.SymInt)]
         with mode, mock.patch.object(torch.nn.Module, "training", _ModeWatch(seen), create=True):
-            return forward(*tensors)
+            buffers = [(module, dict(module._buffers)) for module in network.modules()]
+            result = forward(*tensors)
+            for module, before in buffers:
+                _change_in_place(module, before)
+            return result
 
     network.forward = traced_forward
     for module in network.modules():
@@ -211,6 +215,14 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
                     patches.callback(names.pop, name)
                 names[name] = new
         yield seen
+
+
+def _change_in_place(module: torch.nn.Module, before: dict[str, Any]) -> None:
+    """Turns `self.buffer = new` into a copy. torch.export sees that assignment only in the outermost module."""
+    for name, old in before.items():
+        new = module._buffers.get(name)
+        if old is not None and new is not None and new is not old and new.shape == old.shape:
+            module._buffers[name] = old.copy_(new.detach())
 
 
 def _user_namespaces(network: torch.nn.Module) -> list[dict[str, Any]]:
