@@ -127,7 +127,10 @@ std::vector<std::string> kept_columns(const data::Table& table, std::span<const 
 }  // namespace
 
 Predictor::Predictor(TrainedModel trained, ThreadPool& pool)
-    : trained_(std::move(trained)), backend_(cpu::make_backend(pool)) {}
+    : trained_(std::move(trained)), backend_(cpu::make_backend(pool)) {
+  // A model is saved without its random keys, and some, such as a VAE, draw in use too.
+  initialize(trained_.model.graph, 0, trained_.weights);
+}
 
 features::Encoder Predictor::encoder_for(const data::Table& table) const {
   Model model = trained_.model;

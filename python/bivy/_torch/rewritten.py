@@ -31,6 +31,14 @@ def _cross_entropy(logits: torch.Tensor, target: torch.Tensor, **options: Any) -
     return _reduced(-(logits.log_softmax(-1) * shares).sum(-1), options["reduction"])
 
 
+def _binary_cross_entropy(chances: torch.Tensor, target: torch.Tensor, **options: Any) -> Any:
+    """PyTorch's cannot broadcast a weight to a batch of any length."""
+    if options["weight"] is None or options["size_average"] is not None or options["reduce"] is not None:
+        return functional.binary_cross_entropy(chances, target, **options)
+    losses = functional.binary_cross_entropy(chances, target, reduction="none")
+    return _reduced(losses * options["weight"], options["reduction"])
+
+
 def _reduced(losses: torch.Tensor, reduction: str) -> torch.Tensor:
     return losses if reduction == "none" else getattr(losses, reduction)()
 
@@ -66,6 +74,7 @@ REWRITTEN: dict[Any, Callable[..., Any]] = {
     torch.Tensor.data.__get__: torch.Tensor.detach,
     torch.Tensor.data.__set__: _set_data,
     torch.Tensor.detach_: _detach_in_place,
+    functional.binary_cross_entropy: _binary_cross_entropy,
     functional.cross_entropy: _cross_entropy,
     functional.gaussian_nll_loss: _gaussian_nll_loss,
     torch.take_along_dim: _take_along_dim,

@@ -46,7 +46,8 @@ def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batc
     with loan.lent(training) as network, standing_in(network) as seen, quietly():
         network.with_loss = with_loss
         try:
-            program = torch.export.export(network, tuple(examples), dynamic_shapes=first_axes, strict=False)
+            copies = tuple(example.clone() for example in examples)  # it leaves marks on them when it fails
+            program = torch.export.export(network, copies, dynamic_shapes=first_axes, strict=False)
             program = program.run_decompositions({})
         except InputError:
             raise

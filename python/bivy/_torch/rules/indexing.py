@@ -148,8 +148,9 @@ def scatter_reduce(
         best = ops.maximum(best, x) if reduce == "amax" else ops.minimum(best, x)
     # The mean of the elements that equal it is the same number, and shares the gradient among ties.
     wins = op.value(ops.equal(source, ops.take_along(best, ids, dim)))
-    stays = op.value(ops.equal(x, best) if include_self else ops.equal(counts, 0))
-    total = ops.put_along(ops.where(stays > 0, x, 0), ids, ops.where(wins > 0, source, 0), dim, True)
+    # PyTorch counts a tie with x even where x is left out.
+    stays, own = op.value(ops.equal(x, best)), x if include_self else ops.where(counts > 0, ops.stop_gradient(x), x)
+    total = ops.put_along(ops.where(stays > 0, own, 0), ids, ops.where(wins > 0, source, 0), dim, True)
     return total / ops.put_along(stays, ids, wins, dim, True)
 
 
