@@ -71,7 +71,9 @@ Value floor_divide(const Value& a, const Value& b) {
   const Value rest = fmod(a, b);
   const Value borrow = cast(signs_differ(rest, b), a.dtype());
   if (!is_float(a)) return quotient(a, b) - borrow;
-  return where(is_nan(rest), floor(a / b), round((a - rest) / b) - borrow);
+  const Value finite = abs(a) < std::numeric_limits<double>::infinity();
+  return where(logical_or(equal(b, 0), logical_and(finite, is_nan(rest))), floor(a / b),
+               round((a - rest) / b) - borrow);
 }
 
 }  // namespace bivy::ops

@@ -43,14 +43,14 @@ Lookup merge_ids(std::string_view op, const Value& x, const std::vector<Value>& 
   int64_t lead = 0;
   while (lead < count && counts_along(ids[lead], shape, lead) && shape[lead] == x.shape()[lead]) ++lead;
 
-  Value flat = lead < count ? as_int64(op, ids[lead]) : x.graph().scalar(0, DType::Int64);
+  // Looking an id up in 0, 1, 2, ... checks it, so that one out of range cannot land in a neighbouring row.
+  const auto checked = [&](int64_t axis) {
+    const Value own = as_int64(op, ids[axis]);
+    return count - lead == 1 ? own : take(iota(x.graph(), x.shape()[axis]), own);
+  };
+  Value flat = lead < count ? checked(lead) : x.graph().scalar(0, DType::Int64);
   for (int64_t axis = lead + 1; axis < count; ++axis) {
-    // An id out of range must stay so, and not land in a neighbouring row.
-    const Value next = as_int64(op, ids[axis]);
-    const Value length = axes::length(x.graph(), x.shape()[axis]);
-    const Value rows = axes::length(x.graph(), product(x.shape(), lead, axis));
-    const Value inside = logical_and(logical_and(flat >= 0, flat < rows), logical_and(next >= 0, next < length));
-    flat = where(inside, flat * length + next, -1);
+    flat = flat * axes::length(x.graph(), x.shape()[axis]) + checked(axis);
   }
   Shape merged(x.shape().begin(), x.shape().begin() + lead);
   merged.push_back(product(x.shape(), lead, count));
