@@ -88,6 +88,10 @@ class Model:
         """Writes one file, such as net.bivy, for `bivy.load`, or for the command line's `--model` or RUN."""
         self._ask("save_model", out=path_text(path))
 
+    def export(self, path: str | Path) -> None:
+        """Writes an ONNX file, with the preprocessing, as `bivy export` does. See docs/onnx-export.md."""
+        self._ask("export_model", out=path_text(path))
+
     def _ask(self, name: str, **fields: Any) -> Reply:
         with Engine() as engine:
             return engine.ask(name, self._first_values, graph=self._graph, **fields)

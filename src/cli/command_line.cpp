@@ -18,6 +18,7 @@ struct Arguments {
   train::Texts data;
   train::Job job;
   std::string out;
+  std::string format = "onnx";
   std::vector<std::string> keep;
   bool json = false;
   std::string join;
@@ -67,6 +68,13 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App& evaluate = add_model_command(app, "evaluate", "Score a model on rows that have the label.", arguments);
   evaluate.add_flag("--json", arguments.json, "Print JSON.");
+
+  CLI::App& exporting = *app.add_subcommand("export", "Write a model for other programs to run.");
+  exporting.add_option("RUN", arguments.run, "A run folder, its model/ folder, or a model file.")
+      ->required()
+      ->type_name("");
+  exporting.add_option("--format", arguments.format, "onnx, the default.")->type_name("FORMAT");
+  exporting.add_option("--out", arguments.out, "The file to write.")->required()->type_name("PATH");
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show what training would make of each column.");
   add_table(inspect, arguments, {"csv", "columns"});
@@ -121,6 +129,7 @@ int run_command_line(int argc, char** argv) {
   if (!arguments.data.empty()) arguments.job.set("data", arguments.data, "the command line");
   if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
+  if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
   if (app.got_subcommand("bundle")) bundle_command(arguments.out);
   if (app.got_subcommand("worker")) worker_command(arguments.join);

@@ -14,6 +14,7 @@ int train_command(const train::Job& job);
 std::string outcome_text(const train::Outcome& outcome, std::string_view out);
 void worker_command(const std::string& address);
 void bundle_command(const std::string& out);
+void export_command(const std::string& run, const std::string& format, const std::string& out);
 /// Serves the Python package, over the socket that is standard input.
 void engine_command();
 

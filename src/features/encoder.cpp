@@ -15,9 +15,6 @@
 namespace bivy::features {
 namespace {
 
-/// Far beyond any value in training, and far from overflowing a layer.
-constexpr double kLargestScaled = 1e6;
-constexpr double kLargestUnscaled = 1e18;
 constexpr double kLargestWeight = 1e18;
 
 /// A feature's first position in each tensor, and its ids.

@@ -19,8 +19,12 @@ inline constexpr Readings kUnreadable = {kNoValue, kNoValue};
 
 inline bool readable(const Readings& readings) { return !std::isnan(readings[0]) || !std::isnan(readings[1]); }
 
-/// Whether a number is small enough that sums of squares stay finite. Any other counts as missing.
-inline bool in_range(double value) { return std::abs(value) <= 1e100; }
+/// Small enough that sums of squares stay finite. Any larger number counts as missing.
+inline constexpr double kLargestNumber = 1e100;
+inline bool in_range(double value) { return std::abs(value) <= kLargestNumber; }
+/// Of a scaled number: far beyond any value in training, and far from overflowing a layer.
+inline constexpr double kLargestScaled = 1e6;
+inline constexpr double kLargestUnscaled = 1e18;
 
 struct NumberText {
   Readings readings = kUnreadable;

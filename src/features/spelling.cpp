@@ -32,6 +32,17 @@ bool among(uint64_t packed, const std::array<uint64_t, N>& words) {
   return std::ranges::find(words, packed) != words.end();
 }
 
+template <size_t... N>
+std::vector<std::string> spelled_out(const std::array<uint64_t, N>&... lists) {
+  std::vector<std::string> texts;
+  const auto add = [&](uint64_t packed) {
+    std::string& text = texts.emplace_back();
+    for (; packed > 1; packed >>= 8U) text.insert(text.begin(), static_cast<char>(packed & 0xffU));
+  };
+  (std::ranges::for_each(lists, add), ...);
+  return texts;
+}
+
 size_t skip_digits(std::string_view text, size_t at) {
   while (at < text.size() && absl::ascii_isdigit(text[at])) ++at;
   return at;
@@ -89,6 +100,10 @@ std::optional<bool> parse_boolean(std::string_view text) {
   if (among(packed, kFalse)) return false;
   return std::nullopt;
 }
+
+std::vector<std::string> missing_spellings() { return spelled_out(kMissingMarks, kMissingWords); }
+
+std::vector<std::string> boolean_spellings(bool truth) { return spelled_out(truth ? kTrue : kFalse); }
 
 std::string_view category_key(std::string_view text, std::string& scratch) {
   if (text.empty()) return text;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // What the text of a cell means, whatever its column. Saved models rely on these rules: they may only be widened.
 namespace bivy::features {
@@ -19,6 +20,10 @@ bool could_be_class(std::string_view missing);
 
 /// Reads true, t, yes, y, 1 and their opposites, in any letter case.
 std::optional<bool> parse_boolean(std::string_view text);
+
+/// All that is_missing and parse_boolean take, in lower case.
+std::vector<std::string> missing_spellings();
+std::vector<std::string> boolean_spellings(bool truth);
 
 /// The one spelling of a category, however a file stored it: "7.0" is "7" and "TRUE" is "true", but "007" stays.
 /// The result may point into `scratch`.

@@ -1,6 +1,6 @@
 find_package(ONNX REQUIRED)
 find_package(Protobuf REQUIRED CONFIG)
 bivy_room(onnx
-          PUBLIC bivy_graph
+          PUBLIC bivy_features bivy_graph
           PRIVATE bivy_cpu bivy_data bivy_exec bivy_nn ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
           TEST bivy_cpu bivy_exec)

@@ -33,6 +33,7 @@ Message session_variables(Engine& engine, const Message& request);
 
 Message check_model(Engine& engine, const Message& request);
 Message save_model(Engine& engine, const Message& request);
+Message export_model(Engine& engine, const Message& request);
 Message model_weights(Engine& engine, const Message& request);
 
 Message train_model(Engine& engine, const Message& request);

@@ -1,5 +1,6 @@
 #include "cli/engine/handlers.h"
 #include "models/network.h"
+#include "onnx/export.h"
 #include "train/model_source.h"
 
 namespace bivy::cli::engine {
@@ -20,6 +21,13 @@ Message check_model(Engine& /*engine*/, const Message& request) {
 
 Message save_model(Engine& /*engine*/, const Message& request) {
   models::save_model_file(request.body.at("out").get<std::string>(), model_in(request));
+  return {};
+}
+
+Message export_model(Engine& /*engine*/, const Message& request) {
+  const models::TrainedModel trained = model_in(request);
+  onnx::export_model(trained.model.graph, trained.weights, trained.model.preprocessing,
+                     request.body.at("out").get<std::string>());
   return {};
 }
 

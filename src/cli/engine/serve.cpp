@@ -30,6 +30,7 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"session_variables", session_variables},
     {"check_model", check_model},
     {"save_model", save_model},
+    {"export_model", export_model},
     {"model_weights", model_weights},
     {"train", train_model},
     {"predict", predict},

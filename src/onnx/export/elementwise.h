@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/node.h"
+#include "onnx/export/builder.h"
+
+namespace bivy::onnx::exporting {
+
+/// An elementwise primitive, on operands that broadcast.
+Wire elementwise(const Node& node, const std::vector<Wire>& in);
+
+[[noreturn]] void refuse(const Node& node);
+
+}  // namespace bivy::onnx::exporting
