@@ -86,8 +86,8 @@ Value fitted_input(const Graph& graph, const GraphInput& input, const std::vecto
 }
 
 std::string suitable_loss(const Graph& graph, const std::optional<features::Label>& label) {
-  const Value output = graph.output(kOutput);
   const bool squashed = graph.outputs().contains(kLogits);
+  const Value output = graph.output(squashed ? kLogits : kOutput);
   if (product(output.shape(), 1) == 1) {
     return squashed || (label && label->task == features::Task::Binary) ? "binary_cross_entropy" : "mse";
   }

@@ -96,6 +96,8 @@ struct Operator {
   std::string_view name;
   /// Null for an op that is expanded into the function body that ONNX gives it.
   Results (*convert)(const Call&) = nullptr;
+  /// Refuses the uses of such an op that its body would get wrong.
+  void (*check)(const Call&) = nullptr;
 };
 
 // One file in onnx/operators defines each family.

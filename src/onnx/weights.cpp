@@ -127,8 +127,9 @@ bool Weights::is_weight(const Call& call, size_t input, const Entry& entry) cons
 
   const WeightInputs* const layer = std::ranges::find(kLayers, op, &WeightInputs::op);
   if (layer != std::end(kLayers) && input >= layer->first && input <= layer->last) {
-    // PyTorch writes group norm as an instance norm with ones and zeros, and applies the weights after it.
-    return op != "InstanceNormalization" || !comes_from(0, "Reshape") || !all_are(values, input == 1 ? 1 : 0);
+    // PyTorch gives ones and zeros to a norm without weights, and to the instance norm inside a group norm.
+    const bool made_up = entry.name.starts_with("val_") || (op == "InstanceNormalization" && comes_from(0, "Reshape"));
+    return !op.ends_with("Normalization") || !made_up || !all_are(values, input == 1 ? 1 : 0);
   }
   if (is_mask(values)) return false;
   if (op == "Add" && single) {  // the bias of a layer with one output, and not an epsilon

@@ -142,6 +142,7 @@ Results Workspace::add_node(const FileNode& node, const std::vector<Item>& input
     count_node();
     return add_graph(inner, given, inner.outputs, scope);
   });
+  if (row->check != nullptr) row->check(call);
   Results results = row->convert != nullptr ? row->convert(call) : add_body(node, inputs, scope);
   if (purpose == Purpose::Model && !scope.in_definition) weights.observe(call, results);
   return results;
@@ -170,7 +171,7 @@ Item Workspace::settled(Item result, const std::vector<Item>& inputs) {
     if (result.element == Element::Undefined) result.element = input.element;
   }
   if (result.element == Element::Undefined) result.element = element_of(result.value->dtype());
-  if (result.value->dtype() == DType::Float32 && result.element != Element::Float32)
+  if (result.value->dtype() == DType::Float32 && result.element != Element::Float32 && folder.is_fed(*result.value))
     other_floats.insert(result.element);
   result.value = wrapped(*result.value, result.element);
   return result;

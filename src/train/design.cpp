@@ -57,7 +57,7 @@ Design::Design(const Job& job) {
   if (!data::exists(path)) {
     throw InputError("--model: there is no {}. Give tabular, a saved Bivy model, a run folder or an ONNX file.", path);
   }
-  given_ = open_model(path, job);
+  given_ = open_model(path, job, [&](std::string_view note) { notes_.emplace_back(note); });
   fingerprint_ = std::to_string(named_stream(0, to_string(given_->model)));
 }
 
@@ -69,6 +69,7 @@ data::ReadOptions Design::reading(const Job& job) const {
 }
 
 void Design::match(Job& job, const data::Table& table, const Observer& observer) {
+  tell(observer, notes_);
   if (given_ && given_->model.connected() && !job.text("label"))
     job.set("label", given_->model.preprocessing.label.column);
   if (!job.text("label")) {

@@ -35,6 +35,7 @@ class Design {
   void match_network(Job& job, const data::Table& table, const Observer& observer);
 
   std::optional<models::TrainedModel> given_;
+  std::vector<std::string> notes_;
   std::string fingerprint_;
   std::vector<std::string> columns_to_scan_;
 };

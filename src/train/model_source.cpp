@@ -1,7 +1,50 @@
 #include "train/model_source.h"
 
-namespace bivy::train {
+#include <algorithm>
 
-models::TrainedModel open_model(std::string_view path, const Job& /*job*/) { return models::load_model(path); }
+#include "data/storage.h"
+#include "data/table.h"
+#include "features/raw.h"
+#include "models/network.h"
+#include "train/job/choices.h"
+
+namespace bivy::train {
+namespace {
+
+bool is_onnx(std::string_view path) { return path.ends_with(".onnx") || path.ends_with(".ONNX"); }
+
+std::optional<data::Chunk> first_rows(const data::Table& table, const std::vector<std::string>& columns) {
+  for (size_t piece = 0; piece < table.pieces().size(); ++piece) {
+    if (std::optional<data::Chunk> chunk = table.read(piece, columns)->next()) return chunk;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+onnx::RowShapes row_shapes_in(const Job& job) {
+  return [job](const std::string& input) -> std::optional<Extents> {
+    if (job.texts("data").empty()) return std::nullopt;
+    const data::Table table = data::Table::open(job.texts("data"), read_options(job));
+    std::vector<std::string> columns = table.has_column(input) ? Texts{input} : table.columns();
+    std::erase_if(columns, [&](const std::string& column) { return column == job.text("label"); });
+    const std::optional<data::Chunk> rows = columns.empty() ? std::nullopt : first_rows(table, columns);
+    if (!rows) return std::nullopt;
+    // An input without a column of its name may yet take the only column of lists.
+    if (columns.size() > 1) {
+      std::erase_if(columns, [&](const std::string& name) { return features::first_row_shape(*rows, name).empty(); });
+    }
+    return columns.size() == 1 ? std::optional(features::first_row_shape(*rows, columns[0])) : std::nullopt;
+  };
+}
+
+models::TrainedModel open_model(std::string_view path, const Job& job,
+                                const std::function<void(std::string_view)>& note) {
+  if (!is_onnx(path) || data::file_info(path).kind == data::FileKind::Folder) return models::load_model(path);
+  const onnx::Imported imported = onnx::import_file(std::string(path), row_shapes_in(job));
+  if (note) std::ranges::for_each(imported.notes, note);
+  if (note && job.has_own_model()) std::ranges::for_each(imported.training_notes, note);
+  return models::network(imported.graph, {});
+}
 
 }  // namespace bivy::train

@@ -1,14 +1,20 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "models/model.h"
+#include "onnx/import.h"
 #include "train/job/job.h"
 
 namespace bivy::train {
 
 /// Opens a run folder, a model folder, a saved model or an ONNX file. Lengths that an ONNX file leaves open are taken
-/// from the first row of the job's data.
-models::TrainedModel open_model(std::string_view path, const Job& job);
+/// from the first row of the job's data. `note` is told how the model differs from such a file.
+models::TrainedModel open_model(std::string_view path, const Job& job,
+                                const std::function<void(std::string_view)>& note = {});
+
+/// Of the first row of the job's data.
+onnx::RowShapes row_shapes_in(const Job& job);
 
 }  // namespace bivy::train

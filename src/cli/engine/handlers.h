@@ -41,4 +41,9 @@ Message predict(Engine& engine, const Message& request);
 Message evaluate(Engine& engine, const Message& request);
 Message inspect(Engine& engine, const Message& request);
 
+Message import_onnx(Engine& engine, const Message& request);
+Message check_onnx(Engine& engine, const Message& request);
+Message run_onnx(Engine& engine, const Message& request);
+Message onnx_operators(Engine& engine, const Message& request);
+
 }  // namespace bivy::cli::engine

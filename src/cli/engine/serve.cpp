@@ -25,6 +25,10 @@ struct Row {
 
 constexpr auto kHandlers = std::to_array<Row>({
     {"hello", hello},
+    {"check_onnx", check_onnx},
+    {"import_onnx", import_onnx},
+    {"onnx_operators", onnx_operators},
+    {"run_onnx", run_onnx},
     {"open_session", open_session},
     {"run_session", run_session},
     {"session_variables", session_variables},

@@ -174,8 +174,18 @@ Results recurrent(C c) {
   return {transpose(y, {1, 2, 0, 3}), stack(hidden, 0), stack(cell, 0)};
 }
 
+// ONNX 1.22 swapped the mask and the cap within the same opsets, and a file does not say which order it means.
+void check_attention(C c) {
+  const bool masked = c.has(3) || c.has(6) || c.flag("is_causal");
+  const bool capped = c.given("softcap") && c.real("softcap") != 0;
+  const int64_t stage = c.wants(3) ? c.integer("qk_matmul_output_mode") : 0;
+  if ((masked && capped) || ((masked || capped) && stage == 1)) {
+    throw Unsupported("ONNX's releases disagree on whether its mask or its softcap comes first.");
+  }
+}
+
 constexpr Operator kOperators[] = {
-    {"Attention"},
+    {"Attention", nullptr, check_attention},
     {"BatchNormalization", batch_norm},
     {"Dropout", dropout},
     {"GRU", recurrent},

@@ -5,7 +5,7 @@
 
 #include "nn/arrays.h"
 #include "nn/axes.h"
-#include "onnx/call.h"
+#include "onnx/workspace.h"
 
 namespace bivy::onnx {
 namespace {
@@ -197,6 +197,11 @@ std::vector<double> positions_of(C c, const Stretch& s) {
   const size_t transform =
       c.choice("coordinate_transformation_mode", {"asymmetric", "half_pixel", "half_pixel_symmetric",
                                                   "pytorch_half_pixel", "align_corners", "tf_half_pixel_for_nn"});
+  // An imported model is as in the frameworks and in ONNX Runtime, which take the rounded length.
+  if (transform == Corners && std::abs((s.from * s.scale) - s.to) > 1e-4 &&
+      c.workspace().purpose == Workspace::Purpose::Run) {
+    throw Unsupported("ONNX and ONNX Runtime disagree on align_corners where the scaled length is not whole.");
+  }
   std::vector<double> positions(static_cast<size_t>(s.to));
   for (size_t i = 0; i < positions.size(); ++i) {
     const auto at = static_cast<double>(i);
