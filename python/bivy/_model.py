@@ -63,7 +63,10 @@ class Model:
         return frame
 
     def evaluate(self, data: Any, *, verbose: bool = True, **options: Any) -> dict[str, Any]:
-        """`rows` and `loss`, with `auc` and `accuracy` or with `rmse`. `data` holds the label too."""
+        """`rows` and `loss`, with `auc` and `accuracy` or with `rmse`. `data` holds the label too.
+
+        For a network that has not been trained, `label` may name its column.
+        """
         with Stage() as stage:
             return dict(self._apply("evaluate", data, options, stage, verbose))
 
@@ -108,7 +111,9 @@ class Model:
     def _apply(
         self, name: str, data: Any, options: Mapping[str, Any], stage: Stage, verbose: bool, **fields: Any
     ) -> Any:
-        fields["options"] = flatten(options, stage, READING_OPTIONS)
+        fields["options"] = flatten(
+            options, stage, (*READING_OPTIONS, "label") if name == "evaluate" else READING_OPTIONS
+        )
         fields["data"] = stage.paths(data, may_be_empty=name == "predict")
         fields["model"] = self._for_data(data)._file(stage)
         with Engine() as engine:

@@ -51,22 +51,25 @@ void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tabl
       ->trigger_on_parse();
 }
 
-CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments) {
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
+                            const train::Texts& tables) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("RUN", arguments.run, "A run folder, or its model/ folder.")->required()->type_name("");
-  add_table(command, arguments, {"csv"});
+  add_table(command, arguments, tables);
   return command;
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments);
+  CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments, {"csv"});
   predict.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
   predict.add_option("--keep", arguments.keep, "Columns to copy into the output.")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("COLUMN,...");
 
-  CLI::App& evaluate = add_model_command(app, "evaluate", "Score a model on rows that have the label.", arguments);
+  CLI::App& evaluate =
+      add_model_command(app, "evaluate", "Score a model on rows that have the label.", arguments, {"csv", "model"});
+  borrow_option(evaluate, "label", arguments, "COLUMN");
   evaluate.add_flag("--json", arguments.json, "Print JSON.");
 
   CLI::App& exporting = *app.add_subcommand("export", "Write a model for other programs to run.");

@@ -7,9 +7,11 @@
 #include <functional>
 
 #include "base/limits.h"
+#include "base/text.h"
 #include "data/find_files.h"
 #include "features/fit.h"
 #include "features/inspect.h"
+#include "models/feeding.h"
 #include "models/predictor.h"
 #include "train/job/choices.h"
 #include "train/job/defaults.h"
@@ -35,23 +37,10 @@ void refuse_to_replace_input(const train::Job& job, const std::string& out) {
   }
 }
 
-/// Gives what `use(predictor, table)` does.
-template <typename Use>
-auto with_predictor(const std::string& model, const train::Job& job, const data::ReadOptions& options, const Note& note,
-                    const Use& use) {
-  models::TrainedModel trained = train::open_model(model, job);
-  const data::Table table = open_table(job, trained.model.reading(options), note);
-  ThreadPool pool(threads_for(job));
-  models::Predictor predictor(std::move(trained), pool);
-  const auto result = use(predictor, table);
-  std::ranges::for_each(predictor.irregularities().notes(), note);
-  return result;
-}
-
 // Piece by piece and merged in order, as training does it, so that the two agree.
-features::Profile profile_of(const data::Table& table, const features::Settings& settings, ThreadPool& pool,
-                             const Note& note) {
-  const features::Profile empty(table.columns(), settings);
+features::Profile profile_of(const data::Table& table, const std::vector<std::string>& columns,
+                             const features::Settings& settings, ThreadPool& pool, const Note& note) {
+  const features::Profile empty(columns, settings);
   features::Profile whole = empty;
   data::Irregularities seen;
   for (int64_t first = 0; first < std::ssize(table.pieces()); first += pool.size()) {
@@ -59,7 +48,7 @@ features::Profile profile_of(const data::Table& table, const features::Settings&
     std::vector parts(count, std::pair(empty, data::Irregularities()));
     pool.run(count, [&](int64_t i) {
       parts[i].second =
-          table.each_chunk(first + i, table.columns(), [&](const data::Chunk& chunk) { parts[i].first.add(chunk); });
+          table.each_chunk(first + i, columns, [&](const data::Chunk& chunk) { parts[i].first.add(chunk); });
     });
     for (const auto& [profile, irregularities] : parts) {
       whole.merge(profile);
@@ -70,6 +59,45 @@ features::Profile profile_of(const data::Table& table, const features::Settings&
   return whole;
 }
 
+// A network that has only been imported may lack a loss, and has no label's column. It gets both as in training.
+void connect_label(models::Model& model, train::Job job, const data::Table& table, ThreadPool& pool, const Note& note) {
+  if (model.connected()) {
+    if (job.text("model.loss")) throw InputError("a trained model keeps its loss. Leave out model.loss.");
+    if (!job.text("label") || job.text("label") == model.preprocessing.label.column) return;
+    throw InputError("the model was trained to predict {}. Leave out --label.",
+                     quote(model.preprocessing.label.column));
+  }
+  if (!job.text("label")) {
+    if (model.graph.outputs().contains(kLoss) && !job.text("model.loss")) return;
+    train::Texts spare = table.columns();
+    for (const features::Raw& raw : model.preprocessing.raw) std::erase(spare, raw.column);
+    if (spare.size() != 1 && std::ranges::count(spare, kLabel) == 0) {
+      throw InputError("name the column to score against with --label. The columns are {}.",
+                       quote_list(table.columns(), 30));
+    }
+    job.set("label", spare.size() == 1 ? spare[0] : kLabel);
+  }
+  train::match_column_names(job, table);
+  const features::Settings settings = train::column_settings(job);
+  model.preprocessing.label.column = settings.label;
+  const features::Profile profile = profile_of(table, {settings.label}, settings, pool, [](std::string_view) {});
+  std::ranges::for_each(models::connect(model, {}, profile, settings, job.text("model.loss").value_or("")), note);
+}
+
+/// Gives what `use(predictor, table)` does.
+template <typename Use>
+auto with_predictor(const std::string& model, const train::Job& job, const data::ReadOptions& options, const Note& note,
+                    bool scores, const Use& use) {
+  models::TrainedModel trained = train::open_model(model, job, note);
+  const data::Table table = open_table(job, trained.model.reading(options), note);
+  ThreadPool pool(threads_for(job));
+  if (scores) connect_label(trained.model, job, table, pool, note);
+  models::Predictor predictor(std::move(trained), pool);
+  const auto result = use(predictor, table);
+  std::ranges::for_each(predictor.irregularities().notes(), note);
+  return result;
+}
+
 }  // namespace
 
 int64_t predict_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
@@ -77,13 +105,14 @@ int64_t predict_table(const std::string& model, const train::Job& job, const std
   refuse_to_replace_input(job, out);
   data::ReadOptions options = train::read_options(job);
   options.keep_empty_rows = true;  // or the predictions after one would stand against the wrong rows
-  return with_predictor(model, job, options, note, [&](models::Predictor& predictor, const data::Table& table) {
-    return predictor.predict(table, keep, out);
-  });
+  return with_predictor(
+      model, job, options, note, /*scores=*/false,
+      [&](models::Predictor& predictor, const data::Table& table) { return predictor.predict(table, keep, out); });
 }
 
 models::Metrics evaluate_table(const std::string& model, const train::Job& job, const Note& note) {
-  return with_predictor(model, job, train::read_options(job), note, std::mem_fn(&models::Predictor::evaluate));
+  return with_predictor(model, job, train::read_options(job), note, /*scores=*/true,
+                        std::mem_fn(&models::Predictor::evaluate));
 }
 
 Json inspect_table(train::Job job, const Note& note) {
@@ -91,7 +120,7 @@ Json inspect_table(train::Job job, const Note& note) {
   train::match_column_names(job, table);
   const features::Settings settings = train::column_settings(job);
   ThreadPool pool(threads_for(job));
-  const features::Profile profile = profile_of(table, settings, pool, note);
+  const features::Profile profile = profile_of(table, table.columns(), settings, pool, note);
   return features::inspect(profile, settings, train::settle_fitting(job, profile.rows(), std::ssize(table.columns())));
 }
 

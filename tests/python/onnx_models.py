@@ -43,10 +43,11 @@ class Imported:
 
     def __init__(self, model, shapes=None):
         self.engine = Engine()
+        fields = {"shapes": shapes or {}, "data": [], "loss": None}
         if isinstance(model, onnx.ModelProto):
-            reply = ask_about(self.engine, "import_onnx", model.SerializeToString(), {}, shapes=shapes or {})
+            reply = ask_about(self.engine, "import_onnx", model.SerializeToString(), {}, **fields)
         else:
-            reply = self.engine.ask("import_onnx", path=str(model), shapes=shapes or {})
+            reply = self.engine.ask("import_onnx", path=str(model), **fields)
         self.notes, self.training_notes = reply.result["notes"], reply.result["training_notes"]
         self.graph = json.loads(reply.result["graph"])
         self.outputs = self.graph["outputs"]

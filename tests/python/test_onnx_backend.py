@@ -114,7 +114,10 @@ FORMS = [
     (11, 'y = Conv<strides=[2, 3], auto_pad="SAME_UPPER", group=2>(x, w)'),
     (18, "a = Constant<value=float[2]{1.5, -2}>()\n y = GroupNormalization<num_groups=2>(x, a, a)"),
     (13, "y = Asinh(x)"),
-    (13, "a = Cast<to=7>(x)\n b = Constant<value=int64{11}>()\n c = Add(a, b)\n d = Pow(c, b)\n e = Mod(d, b)\n y = Cast<to=1>(e)"),
+    (
+        13,
+        "a = Cast<to=7>(x)\n b = Constant<value=int64{11}>()\n c = Add(a, b)\n d = Pow(c, b)\n e = Mod(d, b)\n y = Cast<to=1>(e)",
+    ),
 ]
 
 
@@ -128,7 +131,12 @@ def test_older_forms_match_onnx_runtime(opset, body):
 
 @pytest.mark.parametrize(
     ("op", "gates", "more"),
-    [("LSTM", 4, ""), ("GRU", 3, ""), ("GRU", 3, ", linear_before_reset=1"), ("RNN", 1, ', activations=["Relu", "Tanh"]')],
+    [
+        ("LSTM", 4, ""),
+        ("GRU", 3, ""),
+        ("GRU", 3, ", linear_before_reset=1"),
+        ("RNN", 1, ', activations=["Relu", "Tanh"]'),
+    ],
 )
 def test_recurrence_in_both_directions_with_lengths_matches_onnx_runtime(op, gates, more):
     model = parse(

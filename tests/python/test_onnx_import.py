@@ -71,8 +71,14 @@ def rows_apart(rows):
             "c = Conv<pads=[1, 1]>(x, w) m = MaxPool<kernel_shape=[2]>(c) y = ConvTranspose<strides=[2]>(m, w)",
             {"w": normal(4, 4, 3)},
         ),
-        ("v, i = TopK(x, second) e = Gather<axis=1>(table, i) y = Transpose<perm=[1, 0, 2, 3]>(e)", {"table": normal(2, 6)}),
-        ("v, i = TopK(x, second) y = ScatterElements<axis=2>(blank, i, v)", {"blank": np.zeros((rows, 4, 6), "float32")}),
+        (
+            "v, i = TopK(x, second) e = Gather<axis=1>(table, i) y = Transpose<perm=[1, 0, 2, 3]>(e)",
+            {"table": normal(2, 6)},
+        ),
+        (
+            "v, i = TopK(x, second) y = ScatterElements<axis=2>(blank, i, v)",
+            {"blank": np.zeros((rows, 4, 6), "float32")},
+        ),
     ]
 
 

@@ -15,7 +15,7 @@ from onnx_models import normal, parse
 @pytest.fixture(scope="module")
 def attempt():
     with Engine() as engine:
-        yield lambda data: ask_about(engine, "import_onnx", data, {}, shapes={})
+        yield lambda data: ask_about(engine, "import_onnx", data, {}, shapes={}, data=[], loss=None)
 
 
 def file(body, opset=17, x="float[n, 2, 4, 4]", after="", **initializers):
@@ -78,7 +78,9 @@ def test_unsupported_ops_are_all_listed_at_once(attempt):
     data = file("a = Det(x) b = Det(a) c = own.Magic(b) y = own.F(c)", after=function("F", "y = NonZero(x)"))
     with pytest.raises(bivy.InputError) as caught:
         attempt(data)
-    assert '3 ops that Bivy does not support:\n  Det "a" and 1 more\n  NonZero "y"\n  own.Magic "c"\n' in str(caught.value)
+    assert '3 ops that Bivy does not support:\n  Det "a" and 1 more\n  NonZero "y"\n  own.Magic "c"\n' in str(
+        caught.value
+    )
 
 
 SOUND = file(

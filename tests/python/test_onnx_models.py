@@ -124,7 +124,9 @@ def command(program, tmp_path):
 
 
 def test_the_command_line_applies_and_fine_tunes_a_file(command, tmp_path):
-    path = export(made(lambda: nn.Sequential(Recurrent(), nn.Softmax(1))), TOKENS, tmp_path / "net.onnx", open_axes=(0, 1))
+    path = export(
+        made(lambda: nn.Sequential(Recurrent(), nn.Softmax(1))), TOKENS, tmp_path / "net.onnx", open_axes=(0, 1)
+    )
     pd.DataFrame({"words": list(TOKENS), "kind": np.array(list("abc"))[CLASSES]}).to_parquet(tmp_path / "rows.parquet")
     pd.DataFrame({"x": list(TOKENS)}).to_parquet(tmp_path / "new.parquet")
     expected = runtime(onnx.load(path), {"x": TOKENS})[0]

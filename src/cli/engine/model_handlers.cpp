@@ -14,9 +14,11 @@ models::TrainedModel model_in(const Message& request) {
 
 }  // namespace
 
-Message check_model(Engine& /*engine*/, const Message& request) {
+Message check_model(Engine& /*engine*/, const Message& request) try {
   model_in(request);
   return {};
+} catch (const onnx::ShapeNeeded&) {
+  return {};  // the data will tell
 }
 
 Message save_model(Engine& /*engine*/, const Message& request) {

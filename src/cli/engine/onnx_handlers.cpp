@@ -1,7 +1,10 @@
 #include "base/limits.h"
+#include "base/text.h"
 #include "cli/engine/handlers.h"
 #include "graph/file.h"
+#include "models/network.h"
 #include "onnx/import.h"
+#include "train/model_source.h"
 
 namespace bivy::cli::engine {
 namespace {
@@ -13,15 +16,34 @@ std::string_view model_in(const Message& request) {
       .substr(0, request.body.at("size").get<size_t>());
 }
 
+// From the request's "shapes", or else from the first row of its "data".
+onnx::RowShapes row_shapes_in(const Message& request) {
+  train::Job job;
+  if (!request.body.at("data").empty()) job.set("data", request.body.at("data").get<train::Texts>(), "the data");
+  return [&shapes = request.body.at("shapes"), from_data = train::row_shapes_in(job)](const std::string& input) {
+    return shapes.contains(input) ? shapes.at(input).get<Extents>() : from_data(input);
+  };
+}
+
+void check_shape_names(const Json& shapes, const Graph& graph) {
+  std::vector<std::string> names;
+  for (const models::GraphInput& input : models::inputs_of(graph)) names.push_back(input.name);
+  for (const auto& [name, shape] : shapes.items()) {
+    if (std::ranges::count(names, name) > 0) continue;
+    throw InputError("shapes: the model has no input {}. It has {}.", quote(name), quote_list(names));
+  }
+}
+
 }  // namespace
 
 Message import_onnx(Engine& /*engine*/, const Message& request) try {
-  const Json& shapes = request.body.at("shapes");
-  const onnx::RowShapes row_shapes = [&](const std::string& input) {
-    return shapes.contains(input) ? std::optional(shapes.at(input).get<Extents>()) : std::nullopt;
-  };
+  const onnx::RowShapes row_shapes = row_shapes_in(request);
   const onnx::Imported imported = request.body.contains("path") ? onnx::import_file(request.body.at("path"), row_shapes)
                                                                 : onnx::import_bytes(model_in(request), row_shapes);
+  check_shape_names(request.body.at("shapes"), imported.graph);
+  if (const Json& loss = request.body.at("loss"); loss.is_string()) {
+    models::attach_loss(imported.graph, loss.get<std::string>());
+  }
   Message reply;
   reply.body = {{"graph", write_graph(imported.graph, &reply.tensors)},
                 {"notes", imported.notes},
