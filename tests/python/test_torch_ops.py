@@ -411,6 +411,23 @@ def test_rarer_losses():
     )
 
 
+@pytest.mark.slow
+def test_unreduced_losses():
+    def unreduced(loss, target):
+        return lambda x, ids: loss(x[:, 0], *target(x, ids[:, 0]), reduction="none")
+
+    targets = {
+        "cross_entropy nll_loss multi_margin_loss": lambda x, ids: [ids[:, 0]],
+        "mse_loss l1_loss huber_loss smooth_l1_loss kl_div poisson_nll_loss": lambda x, ids: [ids + 0.3],
+        "binary_cross_entropy_with_logits multilabel_soft_margin_loss": lambda x, ids: [ids / 3],
+        "hinge_embedding_loss soft_margin_loss": lambda x, ids: [ids % 2 * 2.0 - 1],
+        "margin_ranking_loss": lambda x, ids: [x[:, 1], ids % 2 * 2.0 - 1],
+        "cosine_embedding_loss": lambda x, ids: [x[:, 1], ids[:, 0] % 2 * 2 - 1],
+        "triplet_margin_loss": lambda x, ids: [x[:, 1], x[:, 2]],
+    }
+    assert_agree({name: unreduced(getattr(F, name), targets[names]) for names in targets for name in names.split()})
+
+
 class Through(nn.Module):
     """A layer with the call that exercises it."""
 

@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch._decomp import decomposition_table
 from torch.nn import functional
 from torch.nn.utils import rnn
 from torch.utils._pytree import tree_map_only
@@ -27,6 +28,10 @@ _LIBRARY.define(
     " float dropout, bool bidirectional, bool batch_first) -> (Tensor, Tensor, Tensor)"
 )
 _CELLS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
+# The tracer finds their shapes with code that takes the reduction for a string, and so fails or gets them wrong.
+_MISREAD_LOSSES = [
+    getattr(torch.ops.aten, name).default for name in ("nll_loss", "hinge_embedding_loss", "margin_ranking_loss")
+]
 _IN_PLACE = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__", "__ipow__")
 _TRANSPOSES = (torch.Tensor.T.__get__, torch.Tensor.mT.__get__)
 
@@ -203,6 +208,9 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
         # These two look at a tensor's values, only to choose a faster kernel or to check an argument.
         patch(torch.nn.modules.transformer, "_detect_is_causal_mask", lambda _mask, said, _size=None: said is True)
         patch(torch.distributions.Distribution, "_validate_args", False)
+        for loss in _MISREAD_LOSSES:
+            if loss in decomposition_table:
+                patches.callback(decomposition_table.__setitem__, loss, decomposition_table.pop(loss))
         for layer in (torch.nn.RNN, torch.nn.GRU, torch.nn.LSTM):
             patch(layer, "forward", mode.with_packed(layer.forward))
         for names in [vars(rnn), *_user_namespaces(network)]:

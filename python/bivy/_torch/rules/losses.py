@@ -95,6 +95,16 @@ def huber_loss(op: Call, x: Value, target: Value, reduction: int, delta: float) 
     return _reduce(op, losses if op.name == "huber_loss" else losses / delta, reduction)
 
 
+@rule("multi_margin_loss")
+def multi_margin_loss(
+    op: Call, x: Value, target: Value, power: int, margin: float, weight: Value | None, reduction: int
+) -> Value:
+    target = ops.reshape(target, (*x.shape[:-1], 1))
+    margins = ops.relu(margin - ops.take_along(x, target, -1) + x)
+    margins = ops.where(ops.equal(ops.iota(op.graph, x.shape[-1]), target), 0, margins if power == 1 else margins**2)
+    return _reduce(op, ops.mean(margins if weight is None else margins * ops.take(weight, target), [-1]), reduction)
+
+
 @rule("multilabel_margin_loss")
 def multilabel_margin_loss(op: Call, x: Value, target: Value, reduction: int) -> Value:
     # PyTorch's decomposition also counts the targets after the first -1.
