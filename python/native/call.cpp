@@ -45,14 +45,16 @@ class Decoder {
   void fill(const std::vector<std::string>& names, Members&... members) const {
     if (json_->is_null()) return;
     expect(json_->is_object() && !json_->contains(kPort), "a dict");
-    for (const auto& [name, value] : json_->get_ref<const Json::object_t&>()) {
+    for (const auto& item : json_->items()) {
+      const std::string& name = item.key();
+      const Json& field = item.value();
       if (std::ranges::count(names, name) == 0) {
         throw InputError("has no field {}.{} Its fields are {}.", quote(name), did_you_mean(name, names),
                          quote_list(names));
       }
       auto next = names.begin();
       const auto set = [&]<typename T>(T& member) {
-        if (*next++ == name && !value.is_null()) member = Decoder(*builder_, value).as<T>();
+        if (*next++ == name && !field.is_null()) member = Decoder(*builder_, field).as<T>();
       };
       (set(members), ...);
     }
@@ -73,7 +75,7 @@ class Decoder {
     return *json_ == true || *json_ == 1;
   }
   int64_t read(As<int64_t>) const {
-    expect(json_->is_number_integer() && !(json_->is_number_unsigned() && json_->get<uint64_t>() > INT64_MAX),
+    expect(json_->is_number_integer() && (!json_->is_number_unsigned() || json_->get<uint64_t>() <= INT64_MAX),
            "a whole number of 64 bits");
     return json_->get<int64_t>();
   }
