@@ -17,6 +17,11 @@ namespace {
 // Runtimes have few ops for bool.
 Wire as_number(const Wire& x) { return x.element == Element::Bool ? cast(x, Element::Int32) : x; }
 
+double lowest(DType dtype) {
+  if (dtype == DType::Float32) return -std::numeric_limits<double>::infinity();
+  return with_type(dtype, []<typename T>(T) { return static_cast<double>(std::numeric_limits<T>::lowest()); });
+}
+
 // ONNX does not say what ReduceMax makes of NaN.
 Wire largest(const Wire& x, const Extents& axes) {
   const Wire result = cast(fold("ReduceMax", as_number(x), axes, true), x.element);
@@ -161,7 +166,11 @@ class Translation {
       axes.push_back(x.place_of(node_.get<int64_t>("axis") + i));
     if (axes.empty()) return x;
     if (node_.op == Op::Sum) return {fold("ReduceSum", x.wire, axes, true), x.order, shape_};
-    if (x.wire.element != Element::Int64 || product(x.shape) == 0) return {largest(x.wire, axes), x.order, shape_};
+    if (product(x.shape) == 0) {
+      return Held::plain(builder_.numbers({lowest(result_.dtype())}, Extents(shape_.size(), 1), x.wire.element),
+                         Shape(shape_.size(), 1));
+    }
+    if (x.wire.element != Element::Int64) return {largest(x.wire, axes), x.order, shape_};
     // ONNX Runtime 1.24 has ReduceMax wrong for int64 beyond 32 bits.
     Wire top = x.wire;
     for (const int64_t axis : axes) {
