@@ -6,9 +6,10 @@ import os
 import signal
 import subprocess
 import time
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+
+import tomllib
 
 # Only a hang takes this long.
 DEADLINE_SECONDS = 600

@@ -7,6 +7,7 @@ losses show which rows were used.
 import numpy as np
 import pandas as pd
 import pytest
+
 from program import SMALL
 from tables import write_csv
 

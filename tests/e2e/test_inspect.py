@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from tables import make_table, write_csv
 
 

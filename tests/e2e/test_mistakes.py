@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from program import SMALL
 from safetensors.numpy import load_file
+
+from program import SMALL
 from tables import FEATURES, make_table, write_csv
 
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from program import SMALL
 from sklearn import metrics
+
+from program import SMALL
 from tables import FEATURES, make_table, write_csv
 
 OUTPUTS = ["prediction", "probability_no", "probability_yes"]

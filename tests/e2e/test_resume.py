@@ -5,6 +5,7 @@ import signal
 
 import numpy as np
 import pytest
+
 from program import is_running, wait_until
 
 ENDLESS = ("--steps", 10**9)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from program import SMALL
 from tables import FEATURES, make_table, write_csv
 

@@ -5,8 +5,9 @@ import time
 
 import numpy as np
 import pytest
-from program import SMALL
 from safetensors.numpy import load
+
+from program import SMALL
 from tables import FEATURES, make_table, write_csv
 
 OPTIMIZERS = ["sgd", "adam", "adamw", "adagrad", "rmsprop"]

@@ -6,6 +6,7 @@ import secrets
 import signal
 
 import pytest
+
 from program import is_running, wait_until
 
 MANUAL = ("--on", "manual", "--listen", "127.0.0.1:0", "--workers", 2)
