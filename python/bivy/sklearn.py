@@ -97,7 +97,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return pa.table(columns, names=list(names))
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[pa.Table, Array, Array]:
-        vars(self).pop("summary_", None)
+        if self.__sklearn_is_fitted__():
+            del self.summary_
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         features = self._features(X, fitting=True)
@@ -112,14 +113,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         table = _weighted(features.append_column(_LABEL, pa.array(labels)), weights)
         if _is_constant(table[_LABEL]) or all(_is_constant(table[name]) for name in features.column_names):
             # The engine refuses such data, where scikit-learn expects the best constant.
-            self._model, self.summary_ = None, {"status": "done", "steps": 0}
+            self._model_files: dict[str, bytes] = {}
+            self.summary_ = {"status": "done", "steps": 0}
             return
         with tempfile.TemporaryDirectory(prefix="bivy-") as folder:
             weight = _WEIGHT if _WEIGHT in table.column_names else None
             keys = {**self._job_keys(), "label": _LABEL, "weight": weight, f"columns.{_LABEL}.kind": kind}
             run = train(table, out=Path(folder, "run"), verbose=self.verbose, set=keys)
-            run.save(Path(folder, "model.bivy"))
-            self._model, self.summary_ = Path(folder, "model.bivy").read_bytes(), run.summary
+            self._model_files = {file.name: file.read_bytes() for file in (run.path / "model").iterdir()}
+            self.summary_ = run.summary
 
     def _job_keys(self) -> dict[str, Any]:
         tables = {"weight_decay": "optimizer.", "hidden": "model.", "dropout": "model.", "ensemble": "model."}
@@ -137,13 +139,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """The row count, and the model's frame of predictions if there is a model."""
         check_is_fitted(self)
         features = self._features(X, fitting=False)
-        if self._model is None:
+        if not self._model_files:
             return features.num_rows, None
         with tempfile.TemporaryDirectory(prefix="bivy-") as folder:
-            Path(folder, "model.bivy").write_bytes(self._model)
-            return features.num_rows, Run(Path(folder, "model.bivy")).predict(
-                features, verbose=False, threads=self.threads
-            )
+            for name, contents in self._model_files.items():
+                Path(folder, name).write_bytes(contents)
+            return features.num_rows, Run(folder).predict(features, verbose=False, threads=self.threads)
 
 
 def _is_constant(column: pa.ChunkedArray) -> bool:

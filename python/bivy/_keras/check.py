@@ -14,7 +14,7 @@ from bivy._keras.inputs import Column
 from bivy._keras.layers.noise import without_noise
 from bivy._keras.network import Network, functional_of, translate
 from bivy._keras.translation import Hint
-from bivy._keras.values import floats
+from bivy._keras.values import fixed, floats
 from bivy._keras.weights import as_array
 
 _ROWS = 5
@@ -81,7 +81,7 @@ def _subject(network: Network) -> _parity.Subject:
         objective = results["loss"] = graph.outputs["loss"]
     else:
         output = results["training_output"] = graph.outputs["training_output"]
-        objective = ops.sum(ops.tanh(floats(output)) * _parity.probe(tuple(map(int, output.shape[1:]))))
+        objective = ops.sum(ops.tanh(floats(output)) * _parity.probe(tuple(map(fixed, output.shape[1:]))))
     parameters = {
         name: translation.variables[id(weight)]
         for name, weight in translation.weights.items()

@@ -53,7 +53,7 @@ class CompiledLoss:
         classes = output_shape.pop(self.axis)
         labels = random.integers(0, classes, output_shape)
         if not self.is_sparse:
-            return np.moveaxis(labels[..., None] == np.arange(classes), -1, self.axis).astype("float32")
+            return np.asarray(np.moveaxis(labels[..., None] == np.arange(classes), -1, self.axis), "float32")
         if self.options.get("ignore_class") is not None:
             labels.flat[1::3] = self.options["ignore_class"]
         return labels

@@ -18,7 +18,7 @@ def as_array(tensor: Any) -> Array:
 
 
 def automatic_stem(layer: keras.Layer) -> str | None:
-    """ "dense" for a layer that Keras called "dense_7", and None for one that its author named."""
+    """Gives "dense" for a layer that Keras called "dense_7", and None for one that its author named."""
     stem = re.sub(r"_\d+$", "", layer.name)
     # Bidirectional puts these before the names of its two copies.
     bare = re.sub(r"^(forward_|backward_)+", "", stem)

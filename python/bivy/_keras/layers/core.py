@@ -18,7 +18,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 def for_ranks(*stems: str, ranks: tuple[int, ...] = (1, 2, 3)) -> list[str]:
-    """ "Conv{}D" stands for Conv1D, Conv2D and Conv3D."""
+    """The stem "Conv{}D" stands for Conv1D, Conv2D and Conv3D."""
     return [stem.format(rank) for stem in stems for rank in ranks]
 
 

@@ -40,8 +40,8 @@ def _dropout(run: Pass, layer: keras.Layer, x: Value) -> Value:
 
 def _alpha_dropout(run: Pass, layer: keras.Layer, x: Value) -> Value:
     kept = dropout_factors(run, layer, x, _noise_shape(layer, x), layer.rate) > 0
-    gain = ((1 - layer.rate) * (1 + layer.rate * _SELU_FLOOR**2)) ** -0.5
-    return (ops.where(kept, x, _SELU_FLOOR) - _SELU_FLOOR * layer.rate) * gain
+    rate: float = layer.rate
+    return (ops.where(kept, x, _SELU_FLOOR) - _SELU_FLOOR * rate) / math.sqrt((1 - rate) * (1 + rate * _SELU_FLOOR**2))
 
 
 def _normal(run: Pass, layer: keras.Layer, x: Value) -> Value:

@@ -3,6 +3,7 @@
 Keras's cells take any activation and drop parts of their state, which `nn.recurrent` does not, so they unroll here.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +37,9 @@ class _Cell:
         self._resets_after = getattr(cell, "reset_after", False)
 
         bias = run.weight(cell.bias) if cell.use_bias else None
-        bias, self._recurrent_bias = (bias[0], bias[1]) if bias is not None and self._resets_after else (bias, None)
+        self._recurrent_bias: Value | None = None
+        if bias is not None and self._resets_after:
+            bias, self._recurrent_bias = bias[0], bias[1]
         self._recurrent = self._product(cell.recurrent_kernel, self.zeros, cell.recurrent_dropout)
         inputs = self._product(cell.kernel, sequences, cell.dropout)(sequences)
         self.inputs = unstack(inputs if bias is None else inputs + bias, 1)
@@ -120,7 +123,7 @@ def _bidirectional(
     forward, *states = tree.flatten(run.call(layer.forward_layer, sequences, initial_state=first, mask=mask))
     backward, *more = tree.flatten(run.call(layer.backward_layer, sequences, initial_state=second, mask=mask))
     a, b = forward.value, ops.flip(backward.value, 1) if layer.return_sequences else backward.value
-    merges = {
+    merges: dict[str | None, Callable[[], list[Value]]] = {
         "concat": lambda: [ops.concat([a, b], -1)],
         "sum": lambda: [a + b],
         "ave": lambda: [(a + b) / 2],
@@ -147,7 +150,7 @@ def _time_distributed(run: Pass, layer: keras.Layer, x: Tensor, mask: Tensor | N
 
     batch, steps = x.value.shape[:2]
     if any(_may_mix_rows(run, each) for _, each in named_layers(layer)):
-        return ops.stack([inner(lambda whole, step=step: whole[:, step]) for step in range(fixed(steps))], 1)  # type: ignore[misc]
+        return ops.stack([inner(operator.itemgetter((slice(None), step))) for step in range(fixed(steps))], 1)
     y = inner(lambda whole: ops.reshape(whole, [batch * steps, *whole.shape[2:]]))
     return ops.reshape(y, [batch, steps, *y.shape[1:]])
 

@@ -59,13 +59,13 @@ def sparse_cross_entropy(target: Value, output: Value, from_logits: bool, axis: 
     return -squeeze(ops.take_along(_log_probabilities(output, from_logits, axis), ids, axis), [axis])
 
 
-def _cross_entropy(op: keras.Operation, target: Any, output: Any) -> Value:
-    target, output = promoted(target, output, at_least="float32")
+def _cross_entropy(op: keras.Operation, given: Any, predicted: Any) -> Value:
+    target, output = promoted(given, predicted, at_least="float32")
     return -ops.sum(target * _log_probabilities(output, op.from_logits, op.axis), [op.axis])
 
 
-def _binary_cross_entropy(op: keras.Operation, target: Any, output: Any) -> Value:
-    target, output = promoted(target, output, at_least="float32")
+def _binary_cross_entropy(op: keras.Operation, given: Any, predicted: Any) -> Value:
+    target, output = promoted(given, predicted, at_least="float32")
     if op.from_logits:
         return nn.binary_cross_entropy(output, target)
     output = _clipped(output)
