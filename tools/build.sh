@@ -12,6 +12,10 @@ isolated() {
     CCACHE_DIR="${CCACHE_DIR:-${prefix%/env/*}/ccache}" CCACHE_BASEDIR="$(pwd -P)" CCACHE_NOHASHDIR=1 "$@"
 }
 
+# CMake would look for these only under their plain names, which a machine with no compiler lacks.
+binutils=$prefix/bin/$(uname -m)-conda-linux-gnu
+set -- -DCMAKE_AR="$binutils-ar" -DCMAKE_RANLIB="$binutils-ranlib" -DCMAKE_STRIP="$binutils-strip" \
+  -DCMAKE_OBJDUMP="$binutils-objdump" "$@"
 set -- -S "$(pwd -P)" -G Ninja -DCMAKE_PREFIX_PATH="$prefix" \
   -DCMAKE_C_COMPILER="$prefix/bin/gcc" -DCMAKE_CXX_COMPILER="$prefix/bin/g++" "$@"
 if [ "$(cat "$folder/.configured" 2>/dev/null)" != "$*" ]; then

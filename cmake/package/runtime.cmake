@@ -8,7 +8,7 @@ function(make_relocatable file)
   if(ARGC GREATER 1)
     file(RPATH_SET FILE "${path}" NEW_RPATH "${ARGV1}")
   endif()
-  execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded "${path}" COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded --no-merge-notes "${path}" COMMAND_ERROR_IS_FATAL ANY)
 
   # OpenSSL, UCX and others look for settings and plug-ins where they were first installed. On another machine that
   # folder may be anyone's, so it becomes one of the same length that cannot exist.
