@@ -89,6 +89,18 @@ def test_stopped_gradients_buffers_and_noise_pass_the_check():
     assert list(model.predict({"x": np.ones((5, 3))}, verbose=False))[-2:] == ["output", "output_1"]
 
 
+class KeepsItsNormFrozen(Net):
+    def train(self, mode=True):
+        super().train(mode).norm.eval()
+        return self
+
+
+def test_a_modules_own_train_method_is_obeyed():
+    module = KeepsItsNormFrozen(lambda net, x: net.norm(x), norm=nn.BatchNorm1d(3))
+    _, traced, _ = translate(module, {"x": torch.ones(4, 3)})
+    assert not traced.training.changes
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(context, x):

@@ -13,6 +13,7 @@ import bivy
 from bivy._torch.importer import translate
 
 ROW = (4, 6)
+LARGE = torch.linspace(0, 1, 20_000)
 
 
 class Cases(nn.Module):
@@ -155,6 +156,7 @@ def test_types():
             "where": lambda x, ids: torch.where(x > 0, ids, x) + torch.where(x > 0, 1, 0.5),
             "item": lambda x: x * x.sum().item(),
             "batch as a number": lambda x: x / len(x) + x.shape[0] ** -0.5 + x.numel(),
+            "large constant": lambda x, ids: x + LARGE[ids * 5000],
             "constants": lambda x: x + torch.linspace(0, 1, 6) * torch.hann_window(6) + torch.eye(4, 6),
             "creation": lambda x: (
                 x.new_full((len(x), 1, 1), 2) * torch.ones_like(x) + torch.arange(len(x))[:, None, None]

@@ -1,6 +1,7 @@
 """Walks a trace, and adds each op to the graph: by computing it now, by its rule, or in parts."""
 
 import contextlib
+import hashlib
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -22,8 +23,9 @@ from bivy._torch.weights import Weight
 
 # They say how a result is stored, which the trace already shows.
 _STORAGE_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
-# Constants go into the graph file as text. A larger one is computed at each step instead, where a rule can do that.
-_FOLDED_ELEMENTS, _FOLDED_ELEMENTS_WITHOUT_RULE = 1 << 14, 1 << 22
+# A small constant goes into the graph file as text, and any other beside the weights. A large one is made only where
+# no rule can compute it at each step.
+_SMALL, _LARGE = 1 << 14, 1 << 24
 _NARROW = (torch.uint8, torch.int8, torch.int16)
 _LENGTHS = (torch.ops.aten.sym_size, torch.ops.aten.sym_numel)
 _LOST = object()
@@ -108,7 +110,11 @@ class Lowering:
             return ops.broadcast(
                 as_value(self.graph, tensor.flatten()[0].item(), type_name(tensor.dtype)), tensor.shape
             )
-        return self.graph.constant(to_numpy(tensor))
+        array = to_numpy(tensor)
+        if array.size <= _SMALL:
+            return self.graph.constant(array)
+        digest = hashlib.sha256(str((array.dtype, array.shape)).encode() + array.tobytes()).hexdigest()
+        return self.graph.variable(f"constant/{digest[:16]}", array, trainable=False)
 
     def _lower_or_note(self, node: Node) -> Any:
         name = op_name(node.target) if hasattr(node.target, "overloadpacket") else node.target.__name__
@@ -161,7 +167,7 @@ class Lowering:
         if not isinstance(node.target, torch._ops.OpOverload):
             return scalars.calculate(self.graph, node, torch.fx.node.map_arg(node.args, self.value))
         rule = find_rule(node.target)
-        if self._can_fold(node, _FOLDED_ELEMENTS if rule else _FOLDED_ELEMENTS_WITHOUT_RULE):
+        if self._can_fold(node, _SMALL if rule else _LARGE):
             return self._fold(node)
         if not all(is_plain(tensor) for tensor in tree_leaves(traced) if isinstance(tensor, torch.Tensor)):
             raise UnsupportedError("with a complex or sparse result")

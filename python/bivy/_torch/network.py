@@ -41,10 +41,8 @@ class Network(torch.nn.Module):
         self.inputs = list(inputs)
         self.by_name = _skips_parameters(model, self.inputs)
         self.with_loss = loss is not None
-        self.drew_in_python = [False]
 
     def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
-        before = _python_randomness()
         inputs, target = tensors[: len(self.inputs)], tensors[len(self.inputs) :]
         result = self.model(**dict(zip(self.inputs, inputs, strict=True))) if self.by_name else self.model(*inputs)
         # Copies, since the loss may change its argument in place.
@@ -52,7 +50,6 @@ class Network(torch.nn.Module):
         if not outputs:
             raise InputError(f"the module gave a {type(result).__name__} with no tensor in it.")
         loss = _scalar(self.loss(result, *target)) if self.with_loss and self.loss is not None else None
-        self.drew_in_python[0] |= before != _python_randomness()
         return *outputs, loss
 
 
@@ -62,11 +59,6 @@ def _scalar(loss: object) -> torch.Tensor:
             return loss.reshape(())
         raise InputError(f"the loss must be one number, but has {loss.ndim} axes of them. Take its mean.")
     raise InputError(f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.")
-
-
-def _python_randomness() -> object:
-    _, words, position, *_ = np.random.get_state()
-    return random.getstate(), np.asarray(words).tobytes(), position
 
 
 def _skips_parameters(model: torch.nn.Module, inputs: list[str]) -> bool:
@@ -115,7 +107,7 @@ class Loan:
             for module in self.network.modules():
                 undo.callback(_refill, vars(module), dict(vars(module)))
                 for held in vars(module).values():
-                    if isinstance(held, dict | list) and held is not self.network.drew_in_python:
+                    if isinstance(held, dict | list):
                         undo.callback(_refill, held, copy.copy(held))
             for weight in self.weights:
                 own = weight.tensors[0].detach().cpu()
@@ -125,8 +117,10 @@ class Loan:
                     tensor.grad, tensor.data = None, own
             # A module in training mode keeps the layers that its owner has put in evaluation mode.
             for root in self.network.children():
-                if not (training and root.training):
-                    root.train(training)
+                kept = [layer for layer in root.modules() if root.training and not layer.training]
+                root.train(training)
+                for layer in kept:
+                    layer.training = False
             yield self.network
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import random
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -21,11 +22,6 @@ _MOST_ROWS = 32
 
 def check(loan: Loan, traced: Traced, built: Built) -> None:
     """`built` must draw nothing at random."""
-    if loan.network.drew_in_python[0]:
-        raise InputError(
-            "the model draws from Python's or NumPy's random numbers, and an import would keep one draw for ever. "
-            "Use torch.rand and torch.where, or pass check=False to accept that."
-        )
     results = {
         name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources
     }
@@ -73,6 +69,22 @@ def blaming_the_module() -> Iterator[None]:
         ) from error
 
 
+def _python_randomness() -> object:
+    _, words, position, *_ = np.random.get_state()
+    return random.getstate(), np.asarray(words).tobytes(), position
+
+
+@contextlib.contextmanager
+def _refusing_python_randomness() -> Iterator[None]:
+    before = _python_randomness()
+    yield
+    if _python_randomness() != before:
+        raise InputError(
+            "the model draws from Python's or NumPy's random numbers, and an import would keep one draw for ever. "
+            "Use torch.rand and torch.where, or pass check=False to accept that."
+        )
+
+
 def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], nudge: _parity.Nudge) -> _parity.Step:
     def nudged(tensor: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(np.array(nudge(tensor.numpy())))
@@ -90,7 +102,7 @@ def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], nudge: _parit
         if loss is not None:
             step.results["validation_loss"] = to_numpy(loss)
 
-    with loan.lent(True, nudged) as network, SteadyTorch(), blaming_the_module():
+    with loan.lent(True, nudged) as network, SteadyTorch(), blaming_the_module(), _refusing_python_randomness():
         versions = {weight: weight.tensors[0].detach().clone() for weight in loan.weights if weight.trainable}
         *tensors, loss = network(*map(nudged, batch))
         if loss is None:
@@ -107,10 +119,10 @@ def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], nudge: _parit
                 raise InputError(f'forward() changes the parameter "{weight.name}". Only the optimizer may.')
             if not weight.trainable:
                 step.buffers[weight.name] = to_numpy(now[weight.name])
-        if loss.requires_grad:
-            # Only into the copies: the loss may hold tensors of the user's that also want gradients.
-            leaves = [tensor for weight in versions for tensor in weight.tensors if tensor.requires_grad]
-            loss.backward(inputs=leaves) if leaves else None
+        # Only into the lent weights: the loss may hold other tensors that want gradients.
+        leaves = [tensor for weight in versions for tensor in weight.tensors if tensor.requires_grad]
+        if leaves and loss.requires_grad:
+            loss.backward(inputs=leaves)
         step.gradients = {weight.name: _gradient(weight) for weight in versions}
     return step
 
