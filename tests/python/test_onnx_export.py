@@ -174,7 +174,7 @@ def test_an_id_outside_a_table_fails_the_run(tmp_path, wrong):
     ("layer", "saying"),
     [
         (lambda x: nn.batch_norm("norm", x, "train"), 'changes "norm.running_mean"'),
-        (lambda x: x + ops.random_uniform(x.graph.constant(1, "int64"), x.shape), "uses random"),
+        (lambda x: nn.dropout("noise", x, 0.5, "train"), 'uses random in "noise"'),
     ],
 )
 def test_what_onnx_cannot_express_is_refused(tmp_path, layer, saying):

@@ -286,6 +286,10 @@ std::vector<Wire> translate(const std::vector<Value>& fetches, const TensorMap& 
     throw InputError("the model cannot be exported: it changes {} as it predicts, and an ONNX model has no state.",
                      quote(program.updates.begin()->first));
   }
+  // Now, and not in turn: the key that a draw reads first is not among the weights.
+  for (const int id : program.nodes()) {
+    if (program.graph.node(id).op == Op::Random) refuse(program.graph.node(id));
+  }
   std::map<int, Held> done;
   const auto translated = [&](const Value& value) {
     const Node& node = value.node();
