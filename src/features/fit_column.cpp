@@ -71,9 +71,11 @@ Continuous fit_continuous(const Brief& brief) {
 
 NumberFeature fit_number(const Brief& brief) {
   NumberFeature number{brief.verdict.format, fit_continuous(brief)};
-  if (brief.verdict.values.distinct() <= 2) return number;
+  // Among many different values, a repeated one is seldom special, and its id would only let the model learn by rote.
+  const int64_t distinct = brief.verdict.values.distinct();
+  if (distinct <= 2 || distinct > brief.options.max_frequent_values) return number;
   for (const auto& repeat : brief.verdict.values.commonest(brief.options.min_frequent_count)) {
-    if (std::ssize(number.frequent) < brief.options.max_frequent_values) number.frequent.push_back(repeat.value);
+    number.frequent.push_back(repeat.value);
   }
   return number;
 }

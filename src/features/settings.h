@@ -61,7 +61,8 @@ struct Settings {
 struct FitOptions {
   /// The most piecewise-linear bins of one number.
   int64_t max_bins = 48;
-  /// An exact value of a number gets an id of its own when it occurs this often, and is among this many commonest.
+  /// An exact value of a number gets an id of its own when it occurs this often, in a column of no more than this
+  /// many different values.
   int64_t min_frequent_count = 20;
   int64_t max_frequent_values = 256;
   /// Defaults for the keys of the same names. Tables under 1,000 rows lower min_count to 2, and under 200 rows to 1.

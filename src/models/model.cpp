@@ -139,7 +139,7 @@ void save_model_file(std::string_view path, const TrainedModel& trained) {
 
 void check_whole(const TrainedModel& trained, std::string_view source) {
   if (!outputs_fit(trained.model)) {
-    throw InputError("the graph of {} lacks the outputs that it should have. Copy or import it again.", source);
+    throw InputError("the graph of {} lacks the outputs that it should have. Copy the whole model again.", source);
   }
   for (const auto& [name, variable] : trained.model.graph.variables()) {
     if (variable.role == Variable::Role::State) continue;

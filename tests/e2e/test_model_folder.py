@@ -58,4 +58,4 @@ def test_a_newer_format_is_refused(bivy, model, sales):
 
 def test_a_folder_that_is_no_run_is_refused(bivy, sales):
     bivy.refuses("evaluate", "absent", sales, saying=["absent", "--out"])
-    bivy.refuses("evaluate", sales, sales, saying=["sales.csv", "holds no model"])
+    bivy.refuses("evaluate", sales, sales, saying=["sales.csv", "is not a Bivy model"])

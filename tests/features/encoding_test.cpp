@@ -49,7 +49,14 @@ TEST(Numbers, FrequentValuesGetIds) {
   const Array x = text(repeated({{"0", 30}, {"7.5", 40}, {"3", 20}, {"9", 19}}));
   const Array probe = text({"7.50", "-0", "3", "9", ""});
   EXPECT_EQ(all<int32_t>(encode_x(fit_x(x), probe).at("ids")), (Ids{1, 2, 3, 0, 0}));
-  EXPECT_EQ(all<int32_t>(encode_x(fit_x(x, "{}", {.max_frequent_values = 1}), probe).at("ids")), (Ids{1, 0, 0, 0, 0}));
+  EXPECT_FALSE(encode_x(fit_x(x, "{}", {.max_frequent_values = 3}), probe).contains("ids"));
+}
+
+TEST(Numbers, AColumnOfMostlyZerosStillHasBinsForTheRest) {
+  const Array x = text(cells_of(2000, [](int64_t row) { return std::to_string(row % 10 == 0 ? row : 0); }));
+  const int32_t bins = fit_x(x, "{}", {.max_bins = 10}).preprocessing.layout().bins.at(0).count;
+  EXPECT_GE(bins, 8);
+  EXPECT_LE(bins, 10);
 }
 
 TEST(Numbers, TwoValuesNeedNoBinsAndMayBeBooleans) {
@@ -143,7 +150,7 @@ constexpr std::string_view kVersion1 = R"({"version": 1, "features": [
    "scaling": {"method": "quantile", "center": 0.0, "spread": 1.0, "quantiles": [0.0, 172800.0]}}],
  "label": {"column": "y", "task": "binary", "type": "text", "classes": ["no", "yes"], "counts": [3, 4], "mean": 0.0, "scale": 1.0,
            "format": {"decimal": null, "unit": "", "booleans": false}},
- "weight": {"column": "w", "format": {"decimal": null, "unit": "", "booleans": false}}})";
+ "weight": {"column": "w", "format": {"decimal": null, "unit": "", "booleans": false}}, "raw": []})";
 
 data::Chunk version_1_row() {
   return chunk_of({{"w", text({"2"})},

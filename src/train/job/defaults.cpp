@@ -71,10 +71,11 @@ void settle_fixed_batch(Job& job, int64_t rows, int64_t batch) {
 features::FitOptions settle_fitting(Job& job, int64_t rows, int64_t columns) {
   constexpr int64_t kBinsInAll = 2048;
   constexpr int64_t kMostColumnsToEmbed = 128;
+  constexpr int64_t kFewestRowsToEmbed = 10'000;
   const auto by_rows = static_cast<int64_t>(std::sqrt(rows) / 3);
   job.fill("model.bins", std::clamp<int64_t>(std::min(by_rows, kBinsInAll / std::max<int64_t>(columns, 1)), 2, 48));
   features::FitOptions options{.max_bins = *job.integer("model.bins")};
-  if (columns > kMostColumnsToEmbed) options.max_frequent_values = 0;
+  if (columns > kMostColumnsToEmbed || rows < kFewestRowsToEmbed) options.max_frequent_values = 0;
   return options;
 }
 
