@@ -63,7 +63,7 @@ class Builder {
   void output(const std::string& name, const Wire& wire, const Shape& shape);
 
   /// Adds a node with one output for each of `results`, unless there is already one like it.
-  std::vector<Wire> add(const std::string& type, const std::vector<Wire>& inputs, const Settings& settings,
+  std::vector<Wire> add(const std::string& type, const std::vector<Wire>& given, const Settings& settings,
                         const std::vector<Element>& results);
   Wire tensor(const Tensor& value, const std::string& name = "");
   /// Converted to `element`.

@@ -153,6 +153,7 @@ class Translation {
   Held joined() const {
     const Extents order = shared_order();
     std::vector<Wire> parts;
+    parts.reserve(in_.size());
     for (size_t i = 0; i < in_.size(); ++i) {
       parts.push_back(in_[i].arranged(order).expanded(result_.operand(i).shape()).wire);
     }
@@ -160,7 +161,7 @@ class Translation {
   }
 
   Held reduction() const {
-    const Held x = full(0);
+    Held x = full(0);
     Extents axes;
     for (int64_t i = 0; i < node_.get<int64_t>("count"); ++i)
       axes.push_back(x.place_of(node_.get<int64_t>("axis") + i));
