@@ -88,7 +88,9 @@ class PreparedModel(base.BackendRep):
         reply = _engine.ask("run_onnx", self._bytes, list(map(_as_stored, inputs, self._inputs)))
         types = map(helper.tensor_dtype_to_np_dtype, reply.result["types"])
         with np.errstate(over="ignore"):
-            return self._outputs(*(reply.tensors[str(i)].astype(dtype, copy=False) for i, dtype in enumerate(types)))
+            arrays = [reply.tensors[str(i)].astype(dtype, copy=False) for i, dtype in enumerate(types)]
+        outputs: tuple[Array, ...] = self._outputs(*arrays)
+        return outputs
 
 
 class Backend(base.Backend):

@@ -54,7 +54,7 @@ void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tabl
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
                             const train::Texts& tables) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("RUN", arguments.run, "A run folder, or its model/ folder.")->required()->type_name("");
+  command.add_option("RUN", arguments.run, "A run folder, a saved model or an ONNX file.")->required()->type_name("");
   add_table(command, arguments, tables);
   return command;
 }

@@ -89,6 +89,7 @@ void Weights::observe(const Call& call, const Results& results) {
     add(result, node.outputs[0]);
     entries_.at(result.port().node).trainable = !has_float_initializers_;
   }
+  if (node.op == "Loop" || node.op == "Scan") keep_first_states(call);
   if (!folder_.is_fed(result)) return;
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     if (!call.has(input) || folder_.is_fed(call.in(input))) continue;
@@ -99,6 +100,16 @@ void Weights::observe(const Call& call, const Results& results) {
     }
   }
   made_by_.emplace(result.port().node, node.op);
+}
+
+// The zeros that a recurrent loop starts from meet the data in its body just as a bias would.
+void Weights::keep_first_states(const Call& call) {
+  for (const Item& input : call.items()) {
+    if (!input.value || input.value->rank() < 2 || folder_.is_fed(*input.value)) continue;
+    for (Entry* entry : entries_behind(*input.value)) {
+      if (all_are(entry->values, 0)) *entry = {entry->name, entry->values, /*trainable=*/false};
+    }
+  }
 }
 
 // A weight may be transposed, cut or scaled on its way to the data.

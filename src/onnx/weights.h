@@ -36,6 +36,7 @@ class Weights {
     std::set<const FileNode*> users;
   };
 
+  void keep_first_states(const Call& call);
   std::vector<Entry*> entries_behind(const Value& value);
   bool is_weight(const Call& call, size_t input, const Entry& entry) const;
 

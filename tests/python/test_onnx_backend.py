@@ -116,7 +116,8 @@ FORMS = [
     (13, "y = Asinh(x)"),
     (
         13,
-        "a = Cast<to=7>(x)\n b = Constant<value=int64{11}>()\n c = Add(a, b)\n d = Pow(c, b)\n e = Mod(d, b)\n y = Cast<to=1>(e)",
+        """a = Cast<to=7>(x) b = Constant<value=int64{11}>() c = Add(a, b)
+        d = Pow(c, b) e = Mod(d, b) y = Cast<to=1>(e)""",
     ),
 ]
 

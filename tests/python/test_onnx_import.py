@@ -37,7 +37,8 @@ COMPUTED_SHAPES = {
     "branch": """s = Shape(x) m = Gather(s, one) c = Equal(m, one)
         y = If(c) <then_branch = a () => (float u) { u = Neg(x) }, else_branch = b () => (float v) { v = Exp(x) }>""",
     "loop": """s = Shape(x) m = Gather(s, one) go = Constant<value=bool{1}>() h = Gather<axis=1>(x, zero)
-        last, all = Loop(m, go, h) <body = b (int64 i, bool c, float[n, 6] p) => (bool d, float[n, 6] q, float[n, 6] o) {
+        last, all = Loop(m, go, h) <body = b (int64 i, bool c, float[n, 6] p)
+            => (bool d, float[n, 6] q, float[n, 6] o) {
             d = Identity(c) e = Gather<axis=1>(x, i) q = Add(p, e) o = Tanh(q) }>
         y = Transpose<perm=[1, 0, 2]>(all)""",
     "sequence": "parts = SplitToSequence<axis=1, keepdims=0>(x) y = SequenceAt(parts, one)",
@@ -140,6 +141,13 @@ def test_weights_are_told_from_constants_by_their_use():
     assert imported.names("parameter") == {"w", "positions", "gain", "scale", "shift", "head", "bias"}
     assert imported.names("buffer") == {"mean", "variance"}
     assert "keeps the statistics in the file" in imported.training_notes[0]
+
+
+def test_the_zeros_that_a_loop_starts_from_are_not_trained():
+    body = """y = Scan<num_scan_inputs=1, scan_input_axes=[1], body = b (float h, float e) => (float o) {
+        m = MatMul(h, w) s = Sum(m, e, bias) o = Tanh(s) }>(start, x)"""
+    zeros = {"start": np.zeros((1, 6), "float32"), "bias": np.zeros(6, "float32")}
+    assert Imported(network(body, "float[1, 4, 6]", w=normal(6, 6), **zeros)).names("parameter") == {"w", "bias"}
 
 
 def test_weights_that_pytorch_stored_once_for_being_equal_come_apart():
