@@ -43,7 +43,8 @@ def main() -> None:
     tokens = tokenizer(list(reviews["text"]), padding=True, truncation=True, max_length=128, return_tensors="np")
     columns = {name: tokens[name] for name in ("input_ids", "attention_mask")}
     model = bivy.from_torch(net, {name: column[:4] for name, column in columns.items()}, classes[:4], loss)
-    run = bivy.train({**columns, "class": classes}, label="class", model=model, epochs=3, batch=8, lr=5e-5)
+    epochs = 3 if len(reviews) > 1000 else 8
+    run = bivy.train({**columns, "class": classes}, label="class", model=model, epochs=epochs, batch=8, lr=5e-5)
     run.load_into(net)
 
     for text in ("I loved every minute.", "What a waste of an evening."):

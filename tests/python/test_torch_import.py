@@ -163,9 +163,17 @@ def test_mistakes_are_named(module, inputs, loss, message):
         bivy.from_torch(module, inputs, torch.zeros(4, dtype=torch.long), loss)
 
 
-def test_code_that_branches_on_the_batch_keeps_its_length():
-    module = Net(lambda net, x: net.a(x) if x.shape[0] < 10 else net.b(x))
-    with pytest.warns(UserWarning, match="batches of exactly 4"):
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda net, x: net.a(x) if len(x) < 10 else net.b(x), "compares the batch's length"),
+        (lambda net, x: torch.stack([x[row] for row in range(len(x))]), r"at or before .*import\.py, line"),
+        (lambda net, x: x - x[: len(x) // 2].mean(), "batch's length"),
+    ],
+)
+def test_code_that_depends_on_the_batch_keeps_its_length(call, reason):
+    module = Net(call)
+    with pytest.warns(UserWarning, match=f"batches of exactly 4.*{reason}"):
         assert translate(module, {"x": torch.ones(4, 3)})[-1].graph.inputs["x"].shape == (4, 3)
 
 

@@ -143,10 +143,10 @@ def test_raw_adult_trains_through_an_mlp(public_data, tmp_path):
     assert run.summary["valid"]["auc"] > 0.9
 
 
-def assert_one_step_and_five(module, make_batch, loss, out, workers=(1, 2)):
+def assert_one_step_and_five(module, make_batch, loss, out, **options):
     batches = [make_batch()]
     model = imported(module, batches[0], loss)
-    options = {"workers": workers, "tolerance": 1e-2, "model": model}
+    options |= {"tolerance": 1e-2, "model": model}
     assert_trains_alike(module, batches, loss, out, **options)
     if not any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules()):
         assert_trains_alike(module, batches + [make_batch() for _ in range(4)], loss, out, **options)
@@ -159,8 +159,9 @@ def test_yardstick_workloads(name, public_data, tmp_path):
     workloads = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(workloads)
     workload = workloads.WORKLOADS[name]
-    workers = [1] if name == "swivel" else [1, 2]
-    assert_one_step_and_five(workload.model(), workload.batch, workload.loss, tmp_path, workers)
+    # Swivel's gradients are so small that a step at the usual rate is near the spacing of float32 weights.
+    options = {"workers": [1], "lr": 100} if name == "swivel" else {}
+    assert_one_step_and_five(workload.model(), workload.batch, workload.loss, tmp_path, **options)
 
 
 @pytest.mark.slow
@@ -205,3 +206,28 @@ def test_distilbert_starts_with_pytorchs_losses(tmp_path):
     actual = [line["loss"] for line in run.metrics]
     print(f"the losses are {actual}, and PyTorch's {expected}")
     assert actual == pytest.approx(expected, abs=1e-4)
+
+
+class Towers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = nn.Linear(3, 4), nn.Linear(3, 4)
+        self.log_scale = nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, x):
+        return F.normalize(self.left(x)) * self.log_scale.exp(), F.normalize(self.right(x))
+
+
+def mixing_loss(towers, labels):
+    left, right = towers
+    contrastive = F.cross_entropy(left @ right.T, torch.arange(len(left)))
+    each = F.cross_entropy(left, labels, reduction="none")
+    focal = ((1 - torch.exp(-each)) ** 2 * each).mean()
+    known = labels > 0
+    return contrastive + focal + F.mse_loss(left[known], right[known]) + right.std(0).mean() + each.topk(2).values.sum()
+
+
+@pytest.mark.slow
+def test_losses_that_mix_and_select_rows(tmp_path):
+    labels = torch.tensor([1, 2, 3, 0, 0, 0, 0])
+    assert_trains_alike(Towers(), [(torch.randn(7, 3), labels) for _ in range(3)], mixing_loss, tmp_path)

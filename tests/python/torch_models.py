@@ -57,7 +57,7 @@ def errors(module, run, twin):
         return torch.cat([parameter.detach().double().flatten() for parameter in network.parameters()])
 
     def relative(actual, expected):
-        return float((actual.double() - expected.double()).norm() / expected.double().norm().clamp(min=1e-4))
+        return float((actual.double() - expected.double()).norm() / expected.double().norm().clamp(min=1e-30))
 
     buffers = [relative(a, b) for a, b in zip(ours.buffers(), twin.buffers(), strict=True)]
     start = flat(module)

@@ -251,8 +251,9 @@ class Lowering:
         if isinstance(outputs, Node):
             self.selections.share(node, outputs)
             return self._fitted(self._results[outputs], node.meta["val"])
-        if any(self.selections.counts(n) for t in tree_leaves(node.meta["val"]) for n in getattr(t, "shape", ())):
-            raise UnsupportedError("on rows that a mask has selected")
+        for user in node.users:
+            if user.target is operator.getitem:
+                self.selections.share(user, outputs[user.args[1]])
         return tree_map(lambda output: self._results[output] if isinstance(output, Node) else output, list(outputs))
 
 

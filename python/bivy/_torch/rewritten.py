@@ -52,6 +52,11 @@ def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None 
     return input.expand(shape).gather(dim, indices.expand(shape))
 
 
+def _cdist(x1: torch.Tensor, x2: torch.Tensor, p: float = 2.0, compute_mode: str = "") -> torch.Tensor:
+    """PyTorch's would choose its method by the batch's length."""
+    return torch.cdist(x1, x2, p, compute_mode="donot_use_mm_for_euclid_dist")
+
+
 def _fill_diagonal(x: torch.Tensor, fill_value: float, wrap: bool = False) -> torch.Tensor:
     """PyTorch's goes by strides."""
     if wrap or x.ndim != 2:
@@ -77,6 +82,7 @@ REWRITTEN: dict[Any, Callable[..., Any]] = {
     functional.binary_cross_entropy: _binary_cross_entropy,
     functional.cross_entropy: _cross_entropy,
     functional.gaussian_nll_loss: _gaussian_nll_loss,
+    torch.cdist: _cdist,
     torch.take_along_dim: _take_along_dim,
     torch.Tensor.take_along_dim: _take_along_dim,
     torch.Tensor.fill_diagonal_: _fill_diagonal,

@@ -1,6 +1,5 @@
 """What takes the place, while a model is traced, of the parts of PyTorch that torch.export handles badly."""
 
-import builtins
 import contextlib
 import functools
 import inspect
@@ -17,6 +16,7 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 from torch.utils._pytree import tree_map_only
 
+from bivy._torch.counting import BUILTINS, with_counted_rows
 from bivy._torch.places import users_line
 from bivy._torch.rewritten import REWRITTEN
 from bivy._torch.rules.norms import CUMULATIVE
@@ -78,11 +78,6 @@ class ImportedDifferently(UserWarning):
     """The one kind of warning that tracing lets through."""
 
 
-def _length(sized: Any) -> Any:
-    """Python's len must give an int, which would fix the batch."""
-    return sized.shape[0] if isinstance(sized, torch.Tensor) and sized.ndim else builtins.len(sized)
-
-
 def _gradients_are_off() -> bool:
     """Not so within a custom function's forward(), whose own gradient is the best guess at its backward()."""
     in_custom_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
@@ -131,6 +126,8 @@ class StandIns(torch.overrides.TorchFunctionMode):
         return self._call(function, args, kwargs or {})
 
     def _call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            args = (args[0], with_counted_rows(args[1]), *args[2:])
         if function in _CELLS:
             return self._recurrent(_CELLS[function], *args)
         result = REWRITTEN.get(function, function)(*args, **kwargs)
@@ -214,7 +211,7 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
         for layer in (torch.nn.RNN, torch.nn.GRU, torch.nn.LSTM):
             patch(layer, "forward", mode.with_packed(layer.forward))
         for names in [vars(rnn), *_user_namespaces(network)]:
-            changes = {"len": _length} if names is not vars(rnn) and "len" not in names else {}
+            changes = {name: new for name, new in BUILTINS.items() if name not in names and names is not vars(rnn)}
             changes |= {name: new for name, held in names.items() for old, new in packing.items() if held is old}
             for name, new in changes.items():
                 if name in names:
