@@ -101,6 +101,20 @@ def test_a_modules_own_train_method_is_obeyed():
     assert not traced.training.changes
 
 
+def test_random_ops_have_their_distributions():
+    def call(net, x):
+        keys = torch.zeros(len(x), 1, 1)
+        attended = F.scaled_dot_product_attention(x[..., None], keys, keys + 1, dropout_p=0.2)[..., 0]
+        draws = [torch.randn_like(x), torch.randint(2, 5, x.shape), torch.bernoulli(x * 0.3), x.clone().exponential_(2)]
+        return torch.stack([*draws, torch.rand_like(x) - torch.rand_like(x), attended], 1)
+
+    graph = translate(Net(call), {"x": torch.ones(2, 500)})[-1].graph
+    with bivy.Session(graph) as session:
+        draws = session.run(graph.outputs["output"], {"x": np.ones((40, 500))})
+    np.testing.assert_allclose(draws.mean((0, 2)), [0, 3, 0.3, 0.5, 0, 1], atol=0.03)
+    np.testing.assert_allclose(draws.var((0, 2)), [1, 2 / 3, 0.21, 0.25, 1 / 6, 0.25], rtol=0.1)
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -129,7 +143,7 @@ def test_python_randomness_is_refused_unless_unchecked():
 
 
 def test_all_unsupported_ops_are_listed_with_their_modules():
-    spectral = Net(lambda net, x: torch.fft.fft(x).abs())
+    spectral = Net(lambda net, x: torch.fft.ifft(torch.fft.fft(x)).abs())
     special = Net(lambda net, x: torch.digamma(x) + x[x > 0].cumsum(0).sum())
     module = Net(lambda net, x: net.body(x), body=nn.Sequential(spectral, special))
     with pytest.raises(bivy.InputError) as raised:
@@ -137,6 +151,7 @@ def test_all_unsupported_ops_are_listed_with_their_modules():
     lines = [line.strip() for line in str(raised.value).splitlines()[1:]]
     assert lines == [
         'fft_fft with a complex or sparse result, in "body.0" (Net)',
+        'fft_ifft, in "body.0" (Net)',
         'digamma, in "body.1" (Net)',
         'cumsum on rows that a mask has selected, in "body.1" (Net)',
         "linalg_det, in the loss",

@@ -76,10 +76,9 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
         graph.set_output("loss", ops.after(training.value(traced.training.loss), updates))
         if traced.in_use.loss is not None:
             graph.set_output("validation_loss", in_use.value(traced.in_use.loss))
-        if LABEL in traced.examples:
-            chances = classifier.probabilities(traced.in_use, in_use, first, traced.examples[LABEL])
-            if chances is not None:
-                graph.set_output("probabilities", chances)
+        chances = classifier.probabilities(traced.in_use, in_use, first, traced.examples[LABEL])
+        if chances is not None:
+            graph.set_output("probabilities", chances)
         return built
 
     position, value = next(iter(_by_row(traced.training, training, traced.batch).items()))

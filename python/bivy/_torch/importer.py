@@ -51,8 +51,10 @@ def translate(
 ) -> tuple[Loan, Traced, Built]:
     """Traces the module and builds its graph: for any batch if that can be done, and else for the example's."""
     _check_arguments(module, inputs, loss)
+    if loss is not None and target is None:
+        raise InputError("a loss needs an example of its second argument. Pass a batch of labels as target.")
     loan = Loan(Network(module, loss, list(inputs)))
-    labelled = {**inputs, LABEL: target} if target is not None and loss is not None else inputs
+    labelled = {**inputs, LABEL: target} if loss is not None else inputs
     examples = _examples(labelled, loan.float_type)
     rows = len(next(iter(examples.values())))
     try:

@@ -120,7 +120,9 @@ class Lowering:
         name = op_name(node.target) if hasattr(node.target, "overloadpacket") else node.target.__name__
         if any(self._results.get(source) is _LOST for source in node.all_input_nodes):
             is_op = isinstance(node.target, torch._ops.OpOverload)
-            if is_op and not find_rule(node.target) and not decomposition(node.target):
+            inputs = tree_leaves([source.meta.get("val") for source in node.all_input_nodes])
+            plain = all(is_plain(tensor) for tensor in inputs if isinstance(tensor, torch.Tensor))
+            if is_op and not find_rule(node.target) and not (plain and decomposition(node.target)):
                 self.unsupported.append((name, node))
             return self._stand_in(node)
         try:

@@ -95,7 +95,7 @@ def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], nudge: _parit
         return tensor if tensor.ndim == outputs[name].ndim else tensor.unflatten(0, (len(batch[0]), -1))
 
     outputs, step = built.graph.outputs, _parity.Step({}, {}, {})
-    with loan.lent(False, nudged) as network, SteadyTorch(), torch.no_grad(), blaming_the_module():
+    with loan.lent(False, nudged) as network, SteadyTorch(), blaming_the_module():
         network.with_loss = "validation_loss" in outputs
         *tensors, loss = network(*map(nudged, batch))
         step.results = {name: to_numpy(result(name, tensors)) for name in built.sources if name.startswith("output")}
