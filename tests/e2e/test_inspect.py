@@ -21,8 +21,9 @@ def test_its_figures_are_those_of_pandas(bivy, source):
     assert rows == 3000
     assert list(columns) == list(frame.columns)
     assert [column["missing"] for column in columns.values()] == list(frame.isna().sum())
-    kinds = {"id": "ignore", "size": "number", "count": "number", "colour": "category", "day": "date"}
+    kinds = {"id": "category", "size": "number", "count": "number", "colour": "category", "day": "date"}
     assert {name: columns[name]["kind"] for name in kinds} == kinds
+    assert (columns["id"]["treatment"], columns["id"]["width"]) == ("ignored", 0)
     for name in ("size", "count", "price"):
         figures = ["min", "max", "mean"]
         assert [columns[name][figure] for figure in figures] == pytest.approx(list(frame[name].agg(figures)))

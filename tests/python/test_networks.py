@@ -169,8 +169,8 @@ def test_resuming_gives_the_same_weights_and_refuses_another_model(tmp_path):
 def test_a_dry_run_measures_a_step_and_keeps_nothing(tmp_path):
     options = {"label": "y", "model": linear((2, 3), 3)[0], "workers": 2, "batch": 16, **QUIET}
     estimate = bivy.train(rows(), out=tmp_path / "run", dry_run=True, **options)
-    assert (estimate["parameters"], estimate["batch"]) == (21, 16)
-    assert 21 * 4 <= estimate["sent_bytes"] <= 2 * 21 * 4
-    assert estimate["state_bytes"] >= 3 * 21 * 4
-    assert estimate["step_seconds"] > 0
+    assert (estimate.parameters, estimate.batch) == (21, 16)
+    assert 21 * 4 <= estimate.sent_bytes <= 2 * 21 * 4
+    assert estimate.state_bytes >= 3 * 21 * 4
+    assert estimate.step_seconds > 0
     assert list(tmp_path.iterdir()) == []
