@@ -82,6 +82,7 @@ class ModelCopy {
 
   Graph make(const std::vector<Item>& inputs, const Named& results) {
     std::vector<Value> roots;
+    roots.reserve(inputs.size() + results.size());
     for (const Item& input : inputs) roots.push_back(*input.value);
     for (const auto& [name, value] : results) roots.push_back(value);
     const std::vector<int> nodes = workspace_.graph.ancestors(roots);
@@ -120,6 +121,7 @@ class ModelCopy {
 
   Value build(int id, const TrainingForm& form) {
     std::vector<Value> inputs;
+    inputs.reserve(form.inputs.size());
     for (const Value& input : form.inputs) inputs.push_back(copies_.at(input.port().node));
     const Graph::Context like_old(graph_, workspace_.graph.node(id).scope, "");
     return rebatches(form.inputs[0]) ? rebatcher_->across_rows(form.inputs[0], inputs, form.build) : form.build(inputs);

@@ -41,6 +41,7 @@ class Survey {
 
   std::vector<std::string> lines() const {
     std::vector<std::string> lines;
+    lines.reserve(lacking_.size());
     for (const auto& [op, uses] : lacking_) {
       lines.push_back(uses.size() == 1 ? uses[0] : fmt::format("{} and {} more", uses[0], uses.size() - 1));
     }
@@ -106,6 +107,7 @@ Results Workspace::add_graph(const FileGraph& source, const std::vector<Item>& i
   for (const FileNode* node : needed_nodes(source, outputs)) {
     try {
       std::vector<Item> taken;
+      taken.reserve(node->inputs.size());
       for (const std::string& name : node->inputs) taken.push_back(scope.find(name));
       const Results results = add_node(*node, taken, scope);
       for (size_t i = 0; i < node->outputs.size(); ++i) {

@@ -26,6 +26,7 @@ std::vector<Value> coordinates(C c, int64_t paired) {
   const int64_t count = fixed(ids.shape().back());
   require(count >= 1 && paired + count <= c.in().rank(), "the ids must name from one to all of the table's axes");
   std::vector<Value> along_each;
+  along_each.reserve(paired + count);
   for (int64_t axis = 0; axis < paired; ++axis) {
     along_each.push_back(axes::along(iota(c.graph(), ids.shape()[axis]), axis, ids.rank() - 1));
   }
