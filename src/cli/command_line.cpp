@@ -34,6 +34,7 @@ void borrow_option(CLI::App& command, std::string_view key, Arguments& arguments
 /// The arguments that name a table and say how to read it. `tables` are the tables of keys that --set may reach.
 void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tables) {
   command.add_option("DATA", arguments.data, "CSV or Parquet files, folders or globs.")->required()->type_name("");
+  allow_data_after_dashes(command);
   borrow_option(command, "column_names", arguments, "A,B,...");
   borrow_option(command, "threads", arguments, "N");
   const auto set = [&arguments, tables](const std::string& text) {

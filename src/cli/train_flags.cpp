@@ -95,10 +95,14 @@ train::Job assemble_job(Texts data, train::Job flags) {
   return job;
 }
 
+// CLI11 ends a command at `--` unless one of its positionals is still empty. This one always is, as the data takes all.
+void allow_data_after_dashes(CLI::App& command) { command.add_option("unreached")->group(""); }
+
 TrainFlags::TrainFlags(CLI::App& command) : command_(&command) {
   command.allow_extras();  // so that `job` can answer an unknown flag with a suggestion
   command.add_option("data", positionals_, "A job file, or the training data: CSV or Parquet files, folders or globs.")
       ->type_name("JOB.toml|DATA");
+  allow_data_after_dashes(command);
   for (const Option& option : train::options()) {
     if (!option.flag().empty()) add_flag(command, option);
   }

@@ -17,6 +17,9 @@ std::pair<std::string, std::string> split_assignment(const std::string& text);
 /// `flags` over the job file, if `data` starts with one, and with the rest as the job's data. It is not yet checked.
 train::Job assemble_job(train::Texts data, train::Job flags);
 
+/// Makes the words after `--` data, even where other data came before. Call it after adding the data's positional.
+void allow_data_after_dashes(CLI::App& command);
+
 /// The arguments of `bivy train`, made from the table of options.
 class TrainFlags {
  public:
