@@ -65,12 +65,12 @@ TEST_F(CheckpointFolder, FallsBackWithAWarningWhicheverFileIsDamaged) {
   save({1, 2});
   for (const data::FileInfo& file : data::list_folder(scratch.path("c/step-2"))) {
     const std::string sound = data::read_file(file.path);
-    std::string flipped = sound;
-    flipped[flipped.size() - 10] ^= 1;
-    for (const std::string& bytes : {flipped, sound.substr(0, sound.size() / 2), std::string()}) {
-      data::write_file(file.path, bytes);
+    std::vector<std::string> damaged = {sound.substr(0, sound.size() / 2), ""};
+    for (size_t place = 0; place < sound.size(); ++place) damaged.emplace_back(sound).at(place) ^= 1;
+    for (const std::string& bytes : damaged) {
+      scratch.write(data::join_path("c/step-2", data::base_name(file.path)), bytes);
       warnings.clear();
-      EXPECT_EQ(latest()->step, 1) << file.path;
+      ASSERT_EQ(latest()->step, 1) << file.path << ": " << bytes;
       EXPECT_NE(warnings.at(0).find("step-2 is damaged"), std::string::npos);
     }
     data::write_file(file.path, sound);
