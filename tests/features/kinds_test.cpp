@@ -148,10 +148,10 @@ TEST(Inspect, DescribesATroubledColumnInAnAlignedTable) {
   EXPECT_EQ(inspection_text(inspect(profile_of(chunk), {.label = "y"})),
             R"(4 rows, 3 columns
 
-name   kind      missing  distinct         min         max  mean  treatment
-größe  number          0         3           1           6     3  stops training
-day    date            1         2  2024-01-31  2024-03-01        standardised, missing flag, month, day, weekday
-y      category        0         2                                label, binary: "no" and "yes"
+name   kind      missing  distinct         min         max  mean  width  treatment
+größe  number          0         3           1           6     3      0  stops training
+day    date            1         2  2024-01-31  2024-03-01           55  standardised, missing flag, month, day, weekday
+y      category        0         2                                    0  label, binary: "no" and "yes"
 
 t.csv, line 4: column "größe" holds "4O", not a number. Fix the cell, or pass --set 'columns."größe".kind=category'.
 )");
