@@ -28,7 +28,7 @@ template <typename T>
 std::vector<T> take(std::string_view& bytes, size_t count) {
   BIVY_CHECK(count <= bytes.size() / sizeof(T));
   std::vector<T> items(count);
-  std::copy_n(bytes.data(), count * sizeof(T), reinterpret_cast<char*>(items.data()));
+  bytes.copy(reinterpret_cast<char*>(items.data()), count * sizeof(T));
   bytes.remove_prefix(count * sizeof(T));
   return items;
 }
