@@ -2,10 +2,12 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "features/settings.h"
 #include "train/job/job_file.h"
@@ -72,13 +74,25 @@ bool is_job_file(std::string_view path) { return path.ends_with(".toml") || path
 
 bool is_number(std::string_view text) { return !std::holds_alternative<std::string>(train::number_or_text(text)); }
 
+constexpr std::string_view kColumns = "columns.";
+
+/// Takes the quotes and escapes off the name in `columns."NAME".KEY`. Any other name stands as it is typed.
+std::string unquoted_column_key(const std::string& key) {
+  const size_t dot = key.rfind('.');
+  if (dot < kColumns.size()) return key;
+  const Json name = Json::parse(key.substr(kColumns.size(), dot - kColumns.size()), nullptr, false);
+  return name.is_string() ? fmt::format("{}{}{}", kColumns, name.get<std::string>(), key.substr(dot)) : key;
+}
+
 }  // namespace
 
 std::pair<std::string, std::string> split_assignment(const std::string& text) {
   // A column's name may itself hold an equals sign, and its settings never do.
-  const size_t equals = text.starts_with("columns.") ? text.rfind('=') : text.find('=');
+  const bool of_column = text.starts_with(kColumns);
+  const size_t equals = of_column ? text.rfind('=') : text.find('=');
   if (equals == std::string::npos) throw InputError("--set: {} has no value. Write --set KEY=VALUE.", quote(text));
-  return {text.substr(0, equals), text.substr(equals + 1)};
+  const std::string key = text.substr(0, equals);
+  return {of_column ? unquoted_column_key(key) : key, text.substr(equals + 1)};
 }
 
 train::Job assemble_job(Texts data, train::Job flags) {

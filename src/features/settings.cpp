@@ -159,7 +159,10 @@ std::span<const ColumnKey> column_keys() { return kKeys; }
 std::string set_option(std::string_view column, std::string_view key, std::string_view value) {
   const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
   if (std::ranges::all_of(column, plain)) return fmt::format("--set columns.{}.{}={}", column, key, value);
-  return fmt::format("--set 'columns.{}.{}={}'", absl::StrReplaceAll(quote(column), {{"'", "'\\''"}}), key, value);
+  // To be pasted, the name must be whole, and escaped as in a job file and then for the shell.
+  const std::string name =
+      absl::StrReplaceAll(fmt::format("{:?}", column), {{R"(\\)", R"(\\)"}, {R"(\x)", R"(\u00)"}, {"'", R"('\'')"}});
+  return fmt::format("--set 'columns.{}.{}={}'", name, key, value);
 }
 
 }  // namespace bivy::features

@@ -1,6 +1,7 @@
 """A user's mistake exits with 2, and names the place and the remedy. A run that diverges ends in good order."""
 
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -51,6 +52,16 @@ def test_a_word_among_numbers(bivy, refuses_to_train):
     frame.loc[40, "count"] = "4O"
     table = write_csv(frame, bivy.folder / "t.csv")
     refuses_to_train(table, "--label", "sold", saying=["t.csv, line 42", '"4O"', "columns.count.kind=category"])
+
+
+@pytest.mark.parametrize("name", ["zip code", "a.b=c", 'it\'s "so" \\x', "größe\xa0m", "a long question " * 20 + "?"])
+def test_the_suggested_setting_can_be_pasted(bivy, name):
+    frame = make_table(100)[["count", "sold"]].astype({"count": str})
+    frame.loc[40, "count"] = "4O"
+    job = (write_csv(frame.rename(columns={"count": name}), bivy.folder / "t.csv"), "--label", "sold", "--steps", 1)
+    message = bivy("train", *job, "--out", "refused", status=2).stderr
+    remedy = shlex.split(message.rpartition(" or pass ")[2].removesuffix(".\n"))
+    assert bivy.train(*job, *remedy).job()["columns"] == {name: {"kind": "category"}}
 
 
 @pytest.mark.parametrize(("text", "saying"), [("", ["t.csv", "empty"]), ("x,y\n", ["no rows"])])
