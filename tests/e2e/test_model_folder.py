@@ -2,12 +2,16 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
 
 FILES = ["graph.json", "model.json", "weights.safetensors"]
+# Trained on `make_table`. It stands for the models that users already have, so never make it again.
+FORMAT_1 = Path(__file__).parent / "format1"
 
 
 @pytest.fixture
@@ -18,6 +22,12 @@ def model(bivy, trained):
 def test_it_works_away_from_its_run(bivy, trained, model, sales):
     assert sorted(path.name for path in model.iterdir()) == FILES
     assert bivy.evaluate(model, sales) == bivy.evaluate(trained("sold"), sales)
+
+
+def test_a_model_of_format_1_still_gives_its_predictions(bivy):
+    recorded = FORMAT_1 / "scored.csv"
+    scored = bivy.predict(FORMAT_1 / "model", recorded, "--keep", "size,count,colour,day")
+    pd.testing.assert_frame_equal(pd.read_csv(scored), pd.read_csv(recorded), rtol=0, atol=1e-5)
 
 
 def test_the_safetensors_package_reads_and_writes_its_weights(bivy, model, sales):
