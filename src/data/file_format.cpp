@@ -1,5 +1,7 @@
 #include "data/file_format.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -113,7 +115,10 @@ void detect_format(TableFile& file, const std::string& encoding) {
   } else {
     file.text.encoding = encoding.empty() ? unmarked_encoding(head) : encoding;
   }
-  if (!file.is_transcoded() && head.find('\0') != std::string::npos) refuse(file, "a binary file");
+  if (const size_t zero = head.find('\0'); !file.is_transcoded() && zero != std::string::npos) {
+    const auto line = 1 + std::ranges::count(head.substr(0, zero), '\n');
+    refuse(file, fmt::format("a binary or damaged file, with a NUL byte in line {}", line));
+  }
 }
 
 }  // namespace bivy::data
