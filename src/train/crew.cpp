@@ -35,6 +35,8 @@ std::string name_of(const cluster::MemberInfo& member) {
 Crew::Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs,
            const Observer& observer)
     : observer_(observer) {
+  // Asking makes a signal a request to stop, so that from here on it leaves no worker or secret file behind.
+  if (observer.wants_stop()) throw Interrupted();
   const std::string on = *job.text("on");
   const int workers = static_cast<int>(*job.integer("workers"));
   const launch::LaunchDefaults defaults = launch::launch_defaults(on);
