@@ -40,6 +40,11 @@ void refuse_others_files(std::initializer_list<std::string> paths) {
   }
 }
 
+/// Whether the file is this job as a run saves it. Unlike one that a person wrote, it loses nothing by being rewritten.
+bool is_saved_job(const std::string& path, const Job& job) {
+  return data::file_info(path).kind == data::FileKind::File && data::read_file(path) == job_file_text(job);
+}
+
 void check_format(const std::string& marker) {
   const Json contents = Json::parse(data::read_file(marker), nullptr, false);
   const auto format = contents.find("format");
@@ -78,7 +83,8 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
   if (has_contents(paths_.marker())) {
     check_format(paths_.marker());
   } else {
-    refuse_others_files({paths_.job(), paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary()});
+    if (!is_saved_job(paths_.job(), job)) refuse_others_files({paths_.job()});
+    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary()});
   }
 
   data::make_folder(paths_.root);
