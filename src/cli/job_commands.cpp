@@ -15,7 +15,7 @@ namespace bivy::cli {
 
 std::string outcome_text(const train::Outcome& outcome, std::string_view out) {
   const train::Standing& standing = outcome.standing;
-  const std::string text =
+  std::string text =
       fmt::format("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
                   counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, out);
   if (!standing.valid) return text;
