@@ -83,7 +83,7 @@ inline Number element(Op op, DType from, DType to, Number a, Number b = 0, Numbe
     case Op::Equal: return a == b ? 1 : 0;
     case Op::Less: return a < b ? 1 : 0;
     case Op::LessEqual: return a <= b ? 1 : 0;
-    case Op::Quotient: return b == 0 ? 0 : b == -1 ? wrapped(-bits_of(a), to) : static_cast<int64_t>(a) / static_cast<int64_t>(b);
+    case Op::Quotient: return b == 0 ? 0 : b == -1 ? wrapped(-bits_of(a), to) : static_cast<int64_t>(a) / static_cast<int64_t>(b);  // NOLINT(bugprone-integer-division): it is the op
     case Op::Random: return random_float(bits_of(b), bits_of(a));
     case Op::Select: return a != 0 ? b : c;
     default: break;
