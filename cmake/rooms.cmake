@@ -7,6 +7,16 @@ endif()
 # The rooms whose functions libbivy.so exports. Compiling them so from the start spares compiling them twice.
 set(BIVY_PUBLIC_ROOMS base graph nn session api)
 
+# The rooms that do no heavy work. Optimising them fully would add minutes to the first build.
+set(BIVY_LIGHT_ROOMS cli onnx train)
+
+# bivy_hot(FILE...) marks sources that pass over whole tensors.
+function(bivy_hot)
+  if(NOT BIVY_SANITIZE)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O3)
+  endif()
+endfunction()
+
 # bivy_room(NAME [PUBLIC libraries...] [PRIVATE libraries...] [TEST libraries...])
 # Makes the library bivy_NAME from src/NAME, and the program NAME_test from tests/NAME.
 function(bivy_room name)
@@ -16,6 +26,9 @@ function(bivy_room name)
   add_library(bivy_${name} STATIC ${sources})
   target_include_directories(bivy_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(bivy_${name} PUBLIC ${ROOM_PUBLIC} PRIVATE ${ROOM_PRIVATE})
+  if(name IN_LIST BIVY_LIGHT_ROOMS AND NOT BIVY_SANITIZE)
+    target_compile_options(bivy_${name} PRIVATE -Og)
+  endif()
   if(name IN_LIST BIVY_PUBLIC_ROOMS)
     target_compile_options(bivy_${name} PRIVATE -fvisibility=default -fvisibility-inlines-hidden
                            -fno-semantic-interposition)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, overload
 
 from bivy._arrays import Array, to_array
 from bivy._core import Graph, Value, call
 from bivy._engine import Engine
 from bivy._errors import InputError, did_you_mean
+
+Feeds = Mapping[Any, Any] | None
 
 
 class Session:
@@ -46,14 +50,21 @@ class Session:
         self._engine.close()
 
     @overload
-    def run(self, fetches: Value, feeds: Mapping[Any, Any] | None = None) -> Array: ...
+    def run(self, fetches: Value, feeds: Feeds = None, *, profile: str | Path | None = None) -> Array: ...
     @overload
-    def run(self, fetches: Sequence[Value], feeds: Mapping[Any, Any] | None = None) -> list[Array]: ...
-    def run(self, fetches: Value | Sequence[Value], feeds: Mapping[Any, Any] | None = None) -> Array | list[Array]:
+    def run(
+        self, fetches: Sequence[Value], feeds: Feeds = None, *, profile: str | Path | None = None
+    ) -> list[Array]: ...
+    def run(
+        self, fetches: Value | Sequence[Value], feeds: Feeds = None, *, profile: str | Path | None = None
+    ) -> Array | list[Array]:
         """Computes one value or a list of them, in one step, and makes the assignments that they need.
 
         `feeds` maps inputs, or their names, to arrays. Each is converted to its input's type: floats may be rounded to
         float32, and any other loss is an error.
+
+        `profile` names a file for a trace of this run, which Perfetto opens. A table of its ops is printed too. The
+        first run for some fetches and shapes also compiles them, so profile a later one.
         """
         values = list(fetches) if isinstance(fetches, Sequence) else [fetches]
         for value in values:
@@ -61,7 +72,14 @@ class Session:
                 raise InputError(f"only values of the session's own graph can be fetched, but got {value!r}.")
         self._catch_up()
         tensors = dict(self._feed(key, given) for key, given in (feeds or {}).items())
-        results = self._engine.ask("run_session", tensors, fetches=[value._port for value in values]).tensors
+        ports = [value._port for value in values]
+        # Opened first, so that a bad path fails before any variable changes.
+        with contextlib.nullcontext() if profile is None else Path(profile).open("w", encoding="utf-8") as trace:
+            reply = self._engine.ask("run_session", tensors, fetches=ports, profile=trace is not None)
+            if trace is not None:
+                trace.write(reply.result["trace"])
+                print(reply.result["table"])
+        results = reply.tensors
         return results["0"] if isinstance(fetches, Value) else [results[str(i)] for i in range(len(values))]
 
     def variables(self) -> dict[str, Array]:

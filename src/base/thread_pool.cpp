@@ -1,6 +1,6 @@
 #include "base/thread_pool.h"
 
-#include <chrono>
+#include <algorithm>
 #include <climits>
 #include <utility>
 
@@ -39,6 +39,16 @@ ThreadPool::~ThreadPool() {
   jobs_posted_.notify_all();
 }
 
+void ThreadPool::record_to(Timeline* timeline) {
+  if (timeline != nullptr) timeline->resize(size());
+  timeline_ = timeline;
+}
+
+void ThreadPool::add_stint(const Stint& stint) const {
+  const auto helper = std::ranges::find(helpers_, std::this_thread::get_id(), &std::jthread::get_id);
+  (*timeline_)[helper == helpers_.end() ? 0 : 1 + (helper - helpers_.begin())].push_back(stint);
+}
+
 void ThreadPool::dispatch(const Job& job) {
   BIVY_CHECK(job.count <= INT_MAX);
   if (job.count <= 1 || helpers_.empty() || busy_.exchange(true, std::memory_order_acquire)) {
@@ -51,7 +61,9 @@ void ThreadPool::dispatch(const Job& job) {
   ++jobs_posted_;
   jobs_posted_.notify_all();
   run_unclaimed_tasks();
-  for (int left = unfinished_; left > 0;) left = wait_for_change(unfinished_, left);
+  timed(Stint::Kind::Waiting, nullptr, [this] {
+    for (int left = unfinished_; left > 0;) left = wait_for_change(unfinished_, left);
+  });
 
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
   busy_.store(false, std::memory_order_release);
@@ -64,7 +76,7 @@ void ThreadPool::run_unclaimed_tasks() {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
     const int64_t task = job_.count - left;
     try {
-      job_.call(job_.task, task);
+      timed(Stint::Kind::Task, nullptr, [&] { job_.call(job_.task, task); });
     } catch (...) {
       const std::scoped_lock lock(failure_mutex_);
       if (!failure_ || task < failed_task_) {

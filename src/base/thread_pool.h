@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <mutex>
@@ -13,6 +14,19 @@ namespace bivy {
 /// and then sleep, because a waiting worker must use no CPU. Blocking I/O belongs on other threads.
 class ThreadPool {
  public:
+  using Clock = std::chrono::steady_clock;
+
+  /// A stretch of one thread's time.
+  struct Stint {
+    enum class Kind : uint8_t { Task, Waiting, Named };
+
+    Kind kind;
+    Clock::time_point begin, end;
+    const void* name = nullptr;
+  };
+  /// A list of stints for each thread, the caller's first.
+  using Timeline = std::vector<std::vector<Stint>>;
+
   /// `threads` counts the caller, which takes part in every job.
   explicit ThreadPool(int threads);
   ~ThreadPool();
@@ -29,6 +43,16 @@ class ThreadPool {
     dispatch({count, &task, [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); }});
   }
 
+  /// Until it is called with null, every task and every wait for one is added to `timeline`.
+  void record_to(Timeline* timeline);
+  /// Calls `work()`. While the pool is recording, that is a stint of the calling thread.
+  template <typename Work>
+  void timed(Stint::Kind kind, const void* name, const Work& work) const {
+    const Clock::time_point begin = timeline_ == nullptr ? Clock::time_point() : Clock::now();
+    work();
+    if (timeline_ != nullptr) add_stint({kind, begin, Clock::now(), name});
+  }
+
  private:
   struct Job {
     int64_t count = 0;
@@ -39,7 +63,9 @@ class ThreadPool {
   void dispatch(const Job& job);
   void run_unclaimed_tasks();
   void help();
+  void add_stint(const Stint& stint) const;
 
+  Timeline* timeline_ = nullptr;
   Job job_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> stopping_ = false;

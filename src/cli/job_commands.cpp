@@ -9,15 +9,20 @@
 #include "cli/stop_signals.h"
 #include "launch/this_program.h"
 #include "train/driver.h"
+#include "train/store/run_folder.h"
 #include "train/worker.h"
 
 namespace bivy::cli {
 
 std::string outcome_text(const train::Outcome& outcome, std::string_view out) {
   const train::Standing& standing = outcome.standing;
-  std::string text =
-      fmt::format("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
-                  counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, out);
+  std::string text;
+  if (!outcome.profile.empty()) {
+    text = fmt::format("{}\nOpen {} in Perfetto, or at chrome://tracing.\n\n", outcome.profile,
+                       train::RunPaths{std::string(out)}.trace());
+  }
+  text += fmt::format("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
+                      counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, out);
   if (!standing.valid) return text;
   return fmt::format("{}\nValidation at step {}: {}.", text, with_commas(standing.valid_step), standing.valid->text());
 }

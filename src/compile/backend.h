@@ -54,6 +54,8 @@ class Backend {
 
   /// Whether the kernel for `op` can read this view, which is not dense, without a copy. Loops read any view.
   virtual bool reads_in_place(Op op, const View& view) const = 0;
+  /// How many threads share a band's parts, or 0 if it runs no bands.
+  virtual int band_threads() const = 0;
   /// The kernel may keep a reference to `step`.
   virtual std::unique_ptr<Kernel> compile(const Step& step) = 0;
 };

@@ -1,21 +1,29 @@
 #include "compile/compiler.h"
 
+#include "compile/bands.h"
 #include "compile/memory.h"
 #include "compile/passes.h"
+#include "compile/row_updates.h"
 
 namespace bivy {
 
-Program prepare(const Program& program, bool split, const Optimizations& optimizations, bool own_statistics) {
+Program prepare(const Program& program, bool split, const Optimizations& optimizations, const Numerics& numerics) {
   const auto tidy = [&](const Program& untidy) { return optimizations.simplify ? simplify(untidy) : untidy; };
   Program whole = tidy(program);
   if (const auto sunk = optimizations.simplify ? sink_transposes(whole) : std::nullopt) whole = tidy(*sunk);
-  return split ? bucket_collectives(tidy(split_batch(whole, own_statistics))) : whole;
+  return split ? bucket_collectives(tidy(split_batch(whole, numerics.own_statistics)), numerics.narrow_wire) : whole;
 }
 
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,
                const Optimizations& optimizations) {
-  const Program program = specialize(prepared, lengths);
-  return plan_memory(lower(program, schedule(program, optimizations.fuse), backend), optimizations.reuse_memory);
+  Program program = specialize(prepared, lengths);
+  if (optimizations.simplify) program = simplify(regroup(program), /*lengths_known=*/true);
+  Lowered lowered = lower(program, schedule(program, optimizations.fuse), backend);
+  if (optimizations.fuse) fuse_row_updates(lowered);
+  if (optimizations.band && backend.band_threads() > 0) {
+    form_bands(lowered, backend.band_threads(), optimizations.least_band_bytes);
+  }
+  return plan_memory(std::move(lowered), optimizations.reuse_memory);
 }
 
 }  // namespace bivy

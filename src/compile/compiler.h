@@ -10,10 +10,22 @@ struct Optimizations {
   bool simplify = true;
   bool fuse = true;
   bool reuse_memory = true;
+  /// Runs neighbouring steps together, on some of their rows at a time.
+  bool band = true;
+  /// The fewest bytes that a band must keep in the cache. Tests lower it, to reach the pass with small tensors.
+  int64_t least_band_bytes = int64_t{256} << 10;
+};
+
+/// The choices that do change results.
+struct Numerics {
+  /// Batch norm standardises each worker's rows by their own statistics, and not by those of the global batch.
+  bool own_statistics = false;
+  /// Gradients travel between workers as bfloat16.
+  bool narrow_wire = false;
 };
 
 /// The passes that do not depend on lengths. With `split`, the result is one worker's part of the step.
-Program prepare(const Program& program, bool split, const Optimizations& optimizations, bool own_statistics = false);
+Program prepare(const Program& program, bool split, const Optimizations& optimizations, const Numerics& numerics = {});
 
 /// The rest: a prepared program's plan for given lengths.
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,

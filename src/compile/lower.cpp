@@ -108,7 +108,7 @@ class Lowering {
   View copied(Port port) {
     const View from = view_of(port);
     const View to = output(port);
-    result_.plan.steps.push_back(copy_step(from, to, applies_));
+    result_.plan.steps.emplace_back(copy_step(from, to, applies_)).scope = graph_.node(port.node).scope;
     return to;
   }
 
@@ -119,10 +119,13 @@ class Lowering {
 
   Step node_step(int id) {
     const Node& node = graph_.node(id);
-    Step step{.work = node, .applies = applies_};
+    Step step{.work = node, .applies = applies_, .scope = node.scope};
     // A lookup outside any layer goes by its table's name in messages.
     if (const Node& first = graph_.node(node.inputs[0].node); node.scope.empty() && first.op == Op::Read) {
-      std::get<Node>(step.work).scope = first.get<std::string>("variable");
+      step.scope = std::get<Node>(step.work).scope = first.get<std::string>("variable");
+    }
+    if (node.op == Op::ScatterSet && graph_.node(node.inputs[1].node).op == Op::Unique && node.inputs[1].output == 0) {
+      std::get<Node>(step.work).attributes["distinct"] = int64_t{1};
     }
     const bool needs_fixed_lengths = !follows_live_lengths(node.op);
     if (needs_fixed_lengths && !fixed_extents(node.types[0].shape)) refuse_live_length(node);
@@ -153,16 +156,18 @@ class Lowering {
     auto& loop = step.work.emplace<Loop>();
     for (const int id : nodes) {
       const Node& node = graph_.node(id);
+      if (!node.scope.empty()) step.scope = node.scope;
       std::vector<int> operands;
       operands.reserve(node.inputs.size());
       for (const Port input : node.inputs) operands.push_back(numbers.at(behind_reshapes(graph_, input)));
       if (primitive(node.op).form == Form::Reduction) {
         dense_layout(graph_.type(node.inputs[0]));  // refuses a run-time length that a reshape has moved inwards
-        const Fold fold = fold_of(graph_, node);
-        const Extents bounds = dense_layout({node.types[0].dtype, {fold.folded, fold.inner}}).shape;
-        loop.folded = bounds[0];
-        loop.inner = bounds[1];
-        loop.results.push_back({operands[0], node.op});
+        const Shape& shape = graph_.type(node.inputs[0]).shape;
+        const int64_t axis = node.get<int64_t>("axis");
+        const int64_t end = axis + node.get<int64_t>("count");
+        const Extents bounds =
+            dense_layout({node.types[0].dtype, {product(shape, axis, end), product(shape, end)}}).shape;
+        loop.results.push_back({operands[0], node.op, bounds[0], bounds[1]});
       } else {
         numbers[{id, 0}] = static_cast<int>(step.inputs.size() + loop.body.size());
         loop.body.push_back({node.op, node.types[0].dtype, operands});
@@ -193,6 +198,16 @@ class Lowering {
 
 Lowered lower(const Program& program, const std::vector<Group>& groups, const Backend& backend) {
   return Lowering(program, groups, backend).take();
+}
+
+std::vector<int> Lowered::readers() const {
+  std::vector<int> counts(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    for (const View& input : step.inputs) ++counts[input.buffer];
+  }
+  for (const View& fetch : plan.fetches) ++counts[fetch.buffer];
+  for (const PendingUpdate& update : updates) ++counts[update.value.buffer];
+  return counts;
 }
 
 Step copy_step(const View& from, const View& to, bool applies) {

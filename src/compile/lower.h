@@ -17,6 +17,9 @@ struct Lowered {
   /// Each value has a buffer of its own, and no step writes a variable.
   Plan plan;
   std::vector<PendingUpdate> updates;
+
+  /// For each buffer, how many inputs, fetches and updates lie in it.
+  std::vector<int> readers() const;
 };
 
 /// Turns a specialised program's groups into steps over views.

@@ -80,15 +80,15 @@ class MemoryPlanner {
   // its elements only to make the one that replaces it.
   bool may_overwrite(size_t at, size_t output, int victim) const {
     const Step& step = plan_.steps[at];
+    if (std::holds_alternative<Band>(step.work)) return false;
     if (last_use_[victim] > at || plan_.buffers[victim].bytes != step.outputs[output].bytes()) return false;
     const auto* loop = std::get_if<Loop>(&step.work);
-    const Op op = loop == nullptr ? std::get<Node>(step.work).op : Op::StopGradient;
+    const bool changes_input = std::holds_alternative<RowUpdate>(step.work) || step.is(Op::ScatterAdd) ||
+                               step.is(Op::ScatterSet) || step.is(Op::AllReduce);
     for (size_t input = 0; input < step.inputs.size(); ++input) {
       const View& view = step.inputs[input];
       if (homes_[view.buffer] != victim) continue;
-      const bool in_place = loop != nullptr
-                                ? !loop->results[output].reduction
-                                : input == 0 && (op == Op::ScatterAdd || op == Op::ScatterSet || op == Op::AllReduce);
+      const bool in_place = loop != nullptr ? !loop->results[output].reduction : changes_input && input == output;
       if (!in_place || !covers(view) || view.dtype != step.outputs[output].dtype) return false;
     }
     return true;
@@ -114,6 +114,7 @@ class MemoryPlanner {
 
   void write_over_input(size_t at, size_t output) {
     const Step& step = plan_.steps[at];
+    if (plan_.buffers[step.outputs[output].buffer].kind != Buffer::Kind::Temporary) return;
     for (const View& input : step.inputs) {
       const int victim = homes_[input.buffer];
       if (plan_.buffers[victim].kind == Buffer::Kind::Temporary && may_overwrite(at, output, victim)) {

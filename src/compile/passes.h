@@ -17,7 +17,8 @@ inline bool holds_batch_statistics(std::string_view scope) {
 }
 
 /// Drops what is unused or does nothing, merges repeated work, and computes before broadcasting.
-Program simplify(const Program& program);
+/// It never merges collectives if `lengths_known`: those of workers with different shares must still match.
+Program simplify(const Program& program, bool lengths_known = false);
 
 /// Moves the transposes around convolutions until they cancel. Nothing if the program has no convolution.
 std::optional<Program> sink_transposes(const Program& program);
@@ -27,11 +28,15 @@ std::optional<Program> sink_transposes(const Program& program);
 /// With `own_statistics`, batch norm sees only this worker's rows, and its statistics leave it as the workers' mean.
 Program split_batch(const Program& program, bool own_statistics);
 
-/// Merges the all-reduces that do not wait for each other.
-Program bucket_collectives(const Program& program);
+/// Starts collectives early, and merges the small all-reduces that do not wait for each other. With `narrow`, large
+/// sums that only updates need travel as bfloat16.
+Program bucket_collectives(const Program& program, bool narrow);
 
 /// Replaces named dimensions by their lengths. It adds, drops and reorders no collective, so that workers whose
 /// shares differ still make the same calls.
 Program specialize(const Program& program, const Bindings& lengths);
+
+/// In a specialised program, gathers the factors that are broadcast, and takes them out of sums.
+Program regroup(const Program& program);
 
 }  // namespace bivy

@@ -18,6 +18,7 @@ class Scheduler {
       order_.push_back(id);
       for (const Port input : graph_.node(id).inputs) uses_[producer(input)].push_back({id, in_step(input)});
     }
+    put_work_on_data_first(program);
     put_apply_phase_last(program);
   }
 
@@ -32,7 +33,7 @@ class Scheduler {
       join(id, group);
     }
     for (int group = 0; fuse && group < std::ssize(groups_); ++group) {
-      if (const std::optional<int> target = last_producer_to_join(groups_[group])) {
+      if (const std::optional<int> target = earlier_loop_to_join(group)) {
         for (const int id : std::exchange(groups_[group].nodes, {})) join(id, *target);
       }
     }
@@ -58,6 +59,17 @@ class Scheduler {
     group_of_[id] = group;
   }
 
+  // A loss's divisor, for one, is then known in time for the loss and its gradient to share a loop.
+  void put_work_on_data_first(const Program& program) {
+    std::vector<bool> needs_state(graph_.size());
+    for (const int id : program.nodes()) {
+      const Node& node = graph_.node(id);
+      needs_state[id] =
+          node.op == Op::Read || std::ranges::any_of(node.inputs, [&](Port in) { return needs_state[in.node]; });
+    }
+    std::ranges::stable_partition(order_, [&](int id) { return !needs_state[id]; });
+  }
+
   // The apply phase is the work that can write in place and that only updates need.
   void put_apply_phase_last(const Program& program) {
     for (const int id : order_) {
@@ -69,6 +81,9 @@ class Scheduler {
       for (const Use& use : uses_[id]) applies_[id] = applies_[id] && applies_[use.user];
     }
     std::ranges::stable_partition(order_, [&](int id) { return !applies_[id]; });
+    // Scatters that end an update wait, so that all of a table's update is one loop.
+    std::ranges::stable_partition(
+        order_, [&](int id) { return !applies_[id] || form(id) == Form::Elementwise || !uses_[id].empty(); });
   }
 
   // Putting an op off until its first consumer runs can never make a cycle.
@@ -84,27 +99,32 @@ class Scheduler {
 
   // Nor can running a loop as soon as its last input is made. This catches the siblings that the rule above leaves,
   // such as a bias's gradient beside a matrix product. Updates are not brought forward: others may need the old state.
-  std::optional<int> last_producer_to_join(const Group& group) const {
-    if (!group.loop || group.applies) return std::nullopt;
+  std::optional<int> earlier_loop_to_join(int own) const {
+    if (!groups_[own].loop || groups_[own].applies) return std::nullopt;
     int last = -1;
     bool fits = false;
-    for (const int id : group.nodes) {
+    std::vector<Port> read;
+    for (const int id : groups_[own].nodes) {
       for (const Port input : graph_.node(id).inputs) {
         const int source = group_of_[producer(input)];
-        if (source == group_of_[id] || source < last) continue;
+        if (source == own) continue;
+        if (!is_repeated(graph_, input)) read.push_back(behind_reshapes(graph_, input));
+        if (source < last) continue;
         fits = in_step(input) && (fits || source > last);
         last = source;
       }
     }
-    if (!fits) return std::nullopt;
-    const std::optional<Fold> ours = fold_in(group);
-    const std::optional<Fold> theirs = fold_in(groups_[last]);
-    return !ours || !theirs || ours == theirs ? std::optional(last) : std::nullopt;
+    return fits ? std::optional(last) : fellow_reader(read, last, own);
   }
 
-  std::optional<Fold> fold_in(const Group& group) const {
-    for (const int id : group.nodes) {
-      if (form(id) == Form::Reduction) return fold_of(graph_, graph_.node(id));
+  // A loop between two groups that reads one of the same values.
+  std::optional<int> fellow_reader(const std::vector<Port>& read, int after, int before) const {
+    constexpr int kFarthest = 64;
+    const auto shares = [&](Port input) { return std::ranges::count(read, behind_reshapes(graph_, input)) > 0; };
+    for (int group = before - 1; group > std::max(after, before - kFarthest); --group) {
+      for (const int id : groups_[group].nodes) {
+        if (groups_[group].loop && std::ranges::any_of(graph_.node(id).inputs, shares)) return group;
+      }
     }
     return std::nullopt;
   }
@@ -119,7 +139,18 @@ class Scheduler {
 
 }  // namespace
 
-std::vector<Group> schedule(const Program& program, bool fuse) { return Scheduler(program).run(fuse); }
+std::vector<Group> schedule(const Program& program, bool fuse) {
+  std::vector<Group> groups = Scheduler(program).run(fuse);
+  if (fuse) recompute_cheap_values(program, groups);
+  return groups;
+}
+
+bool is_repeated(const Graph& graph, Port port) {
+  for (; primitive(graph.node(port.node).op).form == Form::View; port = graph.node(port.node).inputs[0]) {
+    if (graph.node(port.node).op == Op::Broadcast) return true;
+  }
+  return false;
+}
 
 Port behind_reshapes(const Graph& graph, Port port) {
   while (graph.node(port.node).op == Op::Reshape) port = graph.node(port.node).inputs[0];
@@ -129,13 +160,6 @@ Port behind_reshapes(const Graph& graph, Port port) {
 Port behind_views(const Graph& graph, Port port) {
   while (primitive(graph.node(port.node).op).form == Form::View) port = graph.node(port.node).inputs[0];
   return port;
-}
-
-Fold fold_of(const Graph& graph, const Node& reduction) {
-  const Shape& shape = graph.type(reduction.inputs[0]).shape;
-  const int64_t axis = reduction.get<int64_t>("axis");
-  const int64_t end = axis + reduction.get<int64_t>("count");
-  return {product(shape, axis, end), product(shape, end)};
 }
 
 }  // namespace bivy

@@ -41,8 +41,8 @@ class Simplifier {
  public:
   explicit Simplifier(Graph graph) : graph_(std::move(graph)) {}
 
-  Value rewrite(const Node& node, const std::vector<Value>& inputs) {
-    in_statistics_ = holds_batch_statistics(node.scope) && (!inputs.empty() || node.op == Op::Extent);
+  Value rewrite(const Node& node, const std::vector<Value>& inputs, bool lengths_known) {
+    in_statistics_ = !lengths_known && holds_batch_statistics(node.scope) && (!inputs.empty() || node.op == Op::Extent);
     return add(node.op, inputs, node.attributes);
   }
 
@@ -132,11 +132,12 @@ class Simplifier {
 
 }  // namespace
 
-Program simplify(const Program& program) {
+Program simplify(const Program& program, bool lengths_known) {
   Rewriter rewriter(program.graph);
   Simplifier simplifier(rewriter.graph());
   rewriter.apply(program.nodes(), [&](int /*id*/, const Node& node, const std::vector<Value>& inputs) {
-    const Value first = simplifier.rewrite(node, inputs);
+    if (lengths_known && primitive(node.op).form == Form::Collective) return rewriter.copy(node, inputs);
+    const Value first = simplifier.rewrite(node, inputs, lengths_known);
     return node.types.size() == 1 ? std::vector{first} : outputs_of(first);
   });
   return rewriter.mapped(program);

@@ -11,6 +11,8 @@ namespace bivy {
 struct LiveLength {
   int slot = 0;
   int64_t factor = 1;
+
+  friend bool operator==(const LiveLength&, const LiveLength&) = default;
 };
 
 /// Where a value's elements lie in one of a plan's buffers.
@@ -28,6 +30,8 @@ struct View {
   size_t bytes() const { return size() * size_of(dtype); }
   /// Row-major and without gaps.
   bool dense() const;
+
+  friend bool operator==(const View&, const View&) = default;
 };
 
 struct Run {

@@ -2,9 +2,11 @@ find_package(dnnl REQUIRED)
 find_package(hwy REQUIRED)
 bivy_room(cpu PUBLIC bivy_compile PRIVATE DNNL::dnnl hwy::hwy)
 
-# Targets that would add build time and no instruction that the tile functions use.
-set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2")
-set_source_files_properties(tile.cpp PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets})")
-if(NOT BIVY_SANITIZE)
-  set_source_files_properties(tile.cpp strided.cpp indexing.cpp convolution_unfolding.cpp PROPERTIES COMPILE_OPTIONS -O3)
-endif()
+# Targets that would add build time and no instruction that we use. SVE's vectors cannot be kept in arrays.
+set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
+set_source_files_properties(panels.cpp PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_SSE4)")
+set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp winograd.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_AVX3_ZEN4)")
+# A value that one loop stores and another makes again must come out the same.
+set_source_files_properties(tile.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+bivy_hot(tile.cpp tile_memory.cpp indexing.cpp row_update.cpp joining.cpp convolution_winograd.cpp)

@@ -19,12 +19,23 @@ class ZerosKernel final : public Kernel {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(ThreadPool& pool) : pool_(pool), device_(pool) {}
+  CpuBackend(ThreadPool& pool, Precision precision, bool on_matrix_unit)
+      : pool_(pool), precision_(precision), on_matrix_unit_(on_matrix_unit), device_(pool, on_matrix_unit_) {}
 
-  bool reads_in_place(Op op, const View& view) const override { return op == Op::Matmul && is_transposed(view); }
+  bool reads_in_place(Op op, const View& view) const override {
+    return op == Op::Pad || op == Op::Concat || (op == Op::Matmul && (!on_matrix_unit_ || is_transposed(view)));
+  }
+
+  // oneDNN's products cannot share their packing among a band's parts.
+  int band_threads() const override { return on_matrix_unit_ ? 0 : pool_.size(); }
 
   std::unique_ptr<Kernel> compile(const Step& step) override {
     if (std::holds_alternative<Loop>(step.work)) return loop_kernel(step, pool_);
+    if (std::holds_alternative<RowUpdate>(step.work)) return row_update_kernel(step, pool_);
+    if (std::holds_alternative<Band>(step.work)) {
+      if (!alone_) alone_ = std::make_unique<CpuBackend>(one_thread_, precision_, false);
+      return band_kernel(step, pool_, *alone_);
+    }
     switch (const Op op = std::get<Node>(step.work).op) {
       case Op::Matmul:
       case Op::Convolution:
@@ -33,11 +44,11 @@ class CpuBackend final : public Backend {
         if (step.inputs[0].size() == 0 || step.inputs[1].size() == 0 || step.outputs[0].size() == 0) {
           return std::make_unique<ZerosKernel>(step);
         }
-        return op == Op::Matmul ? matmul_kernel(step, device_) : convolution_kernel(step, device_);
+        if (op != Op::Matmul) return convolution_kernel(step, device_, on_matrix_unit_);
+        return on_matrix_unit_ ? onednn_matmul_kernel(step, device_) : matmul_kernel(step, pool_, precision_);
       case Op::Pad:
-        return pad_kernel(step);
       case Op::Concat:
-        return concat_kernel(step, pool_);
+        return joining_kernel(step, pool_);
       case Op::Take:
         return take_kernel(step, pool_);
       case Op::ScatterAdd:
@@ -54,11 +65,22 @@ class CpuBackend final : public Backend {
 
  private:
   ThreadPool& pool_;
+  Precision precision_;
+  bool on_matrix_unit_;
   onednn::Device device_;
+  ThreadPool one_thread_{1};
+  std::unique_ptr<Backend> alone_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(ThreadPool& pool) { return std::make_unique<CpuBackend>(pool); }
+std::unique_ptr<Backend> make_backend(ThreadPool& pool, Precision precision) {
+  if (precision == Precision::BFloat16 && onednn::has_matrix_unit()) return make_onednn_backend(pool);
+  return std::make_unique<CpuBackend>(pool, precision, false);
+}
+
+std::unique_ptr<Backend> make_onednn_backend(ThreadPool& pool) {
+  return std::make_unique<CpuBackend>(pool, Precision::BFloat16, true);
+}
 
 }  // namespace bivy::cpu

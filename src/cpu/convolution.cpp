@@ -7,25 +7,14 @@ namespace {
 
 using onednn::Operation;
 
-// oneDNN 3.13's own weight gradient was slower than ours but for narrow groups. For a kernel of one tap it gains
-// nothing, and with a stride its threads race and now and then give wrong sums.
-std::unique_ptr<ConvolutionMethod> best_method(const Convolution& convolution, const onednn::Device& device) {
-  constexpr int64_t kWideGroup = 16;
-  const bool depthwise = convolution.weight.size() == convolution.groups * convolution.taps;
-  const bool narrow = !depthwise && convolution.weight.shape[1] < kWideGroup;
-  if (convolution.taps > 1 && (convolution.node.op != Op::ConvolutionWeight || narrow)) {
-    if (auto direct = direct_method(convolution, device)) return direct;
-  }
-  return depthwise ? depthwise_method(convolution, device.pool()) : unfolding_method(convolution, device);
-}
-
 // Activations stay channels-last, where they are. The weight passes through scratch memory, in the method's layout.
 class ConvolutionKernel final : public Kernel {
  public:
-  ConvolutionKernel(const Step& step, const onednn::Device& device)
-      : convolution_(step),
+  ConvolutionKernel(const Convolution& convolution, std::unique_ptr<ConvolutionMethod> method,
+                    const onednn::Device& device)
+      : convolution_(convolution),
         makes_weight_(convolution_.node.op == Op::ConvolutionWeight),
-        method_(best_method(convolution_, device)),
+        method_(std::move(method)),
         reorder_(reorder_weight(device)),
         weight_bytes_(whole_lines(dnnl_memory_desc_get_size(method_->weight_layout()))) {}
 
@@ -56,6 +45,45 @@ class ConvolutionKernel final : public Kernel {
   size_t weight_bytes_;
 };
 
+// With one tap and no stride or padding, each of the three is a plain matrix product.
+class PointwiseKernel final : public Kernel {
+ public:
+  PointwiseKernel(const Convolution& c, ThreadPool& pool) {
+    const auto matrix = [](View view, int64_t rows, bool transposed = false) {
+      const int64_t columns = view.size() / rows;
+      view.shape = transposed ? Extents{columns, rows} : Extents{rows, columns};
+      view.strides = transposed ? Extents{1, columns} : Extents{columns, 1};
+      return view;
+    };
+    const int64_t outputs = c.weight.shape[0];
+    if (c.node.op == Op::Convolution) {
+      product_.inputs = {matrix(c.input, c.positions), matrix(c.weight, outputs, true)};
+      product_.outputs = {matrix(c.output, c.positions)};
+    } else if (c.node.op == Op::ConvolutionInput) {
+      product_.inputs = {matrix(c.output, c.positions), matrix(c.weight, outputs)};
+      product_.outputs = {matrix(c.input, c.positions)};
+    } else {
+      product_.inputs = {matrix(c.output, c.positions, true), matrix(c.input, c.positions)};
+      product_.outputs = {matrix(c.weight, outputs)};
+    }
+    kernel_ = matmul_kernel(product_, pool, Precision::Float32);
+  }
+
+  size_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
+  void run(const Frame& frame) override { kernel_->run(frame); }
+
+ private:
+  Step product_;
+  std::unique_ptr<Kernel> kernel_;
+};
+
+bool is_pointwise(const Convolution& c) {
+  const auto plain = [](const Convolution::Axis& axis) {
+    return axis.stride == 1 && axis.before == 0 && axis.positions == axis.length;
+  };
+  return c.groups == 1 && c.taps == 1 && std::ranges::all_of(c.axes, plain);
+}
+
 }  // namespace
 
 Convolution::Convolution(const Step& step)
@@ -68,12 +96,12 @@ Convolution::Convolution(const Step& step)
       positions(output.size() / output.shape.back()) {
   const size_t count = input.shape.size() - 2;
   for (size_t axis = 0; axis < count; ++axis) {
-    axes_.at(axes_.size() - count + axis) = {.length = input.shape[axis + 1],
-                                             .positions = output.shape[axis + 1],
-                                             .taps = weight.shape[axis + 2],
-                                             .stride = node.get<Extents>("strides")[axis],
-                                             .dilation = node.get<Extents>("dilations")[axis],
-                                             .before = node.get<Extents>("before")[axis]};
+    axes.at(axes.size() - count + axis) = {.length = input.shape[axis + 1],
+                                           .positions = output.shape[axis + 1],
+                                           .taps = weight.shape[axis + 2],
+                                           .stride = node.get<Extents>("strides")[axis],
+                                           .dilation = node.get<Extents>("dilations")[axis],
+                                           .before = node.get<Extents>("before")[axis]};
   }
 }
 
@@ -102,8 +130,23 @@ onednn::Layout Convolution::weight_layout(int64_t group_stride, int64_t output_s
   return onednn::describe(weight_shape(), strides);
 }
 
-std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device) {
-  return std::make_unique<ConvolutionKernel>(step, device);
+// oneDNN 3.13's weight gradient is slower than ours but for narrow groups. For a kernel of one tap it gains nothing,
+// and with a stride its threads race and now and then give wrong sums.
+std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, bool prefers_onednn) {
+  constexpr int64_t kWideGroup = 8;
+  const Convolution c(step);
+  ThreadPool& pool = device.pool();
+  const bool makes_weight = step.is(Op::ConvolutionWeight);
+  const bool depthwise = c.groups > 1 && c.weight.size() == c.groups * c.taps;
+  const bool narrow = c.groups > 1 && std::min(c.weight.shape[0] / c.groups, c.weight.shape[1]) < kWideGroup;
+  std::unique_ptr<ConvolutionMethod> method;
+  if (c.taps > 1 && (makes_weight ? narrow && !depthwise : narrow || prefers_onednn)) method = direct_method(c, device);
+  if (!method && depthwise) method = depthwise_method(c, pool);
+  if (method) return std::make_unique<ConvolutionKernel>(c, std::move(method), device);
+  // A tall and thin weight gradient has too few cells for the threads to share.
+  if (is_pointwise(c) && (!makes_weight || c.weight.size() > 4096)) return std::make_unique<PointwiseKernel>(c, pool);
+  if (auto winograd = winograd_kernel(step, pool)) return winograd;
+  return makes_weight ? windows_weight_kernel(step, pool) : windows_kernel(step, pool);
 }
 
 }  // namespace bivy::cpu

@@ -3,7 +3,7 @@
 #include <array>
 #include <memory>
 
-#include "compile/plan.h"
+#include "compile/backend.h"
 #include "cpu/onednn.h"
 
 // The three convolutions of graph/primitives/convolution.cpp, and the methods that compute them.
@@ -12,13 +12,23 @@ namespace bivy::cpu {
 /// A step's tensors by their part in the forward convolution, whichever of them it makes. None is empty.
 class Convolution {
  public:
+  /// Taps from `first` up to `last` fall inside the input, and tap 0 would fall on `origin`.
+  struct Reach {
+    int64_t origin, first, last;
+  };
+  struct Axis {
+    int64_t length = 1, positions = 1, taps = 1, stride = 1, dilation = 1, before = 0;
+
+    Reach reach(int64_t position) const;
+  };
+
   explicit Convolution(const Step& step);
 
   /// Calls `visit(position, tap, pixel)` for each tap of the kernel that falls inside the input, at the output's
   /// positions from `first` up to `last`. Positions and pixels count through the whole batch.
   template <typename Visit>
   void for_each_tap(int64_t first, int64_t last, const Visit& visit) const {
-    const auto [depth, height, width] = axes_;
+    const auto [depth, height, width] = axes;
     for (int64_t position = first; position < last; ++position) {
       const int64_t line = position / width.positions;
       const int64_t plane = line / height.positions;
@@ -49,21 +59,11 @@ class Convolution {
   int64_t groups;
   int64_t taps;
   int64_t positions;
-
- private:
-  // Taps from `first` up to `last` fall inside the input, and tap 0 would fall on `origin`.
-  struct Reach {
-    int64_t origin, first, last;
-  };
-  struct Axis {
-    int64_t length = 1, positions = 1, taps = 1, stride = 1, dilation = 1, before = 0;
-
-    Reach reach(int64_t position) const;
-  };
-
-  std::array<Axis, 3> axes_;
+  /// With fewer than three axes of space, the first have length 1.
+  std::array<Axis, 3> axes;
 };
 
+/// A way to convolve that wants the weight in a layout of its own.
 class ConvolutionMethod {
  public:
   ConvolutionMethod() = default;
@@ -80,9 +80,13 @@ class ConvolutionMethod {
 
 /// oneDNN's own convolution. Null where it has no fast one.
 std::unique_ptr<ConvolutionMethod> direct_method(const Convolution& convolution, const onednn::Device& device);
-/// For any shape: copies the windows into the rows of a matrix, and multiplies.
-std::unique_ptr<ConvolutionMethod> unfolding_method(const Convolution& convolution, const onednn::Device& device);
 /// For groups of one channel and one output.
 std::unique_ptr<ConvolutionMethod> depthwise_method(const Convolution& convolution, ThreadPool& pool);
+
+/// For any shape: a matrix product whose rows are the windows, read where they lie.
+std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool);
+std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool);
+/// For 3x3 kernels with a stride of 1, in a quarter of the multiplications. Null where that would not pay.
+std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool);
 
 }  // namespace bivy::cpu

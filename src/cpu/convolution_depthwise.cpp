@@ -56,7 +56,7 @@ class DepthwiseMethod final : public ConvolutionMethod {
     });
   }
 
-  const Convolution& c_;
+  Convolution c_;
   ThreadPool& pool_;
   int64_t rows_;
   int64_t tasks_;

@@ -1,72 +1,103 @@
 // Kernels that put parts into a larger whole.
+#include <cstring>
+
 #include "cpu/kernels.h"
 #include "cpu/strided.h"
 
 namespace bivy::cpu {
 namespace {
 
-class PadKernel final : public Kernel {
+// Copies one view's elements to another of the same shape.
+class Copy {
  public:
-  explicit PadKernel(const Step& step)
-      : step_(step),
-        window_(rearrange(step.outputs[0], std::get<Node>(step.work), step.inputs[0].shape).value_or(View())),
-        runs_(runs_of(window_)) {}
+  Copy(const View& from, View to) : from_(from), to_(std::move(to)) {
+    for (size_t axis = from.shape.size(); axis-- > 0;) {
+      const int64_t length = from.shape[axis];
+      if (length == 1) continue;
+      const auto continues = [&](const std::vector<Run>& runs, const View& view) {
+        return !runs.empty() && view.strides[axis] == runs.back().length * runs.back().stride;
+      };
+      if (continues(reads_, from_) && continues(writes_, to_)) {
+        writes_.back().length = reads_.back().length *= length;
+      } else {
+        reads_.push_back({length, from_.strides[axis]});
+        writes_.push_back({length, to_.strides[axis]});
+      }
+    }
+    if (reads_.empty()) reads_ = writes_ = {{1, 1}};
+  }
 
-  void run(const Frame& frame) override {
-    std::ranges::fill(frame.bytes(step_.outputs[0]), std::byte{0});
-    with_type(window_.dtype, [&]<typename T>(T) {
-      const T* in = frame.data<T>(step_.inputs[0]);
-      T* const out = frame.data<T>(window_);
-      for_each_stretch(runs_, 0, frame.count(window_), [&](int64_t offset, int64_t length) {
-        if (runs_[0].stride == 1) {
-          std::copy_n(in, length, out + offset);
+  void run(const Frame& frame, int64_t part, int64_t parts) const {
+    const int64_t first = from_.size() * part / parts;
+    const int64_t count = (from_.size() * (part + 1) / parts) - first;
+    if (count == 0) return;
+    with_type(to_.dtype, [&]<typename T>(T) {
+      const T* const from = frame.data<T>(from_);
+      T* const to = frame.data<T>(to_);
+      const int64_t read_stride = reads_[0].stride;
+      const int64_t write_stride = writes_[0].stride;
+      Odometer writing(writes_, first);
+      for_each_stretch(reads_, first, count, [&](int64_t offset, int64_t length) {
+        if (read_stride == 1 && write_stride == 1) {
+          std::memcpy(to + writing.offset(), from + offset, length * sizeof(T));
         } else {
-          for (int64_t i = 0; i < length; ++i) out[offset + (i * runs_[0].stride)] = in[i];
+          for (int64_t i = 0; i < length; ++i)
+            to[writing.offset() + (i * write_stride)] = from[offset + (i * read_stride)];
         }
-        in += length;
+        writing.next_stretch();
       });
     });
   }
 
  private:
-  const Step& step_;
-  View window_;
-  std::vector<Run> runs_;
+  const View& from_;
+  View to_;
+  std::vector<Run> reads_;
+  std::vector<Run> writes_;
 };
 
-class ConcatKernel final : public Kernel {
+class JoiningKernel final : public Kernel {
  public:
-  ConcatKernel(const Step& step, ThreadPool& pool)
-      : step_(step), pool_(pool), axis_(std::get<Node>(step.work).get<int64_t>("axis")) {}
+  JoiningKernel(const Step& step, ThreadPool& pool)
+      : whole_(step.outputs[0]), pads_(step.is(Op::Pad)), pool_(pool), tasks_(task_count(whole_.size(), pool)) {
+    const Node& node = std::get<Node>(step.work);
+    if (pads_) {
+      copies_.emplace_back(step.inputs[0], rearrange(whole_, node, step.inputs[0].shape).value_or(View()));
+      return;
+    }
+    const int64_t axis = node.get<int64_t>("axis");
+    View window = whole_;
+    for (const View& part : step.inputs) {
+      window.shape = part.shape;
+      copies_.emplace_back(part, window);
+      window.offset += part.shape[axis] * window.strides[axis];
+    }
+  }
 
   void run(const Frame& frame) override {
-    const View& whole = step_.outputs[0];
-    const size_t element = size_of(whole.dtype);
-    const int64_t row_length = frame.count(whole, axis_);
-    in_parts(pool_, frame.count(whole, 0, axis_), row_length, [&](int64_t first, int64_t last) {
-      std::byte* column = frame.data(whole);
-      for (const View& part : step_.inputs) {
-        const size_t bytes = frame.count(part, axis_) * element;
-        for (int64_t row = first; row < last; ++row) {
-          std::copy_n(frame.data(part) + (row * bytes), bytes, column + (row * row_length * element));
-        }
-        column += bytes;
-      }
+    if (pads_) {
+      const std::span<std::byte> bytes = frame.bytes(whole_);
+      in_parts(pool_, std::ssize(bytes), 1, [&](int64_t first, int64_t last) {
+        std::ranges::fill(bytes.subspan(first, last - first), std::byte{0});
+      });
+    }
+    pool_.run(tasks_, [&](int64_t task) {
+      for (const Copy& copy : copies_) copy.run(frame, task, tasks_);
     });
   }
 
  private:
-  const Step& step_;
+  const View& whole_;
+  bool pads_;
   ThreadPool& pool_;
-  size_t axis_;
+  int64_t tasks_;
+  std::vector<Copy> copies_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> pad_kernel(const Step& step) { return std::make_unique<PadKernel>(step); }
-
-std::unique_ptr<Kernel> concat_kernel(const Step& step, ThreadPool& pool) {
-  return std::make_unique<ConcatKernel>(step, pool);
+std::unique_ptr<Kernel> joining_kernel(const Step& step, ThreadPool& pool) {
+  return std::make_unique<JoiningKernel>(step, pool);
 }
 
 }  // namespace bivy::cpu

@@ -1,29 +1,47 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 
-#include "base/thread_pool.h"
-#include "compile/backend.h"
+#include "cpu/backend.h"
+#include "cpu/subnormals.h"
 
 namespace bivy::cpu {
 namespace onednn {
 class Device;
 }
 
+/// A kernel that rearranges its second input before it works. In a band, that is done once for all the parts.
+class SharingKernel : public Kernel {
+ public:
+  /// 0 if there is nothing to share.
+  virtual size_t shared_bytes() const = 0;
+  virtual void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const = 0;
+  /// From now on, `run` reads this in place of its second input.
+  virtual void use(const std::byte* shared) = 0;
+};
+
 std::unique_ptr<Kernel> loop_kernel(const Step& step, ThreadPool& pool);
-std::unique_ptr<Kernel> pad_kernel(const Step& step);
-std::unique_ptr<Kernel> concat_kernel(const Step& step, ThreadPool& pool);
+/// `alone` compiles its steps, for one thread.
+std::unique_ptr<Kernel> band_kernel(const Step& step, ThreadPool& pool, Backend& alone);
+/// For Pad and Concat.
+std::unique_ptr<Kernel> joining_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> take_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> scatter_kernel(const Step& step, ThreadPool& pool);
+std::unique_ptr<Kernel> row_update_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> unique_kernel(const Step& step);
 std::unique_ptr<Kernel> argsort_kernel(const Step& step, ThreadPool& pool);
-// These two take no empty tensor.
-std::unique_ptr<Kernel> matmul_kernel(const Step& step, const onednn::Device& device);
-std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device);
+// These take no empty tensor.
+std::unique_ptr<Kernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
+std::unique_ptr<Kernel> onednn_matmul_kernel(const Step& step, const onednn::Device& device);
+std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, bool prefers_onednn);
 
 /// Whether a stack of matrices is dense once each of them is transposed.
 bool is_transposed(const View& view);
+
+/// How many parts of `length` it takes to cover `total`.
+constexpr int64_t parts_of(int64_t total, int64_t length) { return (total + length - 1) / length; }
 
 /// Rounds up to cache lines.
 constexpr size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
@@ -39,6 +57,17 @@ template <typename Body>
 void in_parts(ThreadPool& pool, int64_t count, int64_t work, const Body& body) {
   const int64_t tasks = task_count(count * work, pool);
   pool.run(tasks, [&](int64_t task) { body(count * task / tasks, count * (task + 1) / tasks); });
+}
+
+/// Calls `body(task, job)` for each job, on whichever task is free first. So no sum may run from one job into another.
+template <typename Body>
+void take_jobs(ThreadPool& pool, int64_t tasks, int64_t jobs, const Body& body) {
+  tasks = std::min(tasks, jobs);
+  std::atomic<int64_t> next = tasks;
+  pool.run(tasks, [&](int64_t task) {
+    const FlushSubnormals flush;
+    for (int64_t job = task; job < jobs; job = next++) body(task, job);
+  });
 }
 
 }  // namespace bivy::cpu

@@ -1,9 +1,6 @@
 // Runs a fused loop tile by tile, so that each tensor crosses the memory bus once however long the chain is.
-#ifdef __SSE__
-#include <xmmintrin.h>
-#endif
-
 #include <limits>
+#include <numeric>
 
 #include "cpu/kernels.h"
 #include "cpu/strided.h"
@@ -13,29 +10,14 @@ namespace bivy::cpu {
 namespace {
 
 using Action = TileProgram::Action;
+using Source = TileProgram::Source;
+constexpr int kNone = TileProgram::kNone;
 
 // Not a multiple of 4 KB, or all registers would compete for the same cache sets.
 constexpr size_t kRegisterBytes = (kTileLength * sizeof(int64_t)) + 320;
 
-constexpr int64_t kLongChain = 10;
+constexpr size_t kMostPrefetched = 8;
 constexpr int64_t kLineOfFloats = 16;
-
-// An optimizer's averages of a gradient that has gone to zero decay into subnormal numbers and stay there, and many
-// x86 processors take a hundred times longer on those.
-class FlushSubnormals {
- public:
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-#ifdef __SSE__
-  FlushSubnormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-#else
-  FlushSubnormals() {}
-#endif
-};
 
 void fill_with_identity(std::byte* totals, int64_t count, Op reduction, DType dtype) {
   const bool zero = reduction == Op::Sum || dtype == DType::Bool;
@@ -47,27 +29,47 @@ void fill_with_identity(std::byte* totals, int64_t count, Op reduction, DType dt
   }
 }
 
+// A reduction's totals. With slabs enough to go round, each task finishes its own part of one set. Otherwise each keeps
+// a partial set of all.
+struct Totals {
+  size_t output;
+  bool shared = false;
+  size_t at = 0;
+  size_t bytes = 0;
+
+  std::byte* of(const Frame& frame, int64_t task) const { return frame.scratch + at + (shared ? 0 : task * bytes); }
+};
+
+// A value whose lanes lie in a tensor, or in a period, and so move on with each tile.
+struct Stream {
+  int value;
+  const View* view;
+  int64_t period;
+};
+
 class LoopKernel final : public Kernel {
  public:
   LoopKernel(const Step& step, ThreadPool& pool)
-      : step_(step), loop_(std::get<Loop>(step.work)), program_(step), pool_(pool), totals_at_(step.outputs.size()) {
+      : step_(step), loop_(std::get<Loop>(step.work)), program_(step), pool_(pool), totals_of_(step.outputs.size()) {
     const int64_t size = step.inputs[0].size();
     const int64_t tasks = tasks_for(size);
-    const int64_t slab = loop_.folded * loop_.inner;
-    // With slabs enough to go round, each task finishes its own totals. Otherwise each keeps a partial set of all.
-    shared_totals_ = slab * tasks * 4 <= size;
-    grain_ = shared_totals_ && slab > 1 ? slab : kLineOfFloats;
-    plan_prefetching();
-
-    scalars_at_ = whole_lines(program_.values * sizeof(Tile));
-    registers_at_ = scalars_at_ + (program_.scalars.size() * kLongestVector);
+    registers_at_ = whole_lines((program_.values + 1) * sizeof(Tile));
     task_bytes_ = registers_at_ + (program_.registers * kRegisterBytes);
+    plan_sources();
     scratch_bytes_ = tasks * task_bytes_;
     for (size_t output = 0; output < step.outputs.size(); ++output) {
-      if (!loop_.results[output].reduction) continue;
-      totals_at_[output] = scratch_bytes_;
-      scratch_bytes_ += totals_bytes(output) * (shared_totals_ ? 1 : tasks);
+      const Loop::Result& result = loop_.results[output];
+      if (!result.reduction) continue;
+      const int64_t grain = std::lcm(grain_, std::max<int64_t>(result.folded * result.inner, 1));
+      const View& view = step.outputs[output];
+      const Totals totals{output, grain * tasks * 4 <= size, scratch_bytes_,
+                          whole_lines(view.size() * size_of(lane_type(view.dtype)))};
+      if (totals.shared) grain_ = grain;
+      scratch_bytes_ += totals.bytes * (totals.shared ? 1 : tasks);
+      totals_of_[output] = totals_.size();
+      totals_.push_back(totals);
     }
+    if (grain_ == 1) grain_ = kLineOfFloats;
   }
 
   size_t scratch_bytes() const override { return scratch_bytes_; }
@@ -75,111 +77,126 @@ class LoopKernel final : public Kernel {
   void run(const Frame& frame) override {
     const int64_t size = frame.count(step_.inputs[0]);
     const int64_t tasks = tasks_for(size);
-    const int64_t sets = shared_totals_ ? 1 : tasks;
-    for_each_reduction([&](size_t output, Op reduction, const View& view) {
-      for (int64_t set = 0; set < sets; ++set) {
-        fill_with_identity(totals(frame, output, set), frame.count(view), reduction, view.dtype);
+    for (const Totals& totals : totals_) {
+      const View& view = step_.outputs[totals.output];
+      for (int64_t set = 0; set < (totals.shared ? 1 : tasks); ++set) {
+        fill_with_identity(totals.of(frame, set), frame.count(view), *loop_.results[totals.output].reduction,
+                           view.dtype);
       }
-    });
-    const int64_t grains = (size + grain_ - 1) / grain_;
+    }
+    const int64_t grains = parts_of(size, grain_);
     pool_.run(tasks, [&](int64_t task) {
       run_task(frame, task, grains * task / tasks * grain_, std::min(size, grains * (task + 1) / tasks * grain_));
     });
-    for_each_reduction([&](size_t output, Op reduction, const View& view) {
-      const int64_t count = frame.count(view);
-      for (int64_t set = 1; set < sets && count > 0; ++set) {
-        fold_function(reduction, view.dtype)(totals(frame, output, 0), totals(frame, output, set), count,
-                                             {0, 1, count});
-      }
-      store_lanes(view.dtype, frame.data(view), totals(frame, output, 0), count);
-    });
+    for (const Totals& totals : totals_) finish(totals, frame, tasks);
   }
 
  private:
-  // In a long chain, memory would lie idle while all but the first actions run. So each action fetches a part of the
-  // next tile, which makes Adam's update nearly twice as fast. Short chains only lose by it.
-  void plan_prefetching() {
-    const int64_t actions = std::ssize(program_.actions);
-    if (actions < kLongChain) return;
+  void plan_sources() {
     for (int input = 0; input < std::ssize(step_.inputs); ++input) {
-      if (step_.inputs[input].dtype == DType::Float32 && step_.inputs[input].dense()) prefetched_.push_back(input);
+      const Source& source = program_.sources[input];
+      const View& view = step_.inputs[input];
+      if (source.kind == Source::Kind::Dense) streams_.push_back({input, &view, 0});
+      if (source.kind == Source::Kind::Periodic) streams_.push_back({input, &view, source.period});
+      made_at_.push_back(task_bytes_);
+      task_bytes_ +=
+          whole_lines(made_lanes(input) * size_of(lane_type(view.dtype))) + (made_lanes(input) > 0 ? kScalarBytes : 0);
     }
-    prefetch_per_action_ = (kTileLength + actions - 1) / actions;
-  }
-
-  int64_t tasks_for(int64_t size) const { return task_count(size * std::ssize(program_.actions), pool_); }
-
-  size_t totals_bytes(size_t output) const {
-    return whole_lines(step_.outputs[output].size() * size_of(lane_type(step_.outputs[output].dtype)));
-  }
-
-  std::byte* totals(const Frame& frame, size_t output, int64_t task) const {
-    return frame.scratch + totals_at_[output] + (shared_totals_ || task == 0 ? 0 : task * totals_bytes(output));
-  }
-
-  template <typename Visit>
-  void for_each_reduction(const Visit& visit) const {
-    for (size_t output = 0; output < loop_.results.size(); ++output) {
-      if (const std::optional<Op> reduction = loop_.results[output].reduction)
-        visit(output, *reduction, step_.outputs[output]);
+    for (const Action& action : program_.actions) {
+      if (action.compute != nullptr && action.output != kNone)
+        streams_.push_back({action.value, &step_.outputs[action.output], 0});
     }
+    // While all but the first actions run, memory would lie idle. So each fetches a part of the next tile.
+    for (const Stream& stream : streams_) {
+      const auto same = [&](const View* other) {
+        return other->buffer == stream.view->buffer && other->offset == stream.view->offset;
+      };
+      if (stream.period > 0 || stream.view->dtype != DType::Float32 || std::ranges::any_of(prefetched_, same)) continue;
+      if (program_.actions.size() > 1 && prefetched_.size() < kMostPrefetched) prefetched_.push_back(stream.view);
+    }
+    prefetch_per_action_ = parts_of(kTileLength, kLineOfFloats * std::ssize(program_.actions)) * kLineOfFloats;
+  }
+
+  // Of an input whose lanes a task makes before its first tile.
+  int64_t made_lanes(int input) const {
+    const Source& source = program_.sources[input];
+    if (source.kind == Source::Kind::Scalar) return kScalarBytes / size_of(lane_type(step_.inputs[input].dtype));
+    return source.kind == Source::Kind::Periodic ? std::min(step_.inputs[input].size(), source.period + kTileLength)
+                                                 : 0;
+  }
+
+  int64_t tasks_for(int64_t size) const { return task_count(size * (std::ssize(program_.actions) + 1), pool_); }
+
+  void finish(const Totals& totals, const Frame& frame, int64_t tasks) const {
+    const View& view = step_.outputs[totals.output];
+    const int64_t count = frame.count(view);
+    for (int64_t set = 1; !totals.shared && set < tasks && count > 0; ++set) {
+      const std::array<Tile, 2> partial = {{{totals.of(frame, set)}}};
+      fold_function(*loop_.results[totals.output].reduction, view.dtype)(totals.of(frame, 0), partial.data(), count,
+                                                                         {0, 1, count});
+    }
+    store_function(view.dtype)(frame.data(view), totals.of(frame, 0), count);
+  }
+
+  // It gives the values' tiles. The one before them stands for a missing operand.
+  Tile* set_up(const Frame& frame, std::byte* scratch) const {
+    Tile* const values = new (scratch) Tile[program_.values + 1] + 1;
+    for (int input = 0; input < std::ssize(step_.inputs); ++input) {
+      if (made_lanes(input) == 0) continue;
+      const Source& source = program_.sources[input];
+      const bool scalar = source.kind == Source::Kind::Scalar;
+      const Run repeated{made_lanes(input), 0};
+      source.load(frame.data(step_.inputs[input]), scalar ? std::span(&repeated, 1) : source.runs, 0, made_lanes(input),
+                  scratch + made_at_[input]);
+      values[input] = {scratch + made_at_[input], scalar ? 0 : SIZE_MAX};
+    }
+    for (const Action& action : program_.actions) {
+      if (action.reg != kNone) values[action.value].lanes = register_in(scratch, action);
+    }
+    return values;
+  }
+
+  std::byte* register_in(std::byte* scratch, const Action& action) const {
+    return scratch + registers_at_ + (action.reg * kRegisterBytes);
   }
 
   void run_task(const Frame& frame, int64_t task, int64_t first, int64_t last) const {
+    if (first >= last) return;
     const FlushSubnormals flush;
     std::byte* const scratch = frame.scratch + (task * task_bytes_);
-    auto* const values = reinterpret_cast<Tile*>(scratch);
-    std::byte* vector = scratch + scalars_at_;
-    for (const int input : program_.scalars) {
-      const View& view = step_.inputs[input];
-      const Run repeated{static_cast<int64_t>(kLongestVector / size_of(lane_type(view.dtype))), 0};
-      values[input] = {load_lanes(view.dtype, frame.data(view), {&repeated, 1}, 0, repeated.length, vector), 0};
-      vector += kLongestVector;
-    }
+    Tile* const values = set_up(frame, scratch);
+    std::array<const float*, kMostPrefetched> coming{};
+    std::ranges::transform(prefetched_, coming.begin(), [&](const View* view) { return frame.data<float>(*view); });
     for (int64_t position = first; position < last; position += kTileLength) {
       const int64_t count = std::min(kTileLength, last - position);
-      int64_t ahead = position + count;
-      const int64_t end_of_next = std::min(last, ahead + kTileLength);
+      for (const auto& [value, view, period] : streams_) {
+        const int64_t lane = period == 0 ? position : position - (quick_quotient(position, period) * period);
+        values[value].lanes =
+            (period == 0 ? frame.data(*view) : scratch + made_at_[value]) + (lane * size_of(lane_type(view->dtype)));
+      }
+      int64_t ahead = position + kTileLength;
+      const int64_t far = std::min(last, ahead + kTileLength);
       for (const Action& action : program_.actions) {
-        for (const int64_t until = std::min(end_of_next, ahead + prefetch_per_action_); ahead < until;
-             ahead += kLineOfFloats) {
-          for (const int input : prefetched_) __builtin_prefetch(frame.data<float>(step_.inputs[input]) + ahead);
+        for (const int64_t until = std::min(far, ahead + prefetch_per_action_); ahead < until; ahead += kLineOfFloats) {
+          for (size_t i = 0; i < prefetched_.size(); ++i) __builtin_prefetch(coming[i] + ahead, 0, 2);
         }
-        act(action, frame, task, position, count);
+        const auto& [a, b, c, d] = action.operands;
+        const std::array operands = {values[a], values[b], values[c], values[d]};
+        if (action.compute != nullptr) {
+          action.compute(values[action.value].lanes, operands.data(), count);
+        } else if (action.load != nullptr) {
+          values[action.value].lanes =
+              action.load(frame.data(step_.inputs[action.value]), program_.sources[action.value].runs, position, count,
+                          register_in(scratch, action));
+        } else if (action.fold != nullptr) {
+          const Loop::Result& result = loop_.results[action.output];
+          action.fold(totals_[totals_of_[action.output]].of(frame, task), operands.data(), count,
+                      {position, result.folded, result.inner});
+        } else {
+          const View& view = step_.outputs[action.output];
+          action.store(frame.data(view) + (position * size_of(view.dtype)), operands[0].lanes, count);
+        }
       }
-    }
-  }
-
-  void act(const Action& action, const Frame& frame, int64_t task, int64_t position, int64_t count) const {
-    std::byte* const scratch = frame.scratch + (task * task_bytes_);
-    auto* const values = reinterpret_cast<Tile*>(scratch);
-    const auto destination = [&] {
-      if (action.output == Action::kNone) return scratch + registers_at_ + (action.reg * kRegisterBytes);
-      const View& view = step_.outputs[action.output];
-      return frame.data(view) + (position * size_of(view.dtype));
-    };
-    switch (action.kind) {
-      case Action::Kind::Load: {
-        const View& view = step_.inputs[action.value];
-        const std::vector<Run>& runs = program_.runs[action.value];
-        values[action.value] = {load_lanes(view.dtype, frame.data(view), runs, position, count, destination()),
-                                SIZE_MAX};
-        break;
-      }
-      case Action::Kind::Compute: {
-        std::array<Tile, 3> operands;
-        for (size_t i = 0; i < 3 && action.operands[i] != Action::kNone; ++i) operands[i] = values[action.operands[i]];
-        values[action.value] = {destination(), SIZE_MAX};
-        action.compute(destination(), operands.data(), count);
-        break;
-      }
-      case Action::Kind::Fold:
-        action.fold(totals(frame, action.output, task), values[action.operands[0]].lanes, count,
-                    {position, loop_.folded, loop_.inner});
-        break;
-      case Action::Kind::Store:
-        store_lanes(step_.outputs[action.output].dtype, destination(), values[action.operands[0]].lanes, count);
-        break;
     }
   }
 
@@ -187,15 +204,16 @@ class LoopKernel final : public Kernel {
   const Loop& loop_;
   TileProgram program_;
   ThreadPool& pool_;
-  bool shared_totals_ = false;
   int64_t grain_ = 1;  // tasks start at multiples of it
-  std::vector<int> prefetched_;
+  std::vector<Stream> streams_;
+  std::vector<const View*> prefetched_;
   int64_t prefetch_per_action_ = 0;
-  // Scratch holds, for each task, its values' tiles, its scalars and its registers; then the reductions' totals.
-  size_t scalars_at_ = 0;
+  // Scratch holds, for each task, its values' tiles, its registers and the lanes that it makes once; then the totals.
   size_t registers_at_ = 0;
+  std::vector<size_t> made_at_;
   size_t task_bytes_ = 0;
-  std::vector<size_t> totals_at_;
+  std::vector<Totals> totals_;
+  std::vector<size_t> totals_of_;  // each output
   size_t scratch_bytes_ = 0;
 };
 

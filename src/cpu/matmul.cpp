@@ -1,46 +1,114 @@
+#include <cmath>
+
 #include "cpu/kernels.h"
-#include "cpu/onednn.h"
+#include "cpu/product.h"
 
 namespace bivy::cpu {
 namespace {
 
-// The view is dense or transposed.
-onednn::Layout describe(const View& view) {
-  const int64_t rows = view.shape[view.shape.size() - 2];
-  const int64_t columns = view.shape.back();
-  return onednn::describe_stack(view.size() / (rows * columns), rows, columns, !view.dense());
+// One matrix of a stack. The stride of an axis of length 1 could be anything.
+Operand operand_of(const View& view, size_t count_axis, size_t depth_axis) {
+  const auto stride = [&](size_t axis) { return view.shape[axis] == 1 ? 1 : view.strides[axis]; };
+  return {nullptr, view.shape[count_axis], view.shape[depth_axis], stride(count_axis), stride(depth_axis)};
 }
 
-class MatmulKernel final : public Kernel {
- public:
-  MatmulKernel(const Step& step, const onednn::Device& device)
-      : step_(step),
-        product_(onednn::Operation::matmul(device, describe(step.inputs[0]), describe(step.inputs[1]),
-                                           describe(step.outputs[0]))) {}
+int64_t offset_in_stack(const View& view, int64_t matrix) {
+  int64_t offset = 0;
+  for (size_t axis = view.shape.size() - 2; axis-- > 0; matrix /= view.shape[axis]) {
+    offset += matrix % view.shape[axis] * view.strides[axis];
+  }
+  return offset;
+}
 
-  size_t scratch_bytes() const override { return product_.scratch_bytes(); }
+// A job is a cell of this size in one of the results.
+struct Cell {
+  int64_t rows, columns;
+};
+
+// Smaller cells keep more threads busy, and pack the operands more often.
+Cell best_cell(const PanelKernels& kernels, int64_t matrices, const Operand& left, const Operand& right,
+               int64_t tasks) {
+  constexpr double kPackingCost = 6;
+  Cell best{left.count, right.count};
+  double least = INFINITY;
+  for (int64_t across = 1; across <= tasks; ++across) {
+    for (int64_t down = 1; down * across <= tasks; ++down) {
+      const Cell cell = {
+          std::min(left.count, parts_of(left.count, 2 * down) * 2),
+          std::min(right.count, parts_of(right.count, kernels.widest_panel * across) * kernels.widest_panel)};
+      const int64_t jobs = matrices * parts_of(left.count, cell.rows) * parts_of(right.count, cell.columns);
+      const double packed = cell.columns + (cell.rows * (left.depth_stride == 1 ? 0.5 : 1));
+      const double cost = parts_of(jobs, tasks) * ((cell.rows * cell.columns) + (kPackingCost * packed));
+      if (cost < least) std::tie(least, best) = std::pair(cost, cell);
+    }
+  }
+  return best;
+}
+
+class MatmulKernel final : public SharingKernel {
+ public:
+  MatmulKernel(const Step& step, ThreadPool& pool, Precision precision)
+      : step_(step),
+        pool_(pool),
+        kernels_(panel_kernels(precision)),
+        rank_(step.outputs[0].shape.size()),
+        left_(operand_of(step.inputs[0], rank_ - 2, rank_ - 1)),
+        right_(operand_of(step.inputs[1], rank_ - 1, rank_ - 2)),
+        matrices_(step.outputs[0].size() / (left_.count * right_.count)),
+        tasks_(task_count(step.outputs[0].size() * (left_.depth + 8) / 8, pool)),
+        cell_(best_cell(kernels_, matrices_, left_, right_, tasks_)),
+        product_(kernels_, left_.part(0, cell_.rows, 0, left_.depth), right_.part(0, cell_.columns, 0, right_.depth),
+                 right_.count) {}
+
+  size_t scratch_bytes() const override { return tasks_ * product_.scratch_bytes(); }
 
   void run(const Frame& frame) override {
-    product_.run({frame.data(step_.inputs[0]), frame.data(step_.inputs[1]), frame.data(step_.outputs[0])},
-                 frame.scratch);
+    const int64_t across = parts_of(right_.count, cell_.columns);
+    const int64_t cells = parts_of(left_.count, cell_.rows) * across;
+    take_jobs(pool_, tasks_, matrices_ * cells, [&](int64_t task, int64_t job) {
+      const int64_t matrix = job / cells;
+      const int64_t i = job % cells / across * cell_.rows;
+      const int64_t j = job % across * cell_.columns;
+      const Operand left = placed(left_, frame, step_.inputs[0], matrix);
+      const Operand right = placed(right_, frame, step_.inputs[1], matrix);
+      product_.run(left.part(i, std::min(cell_.rows, left.count - i), 0, left.depth),
+                   right.part(j, std::min(cell_.columns, right.count - j), 0, right.depth), packed_,
+                   frame.data<float>(step_.outputs[0]) + (((matrix * left.count) + i) * right.count) + j,
+                   frame.scratch + (task * product_.scratch_bytes()));
+    });
   }
 
+  size_t shared_bytes() const override {
+    return matrices_ > 1 || tasks_ > 1 ? 0 : product_.whole_layout(right_).words(right_.count) * sizeof(float);
+  }
+  void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
+    product_.pack_whole(placed(right_, frame, step_.inputs[1], 0), reinterpret_cast<float*>(shared), part, parts);
+  }
+  void use(const std::byte* shared) override { packed_ = reinterpret_cast<const float*>(shared); }
+
  private:
+  static Operand placed(Operand operand, const Frame& frame, const View& view, int64_t matrix) {
+    operand.data = frame.data<float>(view) + offset_in_stack(view, matrix);
+    return operand;
+  }
+
   const Step& step_;
-  onednn::Operation product_;
+  ThreadPool& pool_;
+  PanelKernels kernels_;
+  size_t rank_;
+  Operand left_;
+  Operand right_;
+  int64_t matrices_;
+  int64_t tasks_;
+  Cell cell_;
+  Product product_;
+  const float* packed_ = nullptr;
 };
 
 }  // namespace
 
-bool is_transposed(const View& view) {
-  View swapped = view;
-  std::iter_swap(swapped.shape.end() - 1, swapped.shape.end() - 2);
-  std::iter_swap(swapped.strides.end() - 1, swapped.strides.end() - 2);
-  return swapped.dense();
-}
-
-std::unique_ptr<Kernel> matmul_kernel(const Step& step, const onednn::Device& device) {
-  return std::make_unique<MatmulKernel>(step, device);
+std::unique_ptr<Kernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision) {
+  return std::make_unique<MatmulKernel>(step, pool, precision);
 }
 
 }  // namespace bivy::cpu

@@ -11,6 +11,11 @@ void check(dnnl_status_t status) {
   if (status != dnnl_success) throw Error("oneDNN failed: {}.", dnnl_status2str(status));
 }
 
+bool has_matrix_unit() {
+  constexpr unsigned kWanted = dnnl_cpu_isa_avx512_core_amx;
+  return (static_cast<unsigned>(dnnl_get_effective_cpu_isa()) & kWanted) == kWanted;
+}
+
 Layout describe(const Extents& shape, const Extents& strides) {
   return make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_strides, static_cast<int>(shape.size()),
               shape.data(), dnnl_f32, strides.data());
@@ -21,12 +26,9 @@ Layout describe_freely(const Extents& shape) {
               dnnl_f32, dnnl_format_tag_any);
 }
 
-Layout describe_stack(int64_t count, int64_t rows, int64_t columns, bool transposed) {
-  return describe({count, rows, columns}, {rows * columns, transposed ? 1 : columns, transposed ? rows : 1});
-}
-
-Device::Device(ThreadPool& pool)
+Device::Device(ThreadPool& pool, bool may_narrow)
     : pool_(pool),
+      may_narrow_(may_narrow),
       engine_(make(dnnl_engine_destroy, dnnl_engine_create, dnnl_cpu, size_t{0})),
       stream_(make(dnnl_stream_destroy, dnnl_threadpool_interop_stream_create, engine(),
                    static_cast<threadpool_iface*>(this))) {}
@@ -36,6 +38,7 @@ Owned<dnnl_primitive_attr> Device::attributes() const {
   auto attributes = make(dnnl_primitive_attr_destroy, dnnl_primitive_attr_create);
   check(dnnl_primitive_attr_set_scratchpad_mode(attributes.get(), dnnl_scratchpad_mode_user));
   check(dnnl_primitive_attr_set_deterministic(attributes.get(), 1));
+  if (may_narrow_) check(dnnl_primitive_attr_set_fpmath_mode(attributes.get(), dnnl_fpmath_mode_bf16));
   return attributes;
 }
 
@@ -60,16 +63,6 @@ Operation Operation::reorder(const Device& device, const_dnnl_memory_desc_t from
     return dnnl_reorder_primitive_desc_create(description, from, engine, to, engine, attributes);
   };
   return {device, device.choose(create), {DNNL_ARG_FROM, DNNL_ARG_TO}};
-}
-
-Operation Operation::matmul(const Device& device, const Layout& a, const Layout& b, const Layout& product, bool adds) {
-  const auto create = [&](dnnl_primitive_desc_t* description, dnnl_engine_t engine, dnnl_primitive_attr_t attributes) {
-    const auto afterwards = make(dnnl_post_ops_destroy, dnnl_post_ops_create);
-    if (adds) check(dnnl_post_ops_append_sum(afterwards.get(), 1, 0, dnnl_data_type_undef));
-    check(dnnl_primitive_attr_set_post_ops(attributes, afterwards.get()));
-    return dnnl_matmul_primitive_desc_create(description, engine, a.get(), b.get(), nullptr, product.get(), attributes);
-  };
-  return {device, device.choose(create), {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}};
 }
 
 const_dnnl_memory_desc_t Operation::layout(int argument) const {

@@ -15,6 +15,9 @@ namespace bivy::cpu::onednn {
 
 void check(dnnl_status_t status);
 
+/// Whether the CPU has AMX, which only oneDNN can use.
+bool has_matrix_unit();
+
 template <typename T>
 using Owned = std::unique_ptr<T, dnnl_status_t (*)(T*)>;
 
@@ -31,13 +34,12 @@ using Layout = Owned<dnnl_memory_desc>;
 Layout describe(const Extents& shape, const Extents& strides);
 /// A tensor whose layout is for the operation to choose.
 Layout describe_freely(const Extents& shape);
-/// Dense matrices, one after another. A transposed one lies in memory column by column.
-Layout describe_stack(int64_t count, int64_t rows, int64_t columns, bool transposed);
 
 /// An engine and a stream that run on Bivy's pool. All of a back end's kernels share one.
 class Device final : private dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit Device(ThreadPool& pool);
+  /// With `may_narrow`, products round their operands to bfloat16 wherever that is faster.
+  explicit Device(ThreadPool& pool, bool may_narrow = false);
 
   ThreadPool& pool() const { return pool_; }
   dnnl_engine_t engine() const { return engine_.get(); }
@@ -59,6 +61,7 @@ class Device final : private dnnl::threadpool_interop::threadpool_iface {
   Owned<dnnl_primitive_attr> attributes() const;
 
   ThreadPool& pool_;
+  bool may_narrow_;
   Owned<dnnl_engine> engine_;
   Owned<dnnl_stream> stream_;
 };
@@ -70,9 +73,6 @@ class Operation {
   Operation(const Device& device, Owned<dnnl_primitive_desc> description, std::initializer_list<int> arguments);
   /// Copies its first argument to its second, in another layout.
   static Operation reorder(const Device& device, const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to);
-  /// Writes the product of its first two arguments to its third, or adds it.
-  static Operation matmul(const Device& device, const Layout& a, const Layout& b, const Layout& product,
-                          bool adds = false);
 
   const_dnnl_memory_desc_t layout(int argument) const;
   size_t scratch_bytes() const { return dnnl_memory_desc_get_size(layout(DNNL_ARG_SCRATCHPAD)); }

@@ -13,6 +13,7 @@
 #define HWY_TARGET_INCLUDE "cpu/tile.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
 #include "cpu/tile_math-inl.h"
 // clang-format on
 
@@ -20,29 +21,42 @@ HWY_BEFORE_NAMESPACE();
 namespace bivy::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename T, typename F, size_t... kOperand>
+// Light ops go four vectors at a time, or the loop's own counting would be half their work.
+template <typename T, typename F, size_t kVectors, size_t... kOperand>
 void map_vectors(void* out, const Tile* operands, size_t count) {
   const hn::ScalableTag<T> d;
-  const T* const lanes[] = {static_cast<const T*>(operands[kOperand].lanes)...};
-  const size_t mask[] = {operands[kOperand].mask...};
-  T* const results = static_cast<T*>(out);
-  size_t i = 0;
-  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
-    hn::StoreU(F()(hn::LoadU(d, lanes[kOperand] + (i & mask[kOperand]))...), d, results + i);
+  constexpr size_t kLanes = hn::MaxLanes(d);
+  const T* lanes[] = {static_cast<const T*>(operands[kOperand].lanes)...};
+  const size_t step[] = {(kVectors * kLanes) & operands[kOperand].mask...};
+  T* results = static_cast<T*>(out);
+  for (T* const end = results + (count / (kVectors * kLanes) * (kVectors * kLanes)); results != end;
+       results += kVectors * kLanes) {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) {
+      hn::StoreU(F()(hn::LoadU(d, lanes[kOperand] + (v * kLanes))...), d, results + (v * kLanes));
+    }
+    ((lanes[kOperand] += step[kOperand]), ...);
   }
-  if (i < count) {
-    hn::StoreN(F()(hn::LoadN(d, lanes[kOperand] + (i & mask[kOperand]), count - i)...), d, results + i, count - i);
+  count %= kVectors * kLanes;
+#pragma GCC unroll 1
+  for (size_t i = 0; i < count; i += kLanes) {
+    hn::StoreN(F()(hn::LoadN(d, lanes[kOperand] + i, count - i)...), d, results + i, count - i);
   }
+}
+
+template <typename F>
+TileFunction heavy(F /*f*/) {
+  return map_vectors<float, F, 1, 0>;
 }
 
 template <typename T, typename F>
 TileFunction unary(F /*f*/) {
-  return map_vectors<T, F, 0>;
+  return map_vectors < T, F, sizeof(T) == 4 ? 4 : 1, 0 > ;
 }
 
 template <typename T, typename F>
 TileFunction binary(F /*f*/) {
-  return map_vectors<T, F, 0, 1>;
+  return map_vectors < T, F, sizeof(T) == 4 ? 4 : 1, 0, 1 > ;
 }
 
 // For ops that change the lane type or have no vector form. A plain loop, which the compiler vectorises where it can.
@@ -99,26 +113,7 @@ TileFunction cast_function(DType to) {
   }
 }
 
-// Not Ne(x, x), which is false for NaN with AVX. This also serves integers.
-template <typename V>
-auto is_nan(V x) {
-  return hn::Not(hn::Eq(x, x));
-}
-
-// The instructions' own maximum and minimum lose NaN, and a diverged run must show.
-struct Maximum {
-  template <typename V>
-  V operator()(V a, V b) const {
-    return hn::IfThenElse(hn::Or(hn::Gt(a, b), is_nan(a)), a, b);
-  }
-};
-
-struct Addition {
-  template <typename V>
-  V operator()(V a, V b) const {
-    return hn::Add(a, b);
-  }
-};
+HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(hn::Le(x, all(0)), x); }
 
 Floats as_lanes(hn::Mask<FloatTag> mask) { return hn::IfThenElseZero(mask, all(1)); }
 
@@ -128,7 +123,7 @@ void sine_or_cosine(void* out, const Tile* operands, size_t count) {
   const auto* x = static_cast<const float*>(operands[0].lanes);
   const bool in_range = operands[0].mask != 0 && std::all_of(x, x + count, [](float v) { return std::abs(v) < 39000; });
   const TileFunction function =
-      in_range ? unary<float>([](Floats v) HWY_ATTR { return kSine ? hn::Sin(FloatTag(), v) : hn::Cos(FloatTag(), v); })
+      in_range ? heavy([](Floats v) HWY_ATTR { return kSine ? hn::Sin(FloatTag(), v) : hn::Cos(FloatTag(), v); })
                : by_lane<float, float>([](float v) { return kSine ? std::sin(v) : std::cos(v); });
   function(out, operands, count);
 }
@@ -138,24 +133,24 @@ TileFunction float_function(Op op) {
   const auto select = [](V condition, V a, V b) HWY_ATTR { return hn::IfThenElse(hn::Eq(condition, all(0)), b, a); };
   // clang-format off
   switch (op) {
-    case Op::Relu: return unary<float>([](V x) HWY_ATTR { return hn::IfThenZeroElse(hn::Le(x, all(0)), x); });
-    case Op::Floor: return unary<float>([](V x) HWY_ATTR { return hn::Floor(x); });
-    case Op::Exp: return unary<float>([](V x) HWY_ATTR { return exp(x); });
-    case Op::Log: return unary<float>([](V x) HWY_ATTR { return log(x); });
-    case Op::Log1p: return unary<float>([](V x) HWY_ATTR { return log1p(x); });
-    case Op::Sqrt: return unary<float>([](V x) HWY_ATTR { return hn::Sqrt(x); });
-    case Op::Tanh: return unary<float>([](V x) HWY_ATTR { return tanh(x); });
-    case Op::Sigmoid: return unary<float>([](V x) HWY_ATTR { return sigmoid(x); });
-    case Op::Erf: return unary<float>([](V x) HWY_ATTR { return erf(x); });
+    case Op::Relu: return unary<float>([](V x) HWY_ATTR { return relu(x); });
+    case Op::Floor: return heavy([](V x) HWY_ATTR { return hn::Floor(x); });
+    case Op::Exp: return heavy([](V x) HWY_ATTR { return exp(x); });
+    case Op::Log: return heavy([](V x) HWY_ATTR { return log(x); });
+    case Op::Log1p: return heavy([](V x) HWY_ATTR { return log1p(x); });
+    case Op::Sqrt: return heavy([](V x) HWY_ATTR { return hn::Sqrt(x); });
+    case Op::Tanh: return heavy([](V x) HWY_ATTR { return tanh(x); });
+    case Op::Sigmoid: return heavy([](V x) HWY_ATTR { return sigmoid(x); });
+    case Op::Erf: return heavy([](V x) HWY_ATTR { return erf(x); });
     case Op::Sin: return sine_or_cosine<true>;
     case Op::Cos: return sine_or_cosine<false>;
-    case Op::Atan: return unary<float>([](V x) HWY_ATTR { return keeping_nan(x, hn::Atan(FloatTag(), x)); });
+    case Op::Atan: return heavy([](V x) HWY_ATTR { return keeping_nan(x, hn::Atan(FloatTag(), x)); });
     case Op::Div: return binary<float>([](V a, V b) HWY_ATTR { return hn::Div(a, b); });
     case Op::Pow: return by_lane<float, float>([](float a, float b) { return std::pow(a, b); });
     case Op::Equal: return binary<float>([](V a, V b) HWY_ATTR { return as_lanes(hn::Eq(a, b)); });
     case Op::Less: return binary<float>([](V a, V b) HWY_ATTR { return as_lanes(hn::Lt(a, b)); });
     case Op::LessEqual: return binary<float>([](V a, V b) HWY_ATTR { return as_lanes(hn::Le(a, b)); });
-    case Op::Select: return map_vectors<float, decltype(select), 0, 1, 2>;
+    case Op::Select: return map_vectors<float, decltype(select), 4, 0, 1, 2>;
     default: return nullptr;
   }
   // clang-format on
@@ -185,10 +180,10 @@ TileFunction function_on(Op op, DType result) {
     case Op::StopGradient: return unary<T>([](V x) HWY_ATTR { return x; });
     case Op::Neg: return unary<T>([](V x) HWY_ATTR { return hn::Neg(x); });
     case Op::Abs: return unary<T>([](V x) HWY_ATTR { return hn::Abs(x); });
-    case Op::Add: return binary<T>(Addition());
+    case Op::Add: return binary<T>([](V a, V b) HWY_ATTR { return hn::Add(a, b); });
     case Op::Sub: return binary<T>([](V a, V b) HWY_ATTR { return hn::Sub(a, b); });
     case Op::Mul: return binary<T>([](V a, V b) HWY_ATTR { return hn::Mul(a, b); });
-    case Op::Maximum: return binary<T>(Maximum());
+    case Op::Maximum: return binary<T>([](V a, V b) HWY_ATTR { return maximum(a, b); });
     case Op::Minimum:
       return binary<T>([](V a, V b) HWY_ATTR { return hn::IfThenElse(hn::Or(hn::Lt(a, b), is_nan(a)), a, b); });
     default: return std::is_same_v<T, float> ? float_function(op) : integer_function(op);
@@ -196,65 +191,57 @@ TileFunction function_on(Op op, DType result) {
   // clang-format on
 }
 
-// Folds `count` lanes into one total.
-template <typename T, typename F>
-void fold_all(T* total, const T* lanes, size_t count) {
-  const hn::ScalableTag<T> d;
-  const hn::CappedTag<T, 1> one;
-  auto result = hn::LoadU(one, total);
-  size_t i = 0;
-  if (count >= 2 * hn::Lanes(d)) {
-    auto partial = hn::LoadU(d, lanes);
-    for (i = hn::Lanes(d); i + hn::Lanes(d) <= count; i += hn::Lanes(d))
-      partial = F()(partial, hn::LoadU(d, lanes + i));
-    T spilled[hn::MaxLanes(d)];
-    hn::StoreU(partial, d, spilled);
-    for (size_t lane = 0; lane < hn::Lanes(d); ++lane) result = F()(result, hn::LoadU(one, spilled + lane));
-  }
-  for (; i < count; ++i) result = F()(result, hn::LoadU(one, lanes + i));
-  hn::StoreU(result, one, total);
+template <Op kOp>
+HWY_INLINE Floats arithmetic(Floats a, Floats b) {
+  return kOp == Op::Add ? hn::Add(a, b) : (kOp == Op::Sub ? hn::Sub(a, b) : hn::Mul(a, b));
 }
 
-template <typename T, typename F>
-void fold(void* erased_totals, const void* erased_lanes, int64_t count, TilePlace place) {
-  const auto* lanes = static_cast<const T*>(erased_lanes);
-  const bool along_rows = place.inner == 1;
-  const int64_t row_length = along_rows ? place.folded : place.inner;
-  const int64_t rows_per_total = along_rows ? 1 : place.folded;
-  T* totals = static_cast<T*>(erased_totals) + (place.position / (place.folded * place.inner) * place.inner);
-  int64_t row = place.position / row_length % rows_per_total;
-  for (int64_t column = place.position % row_length; count > 0; column = 0) {
-    const int64_t length = std::min(count, row_length - column);
-    if (along_rows) {
-      fold_all<T, F>(totals, lanes, length);
-    } else {
-      const Tile operands[] = {{totals + column, SIZE_MAX}, {lanes, SIZE_MAX}};
-      map_vectors<T, F, 0, 1>(totals + column, operands, length);
-    }
-    lanes += length;
-    count -= length;
-    if (++row == rows_per_total) {
-      row = 0;
-      totals += place.inner;
-    }
+template <Op kInner, Op kOuter, bool kSecond = false>
+struct Paired {
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats c) const {
+    return kSecond ? arithmetic<kOuter>(c, arithmetic<kInner>(a, b)) : arithmetic<kOuter>(arithmetic<kInner>(a, b), c);
   }
+};
+
+template <Op kInner>
+TileFunction after_arithmetic(Op outer, int place) {
+  if (outer == Op::Add) return map_vectors<float, Paired<kInner, Op::Add>, 4, 0, 1, 2>;
+  if (outer == Op::Mul) return map_vectors<float, Paired<kInner, Op::Mul>, 4, 0, 1, 2>;
+  if (outer == Op::Sub && place == 0) return map_vectors<float, Paired<kInner, Op::Sub>, 4, 0, 1, 2>;
+  if (outer == Op::Sub) return map_vectors<float, Paired<kInner, Op::Sub, true>, 4, 0, 1, 2>;
+  if (outer == Op::Relu)
+    return binary<float>([](Floats a, Floats b) HWY_ATTR { return relu(arithmetic<kInner>(a, b)); });
+  return nullptr;
 }
 
-void multiply_add(float* totals, const float* a, const float* b, size_t count) {
+template <Op kComparison>
+struct Chosen {
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats yes, Floats no) const {
+    return hn::IfThenElse(
+        kComparison == Op::Less ? hn::Lt(a, b) : (kComparison == Op::Equal ? hn::Eq(a, b) : hn::Le(a, b)), yes, no);
+  }
+};
+
+TileFunction find_paired_function(Op inner, Op outer, int place) {
+  if (inner == Op::Add) return after_arithmetic<Op::Add>(outer, place);
+  if (inner == Op::Sub) return after_arithmetic<Op::Sub>(outer, place);
+  if (inner == Op::Mul) return after_arithmetic<Op::Mul>(outer, place);
+  if (outer != Op::Select || place != 0) return nullptr;
+  if (inner == Op::Less) return map_vectors<float, Chosen<Op::Less>, 4, 0, 1, 2, 3>;
+  if (inner == Op::Equal) return map_vectors<float, Chosen<Op::Equal>, 4, 0, 1, 2, 3>;
+  return inner == Op::LessEqual ? map_vectors<float, Chosen<Op::LessEqual>, 4, 0, 1, 2, 3> : nullptr;
+}
+
+void multiply_add(float* totals, float* a, float* b, size_t count) {
   const auto fused = [](Floats x, Floats y, Floats total) HWY_ATTR { return hn::MulAdd(x, y, total); };
-  const Tile operands[] = {{a, SIZE_MAX}, {b, SIZE_MAX}, {totals, SIZE_MAX}};
-  map_vectors<float, decltype(fused), 0, 1, 2>(totals, operands, count);
+  const Tile operands[] = {{a}, {b}, {totals}};
+  map_vectors<float, decltype(fused), 1, 0, 1, 2>(totals, operands, count);
 }
 
 MultiplyAdd find_multiply_add() { return multiply_add; }
 
 TileFunction find_tile_function(Op op, DType operand, DType result) {
   return is_integer(operand) ? function_on<int64_t>(op, result) : function_on<float>(op, result);
-}
-
-FoldFunction find_fold_function(Op op, DType dtype) {
-  if (is_integer(dtype)) return op == Op::Sum ? fold<int64_t, Addition> : fold<int64_t, Maximum>;
-  return op == Op::Sum ? fold<float, Addition> : fold<float, Maximum>;
 }
 
 }  // namespace
@@ -265,7 +252,7 @@ HWY_AFTER_NAMESPACE();
 namespace bivy::cpu {
 
 HWY_EXPORT(find_tile_function);
-HWY_EXPORT(find_fold_function);
+HWY_EXPORT(find_paired_function);
 HWY_EXPORT(find_multiply_add);
 
 TileFunction tile_function(Op op, DType operand, DType result) {
@@ -274,7 +261,9 @@ TileFunction tile_function(Op op, DType operand, DType result) {
   return function;
 }
 
-FoldFunction fold_function(Op op, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_fold_function)(op, dtype); }
+TileFunction paired_function(Op inner, Op outer, int place) {
+  return HWY_DYNAMIC_DISPATCH(find_paired_function)(inner, outer, place);
+}
 
 MultiplyAdd multiply_add_function() { return HWY_DYNAMIC_DISPATCH(find_multiply_add)(); }
 

@@ -1,73 +1,147 @@
 #include "cpu/tile_program.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace bivy::cpu {
 namespace {
 
 using Action = TileProgram::Action;
-using Kind = Action::Kind;
+using Source = TileProgram::Source;
+constexpr int kNone = TileProgram::kNone;
+
+Source source_of(const View& input) {
+  constexpr int64_t kLongestPeriod = 2048;
+  Source source{Source::Kind::Loaded, runs_of(input), load_function(input.dtype)};
+  const Run outermost = source.runs.back();
+  if (input.dense() && input.dtype == lane_type(input.dtype)) {
+    source.kind = Source::Kind::Dense;
+  } else if (outermost.stride == 0 && input.size() / outermost.length <= kLongestPeriod) {
+    source.period = input.size() / outermost.length;
+    source.kind = source.period == 1 ? Source::Kind::Scalar : Source::Kind::Periodic;
+  }
+  return source;
+}
 
 class Assembler {
  public:
-  Assembler(const Step& step, TileProgram& program) : step_(step), program_(program), actions_(program.actions) {
+  Assembler(const Step& step, TileProgram& program)
+      : step_(step),
+        loop_(std::get<Loop>(step.work)),
+        inputs_(static_cast<int>(step.inputs.size())),
+        program_(program),
+        actions_(program.actions) {
     for (const View& input : step.inputs) {
-      const std::vector<Run>& runs = program.runs.emplace_back(runs_of(input));
-      const bool scalar = input.size() > 0 && runs.size() == 1 && runs[0].stride == 0;
-      if (scalar) program.scalars.push_back(static_cast<int>(types_.size()));
-      loaded_.push_back(scalar);
+      ready_.push_back(program.sources.emplace_back(source_of(input)).kind != Source::Kind::Loaded);
       types_.push_back(input.dtype);
     }
+    for (const Loop::Instruction& instruction : loop_.body) types_.push_back(instruction.dtype);
+    uses_.resize(types_.size());
+    for (const Loop::Instruction& instruction : loop_.body) {
+      for (const int operand : instruction.operands) ++uses_[operand];
+    }
+    for (const Loop::Result& result : loop_.results) ++uses_[result.value];
   }
 
-  void assemble(const Loop& loop) {
-    std::vector<int> renamed(types_.size());
-    for (int value = 0; value < std::ssize(renamed); ++value) renamed[value] = value;
-    for (const Loop::Instruction& instruction : loop.body) {
-      std::vector<int> operands = instruction.operands;
-      for (int& operand : operands) operand = renamed[operand];
-      int value = compute(instruction.op, instruction.dtype, operands);
+  void assemble() {
+    // From the end back, since an instruction that its users take over needs no action of its own.
+    std::vector<Action> computes;
+    std::vector<Action> ends;
+    for (int output = 0; output < std::ssize(loop_.results); ++output) ends.push_back(end_of(output));
+    for (int value = static_cast<int>(uses_.size()) - 1; value >= inputs_; --value) {
+      if (uses_[value] > 0) computes.push_back(compute_of(value));
+    }
+    for (const Action& compute : std::views::reverse(computes)) {
+      add(compute);
       // Lanes are wider than int32, so its overflow must be made to wrap.
-      if (instruction.dtype == DType::Int32 && instruction.op != Op::Cast)
-        value = compute(Op::Cast, DType::Int32, {value});
-      renamed.push_back(value);
-    }
-    std::vector<Action> stores;
-    for (int output = 0; output < std::ssize(loop.results); ++output) {
-      int value = renamed[loop.results[output].value];
-      const std::optional<Op> reduction = loop.results[output].reduction;
-      if (reduction ? std::ranges::count(program_.scalars, value) > 0 : value < std::ssize(loaded_)) {
-        value = compute(Op::StopGradient, types_[value], {value});
+      if (types_[compute.value] == DType::Int32 && instruction(compute.value).op != Op::Cast) {
+        const int wide = actions_.back().value = new_value(DType::Int32);
+        add({.compute = tile_function(Op::Cast, DType::Int32, DType::Int32),
+             .value = compute.value,
+             .operands = {wide, kNone, kNone, kNone}});
       }
-      Action action{.kind = reduction ? Kind::Fold : Kind::Store, .output = output};
-      action.operands[0] = use(value);
-      if (reduction) action.fold = fold_function(*reduction, types_[value]);
-      (reduction ? actions_ : stores).push_back(action);
     }
-    for (const Action& store : stores) {
-      if (!write_directly(store)) actions_.push_back(store);
+    for (Action& end : ends) {
+      if (end.store != nullptr ? end.operands[0] < inputs_ : is_scalar(end.operands[0]))
+        end.operands[0] = copied(end.operands[0]);
+      if (end.fold != nullptr) add(end);
+    }
+    for (const Action& end : ends) {
+      if (end.store != nullptr && !write_directly(end)) add(end);
     }
     assign_registers();
   }
 
  private:
-  // Inputs are loaded as late as possible, which keeps few registers alive.
-  int use(int value) {
-    if (value < std::ssize(loaded_) && !loaded_[value]) {
-      loaded_[value] = true;
-      actions_.push_back({.kind = Kind::Load, .value = value});
-    }
-    return value;
+  const Loop::Instruction& instruction(int value) const { return loop_.body[value - inputs_]; }
+  bool is_scalar(int value) const { return value < inputs_ && program_.sources[value].kind == Source::Kind::Scalar; }
+  bool is_of_two_floats(int value) const {
+    return value >= inputs_ && instruction(value).operands.size() == 2 &&
+           types_[instruction(value).operands[0]] == DType::Float32;
   }
 
-  int compute(Op op, DType dtype, const std::vector<int>& operands) {
-    Action action{.kind = Kind::Compute, .value = static_cast<int>(types_.size())};
-    std::ranges::transform(operands, action.operands.begin(), [&](int operand) { return use(operand); });
-    action.compute = tile_function(op, types_[operands.back()], dtype);
-    actions_.push_back(action);
+  int new_value(DType dtype) {
     types_.push_back(dtype);
-    return action.value;
+    return static_cast<int>(types_.size()) - 1;
+  }
+
+  Action end_of(int output) {
+    const auto& [value, reduction, folded, inner] = loop_.results[output];
+    Action action{.operands = {value, kNone, kNone, kNone}, .output = output};
+    if (!reduction) {
+      action.store = store_function(types_[value]);
+      return action;
+    }
+    action.fold = fold_function(*reduction, types_[value]);
+    if (reduction != Op::Sum || !is_of_two_floats(value) || instruction(value).op != Op::Mul || uses_[value] > 1)
+      return action;
+    const std::vector<int>& factors = instruction(value).operands;
+    if (is_scalar(factors[0]) || is_scalar(factors[1])) return action;
+    --uses_[value];
+    return {.fold = fold_function(Op::Mul, DType::Float32),
+            .operands = {factors[0], factors[1], kNone, kNone},
+            .output = output};
+  }
+
+  // Two ops in one pass save a store and a load. A comparison is so cheap that each of its users may repeat it.
+  Action compute_of(int value) {
+    const auto& [op, dtype, operands] = instruction(value);
+    Action action{.compute = tile_function(op, types_[operands.back()], dtype), .value = value};
+    std::vector<int> taken = operands;
+    for (int place = 0; dtype == DType::Float32 && place < std::ssize(operands); ++place) {
+      const int inner = operands[place];
+      if (!is_of_two_floats(inner) || (uses_[inner] > 1 && op != Op::Select)) continue;
+      if (const TileFunction paired = paired_function(instruction(inner).op, op, place)) {
+        action.compute = paired;
+        taken.erase(taken.begin() + place);
+        taken.insert(taken.begin(), instruction(inner).operands.begin(), instruction(inner).operands.end());
+        if (--uses_[inner] > 0 || op == Op::Select) {
+          for (const int shared : instruction(inner).operands) ++uses_[shared];
+        }
+        break;
+      }
+    }
+    std::ranges::copy(taken, action.operands.begin());
+    return action;
+  }
+
+  // Inputs are loaded as late as possible, which keeps few registers alive.
+  void add(const Action& action) {
+    for (const int operand : action.operands) {
+      if (operand == kNone || operand >= inputs_ || ready_[operand]) continue;
+      ready_[operand] = true;
+      actions_.push_back({.load = program_.sources[operand].load, .value = operand});
+    }
+    actions_.push_back(action);
+  }
+
+  int copied(int value) {
+    const DType dtype = types_[value];
+    add({.compute = tile_function(Op::StopGradient, dtype, dtype),
+         .value = new_value(dtype),
+         .operands = {value, kNone, kNone, kNone}});
+    return actions_.back().value;
   }
 
   // A result can skip its register, unless it needs converting or would overwrite an input that is still to be read.
@@ -88,35 +162,37 @@ class Assembler {
     std::vector<const Action*> last_reader(types_.size());
     for (const Action& action : actions_) {
       for (const int operand : action.operands) {
-        if (operand != Action::kNone) last_reader[operand] = &action;
+        if (operand != kNone) last_reader[operand] = &action;
       }
     }
-    std::vector<int> register_of(types_.size(), Action::kNone);
+    std::vector<int> register_of(types_.size(), kNone);
     std::vector<int> vacant;
     for (Action& action : actions_) {
       // Taken before the operands' are freed, because a cast's lanes may be wider than its operand's.
-      if (action.value != Action::kNone && action.output == Action::kNone) {
+      if (action.value != kNone && action.output == kNone) {
         if (vacant.empty()) vacant.push_back(program_.registers++);
         action.reg = register_of[action.value] = vacant.back();
         vacant.pop_back();
       }
       for (const int operand : action.operands) {
-        if (operand == Action::kNone || last_reader[operand] != &action || register_of[operand] == Action::kNone)
-          continue;
-        vacant.push_back(std::exchange(register_of[operand], Action::kNone));
+        if (operand == kNone || last_reader[operand] != &action || register_of[operand] == kNone) continue;
+        vacant.push_back(std::exchange(register_of[operand], kNone));
       }
     }
   }
 
   const Step& step_;
+  const Loop& loop_;
+  int inputs_;
   TileProgram& program_;
   std::vector<Action>& actions_;
   std::vector<DType> types_;  // of each value
-  std::vector<bool> loaded_;  // of each input
+  std::vector<int> uses_;
+  std::vector<bool> ready_;  // of each input
 };
 
 }  // namespace
 
-TileProgram::TileProgram(const Step& step) { Assembler(step, *this).assemble(std::get<Loop>(step.work)); }
+TileProgram::TileProgram(const Step& step) { Assembler(step, *this).assemble(); }
 
 }  // namespace bivy::cpu

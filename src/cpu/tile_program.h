@@ -10,30 +10,40 @@ namespace bivy::cpu {
 
 /// A loop as the actions to take on each tile, with its values assigned to a few registers: tiles of scratch memory.
 struct TileProgram {
-  struct Action {
+  static constexpr int kNone = -1;
+
+  /// How an input's lanes are found.
+  struct Source {
     enum class Kind : uint8_t {
-      Load,     ///< `value` from the step's input of the same number
-      Compute,  ///< `value`, straight into output `output` if there is one
-      Fold,     ///< operand 0 into output `output`
-      Store,    ///< operand 0 to output `output`
+      Dense,     ///< where they lie
+      Scalar,    ///< made once
+      Periodic,  ///< made once, for a period and a tile, as a bias's are
+      Loaded,    ///< by an action
     };
-    static constexpr int kNone = -1;
 
     Kind kind;
-    int value = kNone;
-    std::array<int, 3> operands = {kNone, kNone, kNone};
-    int output = kNone;
-    int reg = kNone;
+    std::vector<Run> runs;
+    LoadFunction load;
+    int64_t period = 1;
+  };
+
+  /// Exactly one function is set. `load` makes `value` from the input of that number; `compute` makes it from the
+  /// operands, straight into `output` if there is one; `fold` and `store` take the operands to `output`.
+  struct Action {
+    LoadFunction load = nullptr;
     TileFunction compute = nullptr;
     FoldFunction fold = nullptr;
+    StoreFunction store = nullptr;
+    int value = kNone;
+    std::array<int, 4> operands = {kNone, kNone, kNone, kNone};
+    int output = kNone;
+    int reg = kNone;
   };
 
   explicit TileProgram(const Step& step);
 
+  std::vector<Source> sources;
   std::vector<Action> actions;
-  /// Of each input. Those with a single element are loaded once, before the first tile.
-  std::vector<std::vector<Run>> runs;
-  std::vector<int> scalars;
   int values = 0;
   int registers = 0;
 };

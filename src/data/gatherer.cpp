@@ -1,5 +1,6 @@
 #include "data/gatherer.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -8,6 +9,7 @@ namespace {
 
 /// Reading in order is cheap, so memory buys less there. This also leaves most of it to the training set.
 constexpr int64_t kUnshuffledDiscount = 4;
+constexpr int64_t kBytesAtOnce = int64_t{128} << 10;
 
 }  // namespace
 
@@ -23,8 +25,12 @@ void Gatherer::gather(int64_t epoch, Range positions, Range share, const TensorM
   if (settings_.shuffle) {
     gather_shuffled(epoch, positions, share, into);
   } else {
-    fetch({{positions.begin + share.begin, positions.begin + share.end}}, storage_);
-    cache_.layout().unpack(addresses_, into, 0);
+    // A little at a time, so that the rows are still in the cache when they are unpacked.
+    const int64_t at_once = std::max<int64_t>(1, kBytesAtOnce / cache_.layout().row_bytes());
+    for (int64_t first = share.begin; first < share.end; first += at_once) {
+      fetch({{positions.begin + first, positions.begin + std::min(first + at_once, share.end)}}, storage_);
+      cache_.layout().unpack(addresses_, into, first - share.begin);
+    }
   }
 }
 

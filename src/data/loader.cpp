@@ -8,7 +8,7 @@
 namespace bivy::data {
 namespace {
 
-constexpr int64_t kRingBytes = int64_t{16} << 20;
+constexpr int64_t kRingBytes = int64_t{2} << 20;
 constexpr int64_t kFewestSlots = 2;
 constexpr int64_t kMostSlots = 64;
 

@@ -1,5 +1,6 @@
 #include "data/safetensors.h"
 
+#include <arrow/io/interfaces.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <xxhash.h>
@@ -7,10 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "data/arrow_status.h"
 #include "data/storage.h"
 
 // The format: the header's length in 8 bytes, a JSON header, then the tensors' bytes with no gaps between them.
@@ -104,28 +105,41 @@ std::vector<Entry> read_header(const Json& header, int64_t data_size) {
   return entries;
 }
 
-TensorMap parse(std::string_view bytes) {
+/// Fills its second argument from an offset.
+using ReadAt = std::function<void(int64_t, std::span<std::byte>)>;
+
+// Straight into the tensors, so that a model never needs twice its size.
+TensorMap parse(uint64_t size, const ReadAt& read) {
   uint64_t header_size = 0;
-  if (bytes.size() < kLengthBytes) throw InputError("it is too short to hold a header.");
-  std::memcpy(&header_size, bytes.data(), kLengthBytes);
-  bytes.remove_prefix(kLengthBytes);
-  if (header_size > std::min<uint64_t>(bytes.size(), kLargestHeader)) {
+  if (size < kLengthBytes) throw InputError("it is too short to hold a header.");
+  read(0, std::as_writable_bytes(std::span(&header_size, 1)));
+  if (header_size > std::min<uint64_t>(size - kLengthBytes, kLargestHeader)) {
     throw InputError("its header claims to be {} bytes long.", header_size);
   }
-  const std::string_view values = bytes.substr(header_size);
-  const Json header = Json::parse(bytes.substr(0, header_size), nullptr, false);
+  std::string text(header_size, ' ');
+  read(kLengthBytes, std::as_writable_bytes(std::span(text)));
+  const Json header = Json::parse(text, nullptr, false);
+  const uint64_t start = kLengthBytes + header_size;
   TensorMap tensors;
-  for (const Entry& entry : read_header(header, std::ssize(values))) {
-    const std::string_view own = values.substr(entry.begin, entry.end - entry.begin);
-    if (entry.dtype == DType::Bool && std::ranges::any_of(own, [](unsigned char byte) { return byte > 1; })) {
+  for (const Entry& entry : read_header(header, size - start)) {
+    const Tensor tensor(entry.dtype, entry.shape, allocate_aligned(entry.end - entry.begin));
+    read(start + entry.begin, tensor.bytes());
+    if (entry.dtype == DType::Bool &&
+        std::ranges::any_of(tensor.bytes(), [](std::byte b) { return b > std::byte{1}; })) {
       throw InputError("tensor {} holds a BOOL that is neither 0 nor 1.", quote(entry.name));
     }
-    const Tensor tensor(entry.dtype, entry.shape, allocate_aligned(own.size()));
-    std::ranges::copy(std::as_bytes(std::span(own)), tensor.bytes().begin());
     tensors.emplace(entry.name, tensor);
   }
   verify(header, tensors);
   return tensors;
+}
+
+TensorMap parse_file(std::string_view path, uint64_t size, const ReadAt& read) {
+  try {
+    return parse(size, read);
+  } catch (const InputError& error) {
+    throw InputError("cannot read {} as safetensors: {} Copy or write the file again.", path, error.what());
+  }
 }
 
 }  // namespace
@@ -157,11 +171,9 @@ void emit_safetensors(const TensorMap& tensors, const std::function<void(std::st
 }
 
 TensorMap parse_safetensors(std::string_view bytes, std::string_view path) {
-  try {
-    return parse(bytes);
-  } catch (const InputError& error) {
-    throw InputError("cannot read {} as safetensors: {} Copy or write the file again.", path, error.what());
-  }
+  return parse_file(path, bytes.size(), [&](int64_t at, std::span<std::byte> into) {
+    std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(at, into.size()), into.begin());
+  });
 }
 
 void write_safetensors(std::string_view path, const TensorMap& tensors) {
@@ -170,6 +182,13 @@ void write_safetensors(std::string_view path, const TensorMap& tensors) {
   file.commit();
 }
 
-TensorMap read_safetensors(std::string_view path) { return parse_safetensors(read_file(path), path); }
+TensorMap read_safetensors(std::string_view path) {
+  const auto file = open_file(path);
+  return parse_file(path, check(file->GetSize(), "read", path), [&](int64_t at, std::span<std::byte> into) {
+    if (check(file->ReadAt(at, std::ssize(into), into.data()), "read", path) != std::ssize(into)) {
+      throw InputError("it was cut short while it was being read.");
+    }
+  });
+}
 
 }  // namespace bivy::data

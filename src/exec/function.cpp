@@ -7,6 +7,7 @@
 #include "compile/passes.h"
 #include "exec/collectives.h"
 #include "graph/primitives/primitive.h"
+#include "net/communicator.h"
 
 namespace bivy::exec {
 namespace {
@@ -29,6 +30,7 @@ struct Function::Compiled {
   std::vector<std::optional<int64_t>> measured;
   Plan plan;
   std::vector<std::unique_ptr<Kernel>> kernels;
+  std::vector<size_t> collectives_needed;
   size_t scratch_bytes = 0;
   std::vector<std::byte*> buffers;
   std::vector<int64_t> live_lengths;
@@ -37,8 +39,8 @@ struct Function::Compiled {
 
 Function::Function(const std::vector<Value>& fetches, const std::vector<Value>& targets, const Environment& environment)
     : environment_(environment),
-      program_(
-          prepare(extract_program(fetches, targets), split(), environment.optimizations, environment.own_statistics)) {
+      program_(prepare(extract_program(fetches, targets), split(), environment.optimizations, environment.numerics)) {
+  if (split()) collectives_ = std::make_unique<Collectives>(*environment.group);
   for (const int id : program_.nodes()) {
     const Node& node = program_.graph.node(id);
     if (node.op == Op::Input) inputs_.emplace_back(node.get<std::string>("name"), node.types[0]);
@@ -101,7 +103,7 @@ Bindings Function::lengths_in(const TensorMap& feeds, int64_t batch) const {
   return lengths;
 }
 
-Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch) {
+Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch, Profile* profile) {
   const auto fits = [&](const Compiled& compiled) {
     const auto same = [&](const auto& input, const Extents& shape) {
       const Tensor& given = feed(feeds, input.first);
@@ -115,17 +117,23 @@ Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch
     plans_.splice(plans_.begin(), plans_, known);
     return plans_.front();
   }
+  if (profile != nullptr) profile->forget_plans();
+  profiled(profile, Profile::Kind::Other, "compile", [&] { compile(feeds, batch); });
+  return plans_.front();
+}
 
+void Function::compile(const TensorMap& feeds, int64_t batch) {
   Compiled compiled{.batch = batch};
   for (const auto& [name, type] : inputs_) compiled.feed_shapes.push_back(feed(feeds, name).shape());
   for (const Measure& measure : measures_) compiled.measured.push_back(measure.length_in(feeds));
   compiled.plan = make_plan(program_, lengths_in(feeds, batch), environment_.backend, environment_.optimizations);
+  compiled.collectives_needed = collectives_needed(compiled.plan);
   for (const Step& step : compiled.plan.steps) {
-    const auto* node = std::get_if<Node>(&step.work);
-    const bool collective = node != nullptr && primitive(node->op).form == Form::Collective;
-    if (collective && !split()) throw InputError("{} needs a group of workers.", primitive(node->op).name);
-    compiled.kernels.push_back(collective ? collective_kernel(step, *environment_.group, batch)
-                                          : environment_.backend.compile(step));
+    if (step.is_collective() && !split()) {
+      throw InputError("{} needs a group of workers.", primitive(std::get<Node>(step.work).op).name);
+    }
+    compiled.kernels.push_back(step.is_collective() ? collectives_->kernel(step, batch)
+                                                    : environment_.backend.compile(step));
     compiled.scratch_bytes = std::max(compiled.scratch_bytes, compiled.kernels.back()->scratch_bytes());
   }
   compiled.buffers.resize(compiled.plan.buffers.size());
@@ -136,7 +144,7 @@ Function::Compiled& Function::compiled_for(const TensorMap& feeds, int64_t batch
     memory_bytes_ = needed;
   }
   if (plans_.size() == kMostPlans) plans_.pop_back();
-  return plans_.emplace_front(std::move(compiled));
+  plans_.emplace_front(std::move(compiled));
 }
 
 void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
@@ -164,11 +172,24 @@ void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
   std::ranges::transform(compiled.plan.buffers, compiled.buffers.begin(), address);
 }
 
-const std::vector<Tensor>& Function::run(const TensorMap& feeds, int64_t batch) {
-  Compiled& compiled = compiled_for(feeds, batch);
+void Function::run_steps(Compiled& compiled, const Frame& frame, Profile* profile) {
+  for (size_t at = 0; at < compiled.kernels.size(); ++at) {
+    const Step& step = compiled.plan.steps[at];
+    if (collectives_) collectives_->finish(compiled.collectives_needed[at], profile);
+    const auto begin = profile == nullptr ? Profile::Clock::time_point() : Profile::Clock::now();
+    compiled.kernels[at]->run(frame);
+    if (profile != nullptr && !step.is_collective()) profile->record(step, begin);
+  }
+  if (collectives_) collectives_->finish(compiled.collectives_needed.back(), profile);
+}
+
+const std::vector<Tensor>& Function::run(const TensorMap& feeds, int64_t batch, Profile* profile) {
+  Compiled& compiled = compiled_for(feeds, batch, profile);
   bind(compiled, feeds);
   const Frame frame{compiled.buffers, compiled.live_lengths, memory_.get() + compiled.plan.arena_bytes};
-  for (const std::unique_ptr<Kernel>& kernel : compiled.kernels) kernel->run(frame);
+  const auto reset = [profile](Collectives* collectives) { collectives->reset(profile); };
+  const std::unique_ptr<Collectives, decltype(reset)> however_it_ends(collectives_.get(), reset);
+  run_steps(compiled, frame, profile);
 
   if (std::ranges::any_of(compiled.plan.fetches, [](const View& view) { return view.live.has_value(); })) {
     compiled.results.clear();

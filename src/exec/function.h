@@ -13,6 +13,9 @@ class Communicator;
 
 namespace bivy::exec {
 
+class Collectives;
+class Profile;
+
 /// What a function runs on. All of it must outlive the function.
 struct Environment {
   Backend& backend;
@@ -21,8 +24,7 @@ struct Environment {
   /// The workers that share each batch. Null to work alone.
   net::Communicator* group = nullptr;
   Optimizations optimizations = {};
-  /// Batch norm standardises each worker's rows by their own statistics, and not by those of the global batch.
-  bool own_statistics = false;
+  Numerics numerics = {};
 };
 
 /// A compiled step: computes `fetches`, and makes the assignments that they or `targets` need.
@@ -38,7 +40,7 @@ class Function {
   /// length that no other feed tells.
   /// In a group, every worker calls this with the global `batch` size and its own share of the rows (see share_of),
   /// and gets back its share of each result that has a batch axis. No variable changes until the last collective ends.
-  const std::vector<Tensor>& run(const TensorMap& feeds, int64_t batch = 0);
+  const std::vector<Tensor>& run(const TensorMap& feeds, int64_t batch = 0, Profile* profile = nullptr);
 
   /// The plan that ran last.
   const Plan& plan() const;
@@ -56,7 +58,9 @@ class Function {
 
   void find_measures(const Graph& source);
   Bindings lengths_in(const TensorMap& feeds, int64_t batch) const;
-  Compiled& compiled_for(const TensorMap& feeds, int64_t batch);
+  Compiled& compiled_for(const TensorMap& feeds, int64_t batch, Profile* profile);
+  void compile(const TensorMap& feeds, int64_t batch);
+  void run_steps(Compiled& compiled, const Frame& frame, Profile* profile);
   void bind(Compiled& compiled, const TensorMap& feeds) const;
   bool split() const;
 
@@ -68,6 +72,7 @@ class Function {
   // Shared by the plans, as only one runs at a time.
   std::shared_ptr<std::byte> memory_;
   size_t memory_bytes_ = 0;
+  std::unique_ptr<Collectives> collectives_;  // in a group
 };
 
 }  // namespace bivy::exec

@@ -6,3 +6,4 @@ bivy_room(net PUBLIC bivy_base PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
 target_include_directories(bivy_net SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UCX_INCLUDE_DIR})
 # Honours `omp simd` without linking OpenMP.
 set_source_files_properties(combine.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+bivy_hot(combine.cpp)

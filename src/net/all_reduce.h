@@ -12,7 +12,7 @@ namespace bivy::net {
 /// One rank's part in one all-reduce.
 struct AllReduce {
   /// The most that one message carries, and the size of `scratch`: small enough to be reduced while still in cache.
-  static constexpr size_t kSegmentBytes = size_t{256} << 10U;
+  static constexpr size_t kSegmentBytes = size_t{1} << 20U;
 
   Transport* transport = nullptr;
   int rank = 0;

@@ -13,4 +13,9 @@ using Combine = void (*)(const std::byte* left, const std::byte* right, std::byt
 
 Combine combiner(DType dtype, Reduction reduction);
 
+/// Rounds floats to bfloat16, and gives the first half of their memory, where they then lie.
+std::span<std::byte> narrow_in_place(std::span<std::byte> floats);
+/// The way back. It takes the whole of the memory.
+void widen_in_place(std::span<std::byte> floats);
+
 }  // namespace bivy::net

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/bfloat16.h"
 #include "base/random.h"
 #include "base/tensor.h"
 #include "net/all_reduce.h"
@@ -45,16 +46,18 @@ void Communicator::run(const Collective& collective) {
 
 void Communicator::all_reduce(std::span<std::byte> data, DType dtype, Reduction reduction) {
   BIVY_CHECK(data.size() % size_of(dtype) == 0);
+  const bool narrow = reduction == Reduction::NarrowSum;
   run([&] {
     const size_t arguments[] = {data.size(), static_cast<size_t>(dtype), static_cast<size_t>(reduction)};
     const AllReduce algorithm{.transport = transport_.get(),
                               .rank = rank_,
                               .size = size_,
                               .label = label_of("all_reduce", arguments),
-                              .element_bytes = size_of(dtype),
+                              .element_bytes = narrow ? sizeof(BFloat16) : size_of(dtype),
                               .combine = combiner(dtype, reduction),
                               .scratch = scratch_.get()};
-    algorithm.run(data);
+    algorithm.run(narrow ? narrow_in_place(data) : data);
+    if (narrow) widen_in_place(data);
   });
 }
 
@@ -70,6 +73,20 @@ void Communicator::all_gather(std::span<std::byte> whole, std::span<const size_t
       transport_->exchange(label, {(rank_ + 1) % size_, part(behind(step))}, {behind(1), part(behind(step + 1))});
     }
   });
+}
+
+std::vector<std::string> Communicator::all_gather(const std::string& own) {
+  std::vector<size_t> sizes(size_);
+  sizes[rank_] = own.size();
+  all_gather(std::as_writable_bytes(std::span(sizes)), std::vector(sizes.size(), sizeof(size_t)));
+  std::vector<size_t> starts(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), size_t{0});
+  std::string whole(starts.back() + sizes.back(), '\0');
+  whole.replace(starts[rank_], own.size(), own);
+  all_gather(std::as_writable_bytes(std::span(whole)), sizes);
+  std::vector<std::string> parts(sizes.size());
+  for (size_t rank = 0; rank < sizes.size(); ++rank) parts[rank] = whole.substr(starts[rank], sizes[rank]);
+  return parts;
 }
 
 // A binomial tree: in each round, the ranks that have the data double in number.

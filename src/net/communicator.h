@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -15,7 +16,8 @@ namespace bivy::net {
 class Alarm;
 class Transport;
 
-enum class Reduction : uint8_t { Sum, Max };
+/// NarrowSum sends float32 as bfloat16: half the bytes, for 8 bits of precision.
+enum class Reduction : uint8_t { Sum, Max, NarrowSum };
 
 /// One rank's end of a group's collectives. Every rank makes the same calls in the same order, from one thread at a
 /// time. A call throws PeerError when a peer is gone, is past the deadline, or passed other lengths. The rank then
@@ -33,6 +35,7 @@ class Communicator {
   int size() const { return size_; }
   /// "shared memory", "tcp", or "none" in a group of one.
   std::string_view transport_name() const { return transport_name_; }
+  bool shares_memory() const { return transport_name_ == "shared memory"; }
 
   /// Reduces in place. All ranks end with the same bytes, which depend only on the inputs and the group's size.
   /// Integer sums wrap, Max propagates NaN, and Bool takes Max only.
@@ -40,6 +43,9 @@ class Communicator {
 
   /// `whole` is the ranks' parts end to end, with this rank's already in place. Parts may be empty.
   void all_gather(std::span<std::byte> whole, std::span<const size_t> bytes_per_rank);
+
+  /// Every rank's `own`, in rank order.
+  std::vector<std::string> all_gather(const std::string& own);
 
   void broadcast(std::span<std::byte> data, int root);
 

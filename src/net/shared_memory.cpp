@@ -6,7 +6,6 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
-#include <numeric>
 
 #include "net/ucx_worker.h"
 #include "net/wait.h"
@@ -92,21 +91,6 @@ bool all_agree(Communicator& group, bool mine) {
   return !objection;
 }
 
-std::vector<std::string> gather_strings(Communicator& group, const std::string& mine) {
-  std::vector<size_t> lengths(group.size());
-  lengths[group.rank()] = mine.size();
-  group.all_gather(std::as_writable_bytes(std::span(lengths)), std::vector(lengths.size(), sizeof(size_t)));
-  std::vector<size_t> starts = {0};
-  std::partial_sum(lengths.begin(), lengths.end(), std::back_inserter(starts));
-
-  std::string whole(starts.back(), '\0');
-  whole.replace(starts[group.rank()], mine.size(), mine);
-  group.all_gather(std::as_writable_bytes(std::span(whole)), lengths);
-  std::vector<std::string> all(lengths.size());
-  for (size_t rank = 0; rank < all.size(); ++rank) all[rank] = whole.substr(starts[rank], lengths[rank]);
-  return all;
-}
-
 }  // namespace
 
 std::string shared_memory_domain() {
@@ -123,7 +107,7 @@ std::string shared_memory_domain() {
 std::unique_ptr<Transport> try_shared_memory(const Mesh& mesh, Communicator& group) {
   std::unique_ptr<UcxWorker> ucx = UcxWorker::open();
   if (!all_agree(group, ucx != nullptr)) return nullptr;
-  if (!all_agree(group, ucx->connect(mesh.rank, gather_strings(group, ucx->address())))) return nullptr;
+  if (!all_agree(group, ucx->connect(mesh.rank, group.all_gather(ucx->address())))) return nullptr;
 
   auto transport = std::make_unique<SharedMemoryTransport>(mesh, std::move(ucx));
   // UCX finishes wiring a pair on its first message, which is better done while every rank is sure to be there.

@@ -7,7 +7,7 @@ namespace bivy::nn {
 
 using namespace ops;
 
-Value gelu(const Value& x) { return x * 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); }
+Value gelu(const Value& x) { return x * (erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5); }
 
 Value gelu_tanh(const Value& x) {
   return x * 0.5 * (tanh(x * (square(x) * 0.044715 + 1) * std::sqrt(2 / std::numbers::pi)) + 1);
@@ -17,8 +17,8 @@ Value silu(const Value& x) { return x * sigmoid(x); }
 
 Value mish(const Value& x) { return x * tanh(softplus(x)); }
 
-// log(1 + e^x) = max(x, 0) + log(1 + e^-|x|). At 0, maximum's shared gradient gives the right slope, 1/2.
-Value softplus(const Value& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+// log(1 + e^x) = max(x, 0) + log(1 + e^-|x|). At 0 the slope is that of the left branch, 1/2.
+Value softplus(const Value& x) { return relu(x) + log1p(exp(where(x > 0, -x, x))); }
 
 Value softsign(const Value& x) { return x / (abs(x) + 1); }
 
@@ -47,7 +47,7 @@ Value log_softmax(const Value& x, int64_t axis) {
 
 Value softmax(const Value& x, int64_t axis) {
   const Value powers = exp(x - stop_gradient(max(x, {axis}, true)));
-  return powers / sum(powers, {axis}, true);
+  return powers * (1 / sum(powers, {axis}, true));
 }
 
 }  // namespace bivy::nn

@@ -6,8 +6,20 @@ namespace bivy::nn {
 
 using namespace ops;
 
+namespace {
+
+// E(x - m)^2 = E(x - c)^2 - (m - c)^2 for any constant c. With c equal to m the last term and its slope are zero, and
+// the gradient's two sums no longer wait for each other, which saves a pass.
+Value variance_about(const Value& x, const Value& centre, const Extents& axes) {
+  const Value held = stop_gradient(centre);
+  return mean(square(x - held), axes, true) - square(centre - held);
+}
+
+}  // namespace
+
 Value standardize(const Value& x, const Extents& axes, double eps) {
-  return rms_normalize(x - mean(x, axes, true), axes, eps);
+  const Value centre = mean(x, axes, true);
+  return (x - centre) * (1 / sqrt(variance_about(x, centre, axes) + eps));
 }
 
 Value rms_normalize(const Value& x, const Extents& axes, double eps) {
@@ -35,7 +47,7 @@ BatchStandardized batch_standardize(const Value& x, int64_t channel_axis, double
   const auto scope = x.graph().scope("batch_statistics");
   const Value centre = mean(x, others, true);
   const Value centred = x - centre;
-  const Value variance = mean(square(centred), others, true);
+  const Value variance = variance_about(x, centre, others);
   const Value count = extent(x.graph(), product(x.shape(), 0, channel_axis) * product(x.shape(), channel_axis + 1));
   return {.x = centred * (1 / sqrt(variance + eps)),
           .mean = per_channel(centre),

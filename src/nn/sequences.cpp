@@ -23,7 +23,7 @@ Value softmax_or_zeros(const Value& scores) {
   const Value largest = stop_gradient(max(scores, {-1}, true));
   const Value empty = equal(largest, kNever);
   const Value powers = exp(scores - where(empty, 0, largest));
-  return powers / where(empty, 1, sum(powers, {-1}, true));
+  return powers * (1 / where(empty, 1, sum(powers, {-1}, true)));
 }
 
 struct State {

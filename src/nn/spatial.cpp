@@ -60,7 +60,17 @@ struct Sweep {
     return pad_constant(x, axis, before, std::max(reach - before - length, -length), filler);
   }
 
-  Value tap(const Value& covered, int64_t index) const { return slice(covered, axis, index * dilation, count, stride); }
+  // Where windows tile, the taps' gradients are then joined, and not each padded to the whole and added.
+  std::vector<Value> taps(const Value& covered) const {
+    const Value source = tiles() ? windows(covered) : covered;
+    std::vector<Value> all;
+    all.reserve(kernel);
+    for (int64_t i = 0; i < kernel; ++i) {
+      all.push_back(tiles() ? axes::without(slice(source, axis + 1, i, 1), {axis + 1})
+                            : slice(source, axis, i * dilation, count, stride));
+    }
+    return all;
+  }
 
   // With `axis` replaced by [count, kernel].
   Value windows(const Value& covered) const {
@@ -125,19 +135,19 @@ Value largest(const Value& x, const Sweep& sweep) {
   const double filler = is_integer(x.dtype()) ? lowest : -std::numeric_limits<double>::infinity();
   const Value covered = sweep.covered(x, x.graph().scalar(filler, x.dtype()));
   if (sweep.kernel > kMostSlices) return first_maximum(sweep.windows(covered), sweep.axis + 1);
-  Value best = sweep.tap(covered, 0);
-  for (int64_t index = 1; index < sweep.kernel; ++index) {
-    const Value next = sweep.tap(covered, index);
-    best = where(logical_or(next > best, is_nan(next)), next, best);
-  }
+  const std::vector<Value> taps = sweep.taps(covered);
+  Value best = taps[0];
+  for (const Value& next : std::span(taps).subspan(1)) best = where(logical_or(next > best, is_nan(next)), next, best);
   return best;
 }
 
 Value average(const Value& x, const Sweep& sweep, bool count_padding) {
   const Value covered = sweep.covered(x, 0);
   const bool by_slices = !sweep.tiles() && sweep.kernel <= kMostSlices;
-  Value total = by_slices ? sweep.tap(covered, 0) : sum(sweep.windows(covered), {sweep.axis + 1});
-  for (int64_t index = 1; by_slices && index < sweep.kernel; ++index) total = total + sweep.tap(covered, index);
+  const std::vector<Value> terms =
+      by_slices ? sweep.taps(covered) : std::vector{sum(sweep.windows(covered), {sweep.axis + 1})};
+  Value total = terms[0];
+  for (const Value& term : std::span(terms).subspan(1)) total = total + term;
   const std::vector<float> counts =
       count_padding ? sweep.taps_within(-sweep.before, sweep.length + sweep.after) : sweep.taps_within(0, sweep.length);
   return total / factors(counts, total, sweep.axis);

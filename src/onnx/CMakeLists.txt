@@ -4,3 +4,4 @@ bivy_room(onnx
           PUBLIC bivy_features bivy_graph
           PRIVATE bivy_cpu bivy_data bivy_exec bivy_nn ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
           TEST bivy_cpu bivy_exec)
+bivy_hot(tensor_bytes.cpp)

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "cpu/backend.h"
 #include "exec/function.h"
+#include "exec/profile.h"
 
 namespace bivy {
 namespace {
@@ -51,6 +52,13 @@ struct Session::State {
     return *functions.front().function;
   }
 
+  std::vector<Tensor> run(const std::vector<Value>& fetches, const TensorMap& feeds, exec::Profile* profile) {
+    std::vector<Tensor> results;
+    if (fetches.empty()) return results;
+    for (const Tensor& result : function_for(fetches).run(feeds, 0, profile)) results.push_back(result.clone());
+    return results;
+  }
+
   Graph graph;
   uint64_t seed;
   TensorMap variables;
@@ -69,9 +77,14 @@ Session& Session::operator=(Session&&) noexcept = default;
 const Graph& Session::graph() const { return state_->graph; }
 
 std::vector<Tensor> Session::run(const std::vector<Value>& fetches, const TensorMap& feeds) {
-  std::vector<Tensor> results;
-  if (fetches.empty()) return results;
-  for (const Tensor& result : state_->function_for(fetches).run(feeds)) results.push_back(result.clone());
+  return state_->run(fetches, feeds, nullptr);
+}
+
+std::vector<Tensor> Session::run(const std::vector<Value>& fetches, const TensorMap& feeds, RunProfile& profile) {
+  exec::Profile recording(state_->pool, 0);
+  std::vector<Tensor> results = state_->run(fetches, feeds, &recording);
+  recording.end_step();
+  profile = {recording.table(), exec::trace_file({recording.events()})};
   return results;
 }
 

@@ -5,3 +5,4 @@ bivy_room(train
           PUBLIC bivy_models bivy_onnx
           PRIVATE bivy_cluster bivy_cpu bivy_launch bivy_nn tomlplusplus::tomlplusplus ${ICONV_LIBRARY}
                   ${XXHASH_LIBRARY})
+bivy_hot(recorder.cpp)

@@ -7,6 +7,7 @@
 
 #include "train/crew.h"
 #include "train/preparation.h"
+#include "train/profiler.h"
 #include "train/store/scratch_folder.h"
 
 namespace bivy::train {
@@ -44,6 +45,9 @@ void follow(Crew& crew, const Observer& observer, Outcome& outcome) {
       stop(fmt::format("Worker {} was told to end. ", heard->rank));
       continue;
     }
+    if (const auto* note = std::get_if<Note>(&heard->reply)) observer.note(note->text);
+    if (const auto* table = std::get_if<ProfileTable>(&heard->reply)) outcome.profile = table->text;
+    if (!std::holds_alternative<Report>(heard->reply)) continue;
     const auto& report = std::get<Report>(heard->reply);
     outcome.standing = report.standing;
     outcome.stopped = report.phase == Report::Phase::Stopped;
@@ -75,6 +79,7 @@ void train(Job job, RunFolder& folder, const std::filesystem::path& program, con
     crew.send_to_all(order);
     while (!outcome.estimate) {
       const Crew::Heard heard = crew.receive();
+      if (const auto* note = std::get_if<Note>(&heard.reply)) observer.note(note->text);
       if (const auto* estimate = std::get_if<Estimate>(&heard.reply)) outcome.estimate = *estimate;
     }
     return;
@@ -82,6 +87,7 @@ void train(Job job, RunFolder& folder, const std::filesystem::path& program, con
   folder.begin(preparation.job());
   crew.send_to_all(order);
   follow(crew, observer, outcome);
+  if (preparation.job().flag("profile")) join_traces(folder.paths(), crew.size());
 }
 
 }  // namespace

@@ -14,6 +14,8 @@ struct Outcome {
   bool stopped = false;
   Standing standing;
   double seconds = 0;
+  /// With `profile`, the first worker's table of ops.
+  std::string profile;
   /// All that a dry run gives.
   std::optional<Estimate> estimate;
 };

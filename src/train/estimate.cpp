@@ -23,9 +23,9 @@ std::string size_text(int64_t bytes) {
 int64_t bytes_sent(const Plan& plan, int64_t workers) {
   int64_t bytes = 0;
   for (const Step& step : plan.steps) {
-    const auto* node = std::get_if<Node>(&step.work);
-    if (node == nullptr || (node->op != Op::AllReduce && node->op != Op::AllGather)) continue;
-    bytes += static_cast<int64_t>(step.outputs[0].bytes()) * (node->op == Op::AllReduce ? 2 : 1);
+    if (!step.is_collective()) continue;
+    const bool narrow = std::get<Node>(step.work).attributes.contains("narrow");
+    bytes += static_cast<int64_t>(step.outputs[0].bytes()) * (step.is(Op::AllReduce) ? 2 : 1) / (narrow ? 2 : 1);
   }
   return bytes * (workers - 1) / workers;
 }

@@ -10,7 +10,7 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
     : parts_(settings.parts), workers_(group.size()), variables_(std::move(restored)) {
   using Values = std::vector<bivy::Value>;
   exec::Environment environment{backend, variables_, &group};
-  environment.own_statistics = settings.own_statistics;
+  environment.numerics = settings.numerics;
   const Values loss = {model.graph.output(kLoss)};
   if (parts_ == 1) {
     pass_.emplace(loss, Values{settings.optimizer.minimize(loss[0])}, environment);
@@ -27,18 +27,18 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
   }
 }
 
-double Learner::step(const data::Batch& batch) {
-  if (!apply_) return pass_->run(batch.rows, batch.global_rows)[0].at(0);
+double Learner::step(const data::Batch& batch, exec::Profile* profile) {
+  if (!apply_) return pass_->run(batch.rows, batch.global_rows, profile)[0].at(0);
   // Every part but the last takes equally many rows from each worker, so what is left is each one's share of the last.
   const int64_t each = std::max<int64_t>(batch.global_rows / workers_ / parts_, 1);
   const int64_t own_rows = batch.rows.begin()->second.rows();
   passes_ = std::clamp<int64_t>(batch.global_rows / workers_ / each, 1, parts_);
   for (int64_t part = 0; part + 1 < passes_; ++part) {
-    pass_->run(models::slice_rows(batch.rows, part * each, each), each * workers_);
+    pass_->run(models::slice_rows(batch.rows, part * each, each), each * workers_, profile);
   }
   const int64_t taken = (passes_ - 1) * each;
-  pass_->run(models::slice_rows(batch.rows, taken, own_rows - taken), batch.global_rows - (taken * workers_));
-  return apply_->run({})[0].at(0);
+  pass_->run(models::slice_rows(batch.rows, taken, own_rows - taken), batch.global_rows - (taken * workers_), profile);
+  return apply_->run({}, 0, profile)[0].at(0);
 }
 
 }  // namespace bivy::train

@@ -14,8 +14,7 @@ struct LearnerSettings {
   uint64_t seed = 0;
   /// How many parts a batch is run in.
   int64_t parts = 1;
-  /// Batch norm sees only this worker's rows.
-  bool own_statistics = false;
+  Numerics numerics;
 };
 
 /// A model in training on one worker: its variables, and the compiled step that moves them.
@@ -26,7 +25,7 @@ class Learner {
           net::Communicator& group);
 
   /// Takes one step, with all the other workers, and gives its loss.
-  double step(const data::Batch& batch);
+  double step(const data::Batch& batch, exec::Profile* profile = nullptr);
 
   /// Everything that a checkpoint needs.
   const TensorMap& variables() const { return variables_; }

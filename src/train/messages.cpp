@@ -17,6 +17,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, r
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, profile, kept, held_out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PiecesRead, first, results, fault)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfileTable, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, phase, standing, epoch, last_step, loss)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Estimate, parameters, batch, workers, state_bytes, step_bytes, sent_bytes,
                                    step_seconds)

@@ -91,6 +91,16 @@ struct Report {
   double loss = 0;
 };
 
+/// From the first worker: a line for the user.
+struct Note {
+  std::string text;
+};
+
+/// From the first worker, before its last report.
+struct ProfileTable {
+  std::string text;
+};
+
 /// From a worker that has been told to end. Schedulers tell every process of a job at once.
 struct StopRequest {};
 
@@ -101,7 +111,7 @@ struct Failure {
   std::string message;
 };
 
-using Reply = std::variant<PiecesRead, Address, Report, Estimate, StopRequest, Failure>;
+using Reply = std::variant<PiecesRead, Address, Report, Note, ProfileTable, Estimate, StopRequest, Failure>;
 
 /// The kind of the message that ends a worker. It travels apart from the orders, to reach one that is blocked.
 inline constexpr const char* kDismissal = "dismissal";

@@ -1,28 +1,8 @@
 #include "train/validator.h"
 
-#include <numeric>
-
 #include "net/communicator.h"
 
 namespace bivy::train {
-namespace {
-
-/// Every worker's `own`, in rank order.
-std::vector<std::string> exchange(const std::string& own, net::Communicator& group) {
-  std::vector<size_t> sizes(group.size());
-  sizes[group.rank()] = own.size();
-  group.all_gather(std::as_writable_bytes(std::span(sizes)), std::vector(sizes.size(), sizeof(size_t)));
-  std::vector<size_t> starts(sizes.size());
-  std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), size_t{0});
-  std::string whole(starts.back() + sizes.back(), '\0');
-  whole.replace(starts[group.rank()], own.size(), own);
-  group.all_gather(std::as_writable_bytes(std::span(whole)), sizes);
-  std::vector<std::string> parts(sizes.size());
-  for (size_t rank = 0; rank < sizes.size(); ++rank) parts[rank] = whole.substr(starts[rank], sizes[rank]);
-  return parts;
-}
-
-}  // namespace
 
 Validator::Validator(const models::Model& model, TensorMap weights, data::Cache rows, Backend& backend,
                      net::Communicator& group)
@@ -41,7 +21,7 @@ models::Metrics Validator::run(const std::function<void()>& check_in) {
     check_in();
   }
   models::Score all(model_);
-  for (const std::string& part : exchange(own.to_bytes(), group_)) all.merge(part);
+  for (const std::string& part : group_.all_gather(own.to_bytes())) all.merge(part);
   return all.metrics();
 }
 

@@ -64,3 +64,15 @@ def test_fashion_mnist(bivy):
     metrics = bivy.evaluate(run, fashion_as_parquet("t10k", bivy.folder / "test.parquet"))
     assert metrics["rows"] == 10_000
     assert metrics["accuracy"] >= 0.87
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FASHION.is_dir(), reason=f"{FASHION} is absent: it is Debian's dataset-fashion-mnist")
+def test_fashion_mnist_in_bf16(bivy):
+    train, test = (fashion_as_parquet(part, bivy.folder / f"{part}.parquet") for part in ("train", "t10k"))
+    accuracy = {}
+    for precision in ("fp32", "bf16"):
+        bivy("train", train, "--label", "label", "--precision", precision, "--out", precision, BIVY_EMULATE_BF16="1")
+        accuracy[precision] = bivy.evaluate(precision, test)["accuracy"]
+    print(accuracy)
+    assert accuracy["bf16"] == pytest.approx(accuracy["fp32"], abs=0.005)

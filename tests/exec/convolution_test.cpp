@@ -1,12 +1,13 @@
 #include <array>
 
+#include "exec/instruction_sets.h"
 #include "exec/random_graph.h"
 #include "graph/gradient.h"
 
 namespace bivy::testing {
 namespace {
 
-// A convolution and its two gradients. The channel counts fall on both sides of oneDNN's vector lengths.
+// A convolution and its two gradients. The channel counts fall on both sides of the vectors' lengths.
 Trial random_convolution(uint64_t seed) {
   constexpr std::array<int64_t, 6> kChannels = {1, 1, 3, 8, 16, 19};
   Trial trial(seed % 10 == 9 ? 0 : 1 + (seed % 4), seed);
@@ -47,10 +48,12 @@ TEST(RandomGraphs, ConvolutionsAndTheirGradientsMatchTheReference) {
     for (const Setting& setting : {Setting{}, {.threads = 3}, {.workers = trial.batch > 0 ? 3 : 1}}) {
       EXPECT_TRUE(trial.gives(expected, setting, 2e-4)) << "seed " << seed << ": " << shapes;
     }
+    EXPECT_TRUE(trial.gives(expected, {.make_backend = cpu::make_onednn_backend}, cpu::has_bfloat16() ? 0.5 : 2e-4))
+        << shapes;
   }
 }
 
-// Enough positions for several chunks, the last of them short, and for several threads.
+// Enough positions for several blocks, the last of them short, and for several threads.
 TEST(Convolution, LongInputsMatchTheReference) {
   for (const Extents& weight : std::vector<Extents>{{16, 16, 3}, {600, 2, 1}, {12, 1, 4}}) {
     Trial trial(3, 0);
@@ -61,6 +64,39 @@ TEST(Convolution, LongInputsMatchTheReference) {
     trial.fetches = {y};
     for (const Gradient& gradient : gradients(ops::sum(ops::sin(y)), {x, w})) trial.fetches.push_back(gradient.dense());
     EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3}, 5e-4)) << to_string(weight);
+  }
+}
+
+// Rows, height, width, channels, outputs, padding before and after: each with tiles enough for Winograd's method.
+TEST(Convolution, ThreeByThreeKernelsMatchTheReference) {
+  for (const Extents& size :
+       std::vector<Extents>{{9, 7, 8, 16, 19, 1, 1}, {2, 18, 17, 17, 16, 0, 0}, {35, 2, 3, 16, 16, 3, 0}}) {
+    Trial trial(size[0], 0);
+    const Value x = trial.input({kBatch, size[1], size[2], size[3]}, DType::Float32, -1, 1);
+    const Value w = trial.input({size[4], size[3], 3, 3}, DType::Float32, -1, 1);
+    const Value y = ops::convolution(x, w, {.before = {size[5], size[5]}, .after = {size[6], size[6]}});
+    trial.fetches = {y};
+    for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape(), DType::Float32, -1, 1)), {x, w})) {
+      trial.fetches.push_back(gradient.dense());
+    }
+    const Outcome expected = trial.on_reference();
+    for_each_instruction_set([&] {
+      for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 2e-4)) << to_string(size);
+    });
+  }
+}
+
+// Threads share out a large weight's gradient by its rows, and a lone image by its pixels.
+TEST(Convolution, LargeWeightsMatchTheReference) {
+  for (const int64_t taps : {1, 5}) {
+    Trial trial(1, 0);
+    const Value x = trial.input({kBatch, 7, 130}, DType::Float32, -1, 1);
+    const Value w = trial.input({103, 130, taps}, DType::Float32, -1, 1);
+    const Value y = ops::convolution(x, w, {});
+    trial.fetches = {y};
+    for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape())), {x, w}))
+      trial.fetches.push_back(gradient.dense());
+    EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3}, 1e-4)) << taps;
   }
 }
 

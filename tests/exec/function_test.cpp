@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "exec/machine.h"
-#include "graph/primitives/primitive.h"
 #include "support/expect.h"
 #include "support/group.h"
 
@@ -9,11 +8,6 @@ namespace bivy::testing {
 namespace {
 
 using namespace ops;
-
-bool is_collective(const Step& step) {
-  const auto* node = std::get_if<Node>(&step.work);
-  return node != nullptr && primitive(node->op).form == Form::Collective;
-}
 
 Plan plan_of(const std::vector<Value>& fetches, const TensorMap& feeds, Optimizations optimizations = {}) {
   Machine machine(fetches[0].graph());
@@ -119,7 +113,7 @@ TEST(Plans, ALazyTableIsNeitherCopiedNorSentWhole) {
   });
 }
 
-TEST(Plans, AllGradientsTravelInOneCollective) {
+TEST(Plans, SmallGradientsTravelInOneCollective) {
   const Graph graph;
   const Value loss = mean(square(nn::linear("b", relu(nn::linear("a", graph.input("x", {kBatch, 3}), 5)), 2)));
   const Value update = optim::Optimizer{}.minimize(loss);
@@ -127,7 +121,7 @@ TEST(Plans, AllGradientsTravelInOneCollective) {
     Machine machine(graph);
     exec::Function step({loss}, {update}, machine.environment(&group));
     step.run({{"x", {DType::Float32, {4, 3}}}}, 8);
-    EXPECT_EQ(std::ranges::count_if(step.plan().steps, is_collective), 1);
+    EXPECT_EQ(std::ranges::count_if(step.plan().steps, &Step::is_collective), 1);
   });
 }
 
@@ -139,7 +133,7 @@ TEST(Plans, NoVariableChangesBeforeTheLastCollectiveHasEnded) {
     exec::Function step({model.loss}, {model.update}, machine.environment(&group));
     step.run(SmallModel::batch(4), 8);
     const Plan& plan = step.plan();
-    const auto last = std::ranges::find_if(plan.steps.rbegin(), plan.steps.rend(), is_collective).base();
+    const auto last = std::ranges::find_if(plan.steps.rbegin(), plan.steps.rend(), &Step::is_collective).base();
     for (const Step& early : std::span(plan.steps.begin(), last)) {
       for (const View& output : early.outputs) EXPECT_EQ(plan.buffers[output.buffer].kind, Buffer::Kind::Temporary);
     }

@@ -42,17 +42,18 @@ TEST(OwnStatistics, AreThoseOfEachWorkersShare) {
     const Trial trial = batch_norm_in_shares(batch, 1);
     const Outcome expected = batch_norm_in_shares(batch, workers).on_reference();
     for (const bool simplify : {true, false}) {
-      const Setting setting{.workers = workers, .optimizations = {.simplify = simplify}, .own_statistics = true};
+      const Setting setting{
+          .workers = workers, .optimizations = {.simplify = simplify}, .numerics = {.own_statistics = true}};
       EXPECT_TRUE(trial.gives(expected, setting, 1e-5));
     }
     EXPECT_FALSE(trial.gives(expected, {.workers = workers}, 1e-5));
-    EXPECT_TRUE(trial.gives(trial.on_reference(), {.own_statistics = true}, 1e-5));
+    EXPECT_TRUE(trial.gives(trial.on_reference(), {.numerics = {.own_statistics = true}}, 1e-5));
   }
 }
 
 TEST(OwnStatistics, LeaveOneCollectiveInAStep) {
   const Trial trial = batch_norm_in_shares(4, 1);
-  const Program program = prepare(extract_program(trial.fetches, trial.targets), true, {}, true);
+  const Program program = prepare(extract_program(trial.fetches, trial.targets), true, {}, {.own_statistics = true});
   EXPECT_EQ(std::ranges::count(program.nodes(), Op::AllReduce, [&](int id) { return program.graph.node(id).op; }), 1);
 }
 

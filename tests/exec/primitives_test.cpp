@@ -1,8 +1,6 @@
-#include <hwy/targets.h>
-
 #include <set>
 
-#include "cpu/tile.h"
+#include "exec/instruction_sets.h"
 #include "exec/primitive_table.h"
 #include "graph/gradient.h"
 #include "support/reference.h"
@@ -34,22 +32,6 @@ double slack_for(const Trial& trial, Op op) {
   const bool sums =
       op == Op::Sum || op == Op::Matmul || op == Op::ScatterAdd || op == Op::AllReduce || op >= Op::Convolution;
   return sums ? 1e-5 + (trial.batch * 5e-7) : 2e-7;
-}
-
-// Calls `body` with dispatch held to each of the instruction sets that were compiled and that this CPU has.
-template <typename Body>
-void for_each_instruction_set(const Body& body) {
-  std::set<cpu::TileFunction> seen;
-  const int64_t supported = hwy::SupportedTargets();
-  for (int64_t left = supported; left != 0; left &= left - 1) {
-    hwy::DisableTargets(supported & ~left);
-    SCOPED_TRACE(hwy::TargetName(left & -left));
-    if (seen.insert(cpu::tile_function(Op::Add, DType::Float32, DType::Float32)).second) body();
-  }
-  hwy::DisableTargets(0);
-  if ((supported & HWY_AVX2) != 0) {
-    EXPECT_GE(seen.size(), 3U) << "AVX2, SSE4 and SSE2 must each have kernels";
-  }
 }
 
 bool contains(const Graph& graph, Op op) {
@@ -89,21 +71,6 @@ TEST(Primitives, MatchTheReferenceOnSeveralWorkers) {
     for_each_use(batch, true, [](const Trial& trial, Op op) {
       EXPECT_TRUE(trial.gives(trial.on_reference(), {.workers = 3}, slack_for(trial, op)));
     });
-  }
-}
-
-TEST(Matmul, MatchesTheReferenceInEveryLayout) {
-  for (const Extents& size :
-       std::vector<Extents>{{1, 1, 1}, {1, 70, 33}, {33, 1, 70}, {70, 33, 1}, {67, 130, 45}, {3, 0, 2}}) {
-    Trial trial(size[0], 0);
-    const Value a = trial.input({kBatch, size[1]});
-    const Value b = trial.input({size[1], size[2]});
-    const Value turned_a = ops::swap_axes(trial.input({size[1], kBatch}), 0, 1);
-    const Value turned_b = ops::swap_axes(trial.input({size[2], size[1]}), 0, 1);
-    trial.fetches = {ops::matmul(a, b), ops::matmul(turned_a, b), ops::matmul(a, turned_b),
-                     ops::matmul(turned_a, turned_b)};
-    const Outcome expected = trial.on_reference();
-    for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 5e-5)) << to_string(size);
   }
 }
 

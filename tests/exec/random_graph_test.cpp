@@ -13,6 +13,8 @@ TEST(RandomGraphs, MatchTheReferenceWithAndWithoutEachPassAndOnAnyWorkers) {
       {.optimizations = {.reuse_memory = false}},
       {.workers = 2, .optimizations = {false, false, false}},
       {.workers = 3},
+      {.threads = 2, .optimizations = {.least_band_bytes = 0}},
+      {.workers = 2, .optimizations = {.fuse = false, .least_band_bytes = 0}},
   };
   for (uint64_t seed = 0; seed < graph_count(); ++seed) {
     const Trial trial = random_trial(seed);

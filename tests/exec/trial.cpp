@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "base/range.h"
-#include "cpu/backend.h"
 #include "exec/function.h"
 #include "support/group.h"
 #include "support/reference.h"
@@ -105,7 +104,7 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
   std::vector<Outcome> outcomes(setting.workers);
   const auto work = [&](net::Communicator& group) {
     ThreadPool pool(setting.threads);
-    const std::unique_ptr<Backend> backend = cpu::make_backend(pool);
+    const std::unique_ptr<Backend> backend = setting.make_backend(pool);
     TensorMap variables;
     initialize(graph, seed_, variables);
     TensorMap own;
@@ -114,8 +113,7 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
       const auto& name = graph.node(id).get<std::string>("name");
       own[name] = share(feeds.at(name), graph.type({id, 0}).shape, group.rank(), group.size(), batch);
     }
-    exec::Function function(fetches, targets,
-                            {*backend, variables, &group, setting.optimizations, setting.own_statistics});
+    exec::Function function(fetches, targets, {*backend, variables, &group, setting.optimizations, setting.numerics});
     Outcome& outcome = outcomes[group.rank()];
     for (int step = 0; step < steps; ++step) {
       for (const Tensor& result : function.run(own, group.size() > 1 ? batch : 0))
@@ -132,7 +130,7 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
   const Optimizations& passes = setting.optimizations;
   auto failure = ::testing::AssertionFailure()
                  << batch << " rows, " << setting.workers << " workers, " << setting.threads << " threads, passes "
-                 << passes.simplify << " " << passes.fuse << " " << passes.reuse_memory << ": ";
+                 << passes.simplify << " " << passes.fuse << " " << passes.reuse_memory << " " << passes.band << ": ";
   std::vector<Outcome> outcomes;
   try {
     outcomes = on_cpu(setting);

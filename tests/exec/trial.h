@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compile/compiler.h"
+#include "cpu/backend.h"
 #include "graph/ops.h"
 
 namespace bivy::testing {
@@ -15,7 +16,8 @@ struct Setting {
   int threads = 1;
   int workers = 1;
   Optimizations optimizations = {};
-  bool own_statistics = false;
+  Numerics numerics = {};
+  std::unique_ptr<Backend> (*make_backend)(ThreadPool&) = [](ThreadPool& pool) { return cpu::make_backend(pool); };
 };
 
 /// The fetches of every step, and then the variables, each with a name for messages and its symbolic shape.

@@ -17,7 +17,7 @@ namespace {
 using testing::run_group;
 
 // Empty, fewer than the ranks, swapped whole, halved once and twice, the largest halved, and one or more ring slabs.
-constexpr std::array<size_t, 9> kLengths = {0, 1, 3, 1000, 8193, 20001, 65536, 65537, 330001};
+constexpr std::array<size_t, 9> kLengths = {0, 1, 3, 1000, 8193, 20001, 262144, 262145, 900001};
 
 template <typename T>
 void all_reduce(Communicator& group, std::vector<T>& values, Reduction reduction) {
@@ -44,6 +44,22 @@ TEST_P(Collectives, UseTheTransportAskedFor) {
   on_each_rank([](Communicator& group) {
     const bool tcp = std::get<1>(GetParam()) == TransportChoice::Tcp;
     EXPECT_EQ(group.transport_name(), group.size() == 1 ? "none" : tcp ? "tcp" : "shared memory");
+  });
+}
+
+// Small whole numbers are exact in bfloat16, and a thousandth beside them is lost.
+TEST_P(Collectives, SumEveryLengthAsBFloat16) {
+  on_each_rank([](Communicator& group) {
+    for (const size_t length : {0, 1, 1023, 1025, 600'001}) {
+      std::vector<float> values(length);
+      std::vector<float> expected(length);
+      for (size_t i = 0; i < length; ++i) {
+        values[i] = static_cast<float>(1 + (i % 23)) + 0.001F;
+        expected[i] = group.size() == 1 ? values[i] : static_cast<float>((1 + (i % 23)) * group.size());
+      }
+      all_reduce(group, values, Reduction::NarrowSum);
+      EXPECT_TRUE(values == expected) << length;
+    }
   });
 }
 

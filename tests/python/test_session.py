@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import json
 import os
 import select
 import signal
@@ -214,3 +215,22 @@ def test_a_forked_child_neither_uses_nor_ends_nor_keeps_its_parents_engine():
         value, engine = p.stdout.readline().split()
         assert value == "1.0"
         wait_for(lambda: not living_in(int(engine)))
+
+
+def test_a_run_can_be_profiled(tmp_path, capsys):
+    graph = bivy.Graph()
+    x = graph.input("x", ("batch", 256))
+    name = 'a "layer"\nof mine'
+    y = nn.linear(name, x, 256)
+    feeds = {"x": np.ones((512, 256))}
+    with bivy.Session(graph, threads=2) as session:
+        expected = session.run(y, feeds)
+        np.testing.assert_array_equal(session.run(y, feeds, profile=tmp_path / "trace.json"), expected)
+        with pytest.raises(FileNotFoundError):
+            session.run(y, feeds, profile=tmp_path / "missing" / "trace.json")
+    assert any(
+        line.startswith('a "layer"?of mine') and "matmul" in line for line in capsys.readouterr().out.splitlines()
+    )
+    names = [event["name"] for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]]
+    assert any(each.startswith(f"{name}: matmul") for each in names)
+    assert "compile" not in names

@@ -103,7 +103,7 @@ TEST(Job, SuggestsTheKeyThatWasMeant) {
 }
 
 TEST(Job, RefusesWhatIsNotInThisRelease) {
-  EXPECT_TRUE(refuses({{"precision", "bf16"}}, {"not in this release", "Use fp32"}));
+  EXPECT_TRUE(refuses({{"device", "gpu"}}, {"not in this release", "Use cpu"}));
   EXPECT_TRUE(refuses({{"on", "ssh:a,b"}}, {"not in this release", "local or manual"}));
   EXPECT_TRUE(refuses({{"transport", "rdma"}}, {"auto or tcp"}));
   EXPECT_TRUE(refuses({{"min_workers", "2"}}, {"not in this release"}));

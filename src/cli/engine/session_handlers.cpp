@@ -31,9 +31,13 @@ Message run_session(Engine& engine, const Message& request) {
     fetches.push_back(session.graph().value({port.at(0), port.at(1)}));
   }
   Message reply;
-  for (const Tensor& result : session.run(fetches, request.tensors)) {
+  RunProfile profile;
+  const bool profiles = request.body.value("profile", false);
+  const TensorMap& feeds = request.tensors;
+  for (const Tensor& result : profiles ? session.run(fetches, feeds, profile) : session.run(fetches, feeds)) {
     reply.tensors.emplace(std::to_string(reply.tensors.size()), result);
   }
+  if (profiles) reply.body = {{"table", profile.table}, {"trace", profile.trace}};
   return reply;
 }
 

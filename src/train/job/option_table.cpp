@@ -38,7 +38,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"seed", Integer, "0", "Fixes the initial weights, the order of rows and the validation split."},
   {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
 
-  {"precision", Text, "fp32", "The type that the step computes in.", {.choices = "fp32", .later = "bf16"}},
+  {"precision", Text, "fp32", "What matrix products round their operands to. Weights and sums stay "
+                              "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
   {"device", Text, "cpu", "What the step runs on.", {.choices = "cpu", .later = "gpu xla", .effect = Operation}},
   {"workers", Integer, "1", "How many processes train.", {.range = {1, 4096}, .effect = Operation}},
   {"threads", Integer, kAuto, "Compute threads in each process. `auto` follows the usable cores.",
@@ -54,6 +55,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"log_every", Integer, "10", "Steps between lines of metrics.jsonl.", {.range = kCount, .effect = Operation}},
   {"resume", Flag, "false", "Continue from the run's last checkpoint, or start it if it has none.", {.effect = Command}},
   {"overwrite", Flag, "false", "Replace the run in the run folder.", {.effect = Command}},
+  {"profile", Flag, "false", "Print where the time goes, and write trace.json in the run folder.", {.effect = Command}},
   {"dry_run", Flag, "false", "Print the parameters, memory, traffic and time of a step, and keep nothing.",
    {.effect = Command}},
 
@@ -105,6 +107,8 @@ constexpr auto kOptions = std::to_array<Option>({
 
   {"strategy.name", Text, "allreduce", "How workers combine their gradients.",
    {.choices = "allreduce", .later = "ps-sync ps-async average"}},
+  {"strategy.wire", Text, "fp32", "The type in which gradients travel. `bf16` halves the traffic.",
+   {.choices = "fp32 bf16"}},
 
   {"csv.delimiter", Text, kAuto, "One character, or `tab`. `auto` decides from each file."},
   {"csv.encoding", Text, kAuto, "Any name that iconv knows. `auto` decides from each file."},
@@ -113,7 +117,7 @@ constexpr auto kOptions = std::to_array<Option>({
 // clang-format on
 
 constexpr auto kLaterOptions = std::to_array<std::string_view>(
-    {"detach", "init_from", "memory", "min_workers", "profile", "servers", "strategy.local_steps"});
+    {"detach", "init_from", "memory", "min_workers", "servers", "strategy.local_steps"});
 
 }  // namespace
 

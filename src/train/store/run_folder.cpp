@@ -84,7 +84,7 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
     check_format(paths_.marker());
   } else {
     if (!is_saved_job(paths_.job(), job)) refuse_others_files({paths_.job()});
-    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary()});
+    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary(), paths_.trace()});
   }
 
   data::make_folder(paths_.root);
@@ -126,6 +126,7 @@ void RunFolder::remove_earlier_run() const {
   data::remove_tree(paths_.model());
   Checkpoints(paths_.checkpoints()).clear();
   data::remove_tree(paths_.metrics());
+  data::remove_tree(paths_.trace());
   for (const data::FileInfo& log : earlier_logs_) {
     // This job's workers may be running already, and their logs stay.
     if (is_worker_log(log) && data::file_info(log.path).modified == log.modified) data::remove_tree(log.path);

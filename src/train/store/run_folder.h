@@ -24,6 +24,7 @@ struct RunPaths {
   std::string metrics() const { return data::join_path(root, "metrics.jsonl"); }
   std::string members() const { return data::join_path(root, "members.json"); }
   std::string summary() const { return data::join_path(root, "summary.json"); }
+  std::string trace() const { return data::join_path(root, "trace.json"); }
   std::string logs() const { return data::join_path(root, "logs"); }
   std::string cache() const { return data::join_path(root, "cache"); }
   /// Marks the folder as Bivy's, gives its format version, and carries the lock.

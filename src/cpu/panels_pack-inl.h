@@ -1,0 +1,165 @@
+// Packing, for panels.cpp. Compiled once for each instruction set, hence Highway's toggling guard.
+#if defined(BIVY_CPU_PANELS_PACK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BIVY_CPU_PANELS_PACK_INL_H
+#undef BIVY_CPU_PANELS_PACK_INL_H
+#else
+#define BIVY_CPU_PANELS_PACK_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/bfloat16.h"
+#include "cpu/panels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace bivy::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Word `k` of the row or column at `line`.
+template <bool kPairs>
+HWY_INLINE float word_at(const Operand& from, const float* line, int64_t k) {
+  if constexpr (kPairs) {
+    const uint32_t low = BFloat16(line[2 * k * from.depth_stride]).bits;
+    const uint32_t high = (2 * k) + 1 < from.depth ? BFloat16(line[((2 * k) + 1) * from.depth_stride]).bits : 0;
+    return std::bit_cast<float>(low | (high << 16U));
+  } else {
+    return line[k * from.depth_stride];
+  }
+}
+
+template <typename D>
+HWY_INLINE hn::Vec<D> narrowed(D d, hn::Vec<D> first, hn::Vec<D> second) {
+  return hn::BitCast(d, hn::OrderedDemote2To(hn::Repartition<hwy::bfloat16_t, D>(), first, second));
+}
+
+/// A vector of words from `k` on, where the depth stride is 1.
+template <bool kPairs, typename D>
+HWY_INLINE hn::Vec<D> words_along(D d, const float* line, int64_t k) {
+  if constexpr (kPairs) {
+    return narrowed(d, hn::LoadU(d, line + (2 * k)), hn::LoadU(d, line + (2 * k) + hn::Lanes(d)));
+  } else {
+    return hn::LoadU(d, line + k);
+  }
+}
+
+/// Word `k` of a vector of columns, where the count stride is 1. `load` reads one depth of them.
+template <bool kPairs, typename D, typename Load>
+HWY_INLINE hn::Vec<D> words_across(D d, const Operand& from, const float* columns, int64_t k, const Load& load) {
+  if constexpr (kPairs) {
+    const auto low = load(columns + (2 * k * from.depth_stride));
+    const auto high = (2 * k) + 1 < from.depth ? load(columns + (((2 * k) + 1) * from.depth_stride)) : hn::Zero(d);
+    return narrowed(d, hn::InterleaveWholeLower(d, low, high), hn::InterleaveWholeUpper(d, low, high));
+  } else {
+    return load(columns + (k * from.depth_stride));
+  }
+}
+
+template <bool kPairs>
+constexpr int64_t words_in(int64_t depth) {
+  return kPairs ? (depth + 1) / 2 : depth;
+}
+
+// A few depths at a time through all the panels, so that the source is read as a few streams.
+template <bool kPairs>
+void pack_across(const Operand from, float* to, const PanelLayout layout) {
+  const hn::CappedTag<float, 8> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  constexpr int64_t kStreams = kPairs ? 4 : 8;
+  const int64_t words = words_in<kPairs>(from.depth);
+  for (int64_t first = 0; first < words; first += kStreams) {
+    const int64_t last = std::min(words, first + kStreams);
+    float* panel = to;
+    for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
+      // Backwards, because the last vector may run over into the next depth.
+      for (int64_t j = (layout.pitch - 1) / kStep * kStep; j >= 0; j -= kStep) {
+        const auto copy = [&](const auto& load) HWY_ATTR {
+          for (int64_t k = first; k < last; ++k) {
+            hn::StoreU(words_across<kPairs>(d, from, from.data + start + j, k, load), d,
+                       panel + (k * layout.pitch) + j);
+          }
+        };
+        const int64_t left = std::max<int64_t>(from.count - start - j, 0);
+        left >= kStep ? copy([&](const float* at) HWY_ATTR { return hn::LoadU(d, at); })
+                      : copy([&](const float* at) HWY_ATTR { return hn::LoadN(d, at, left); });
+      }
+    }
+  }
+}
+
+// As many columns as `d` has lanes, four words of each at a time. It gives how many words of each it has done.
+template <bool kPairs, typename D>
+HWY_INLINE int64_t transpose(D d, const Operand& from, const float* line, float* to, int64_t pitch) {
+  const hn::FixedTag<float, 4> four;
+  const hn::Repartition<uint64_t, D> twos;
+  const int64_t whole = from.depth / (kPairs ? 8 : 4) * 4;
+  const int64_t stride = from.count_stride;
+  for (int64_t k = 0; k < whole; k += 4, to += 4 * pitch) {
+    const auto load = [&](int64_t j) HWY_ATTR {
+      const auto low = words_along<kPairs>(four, line + (j * stride), k);
+      if constexpr (hn::MaxLanes(D()) == 4) {
+        return low;
+      } else {
+        return hn::Combine(d, words_along<kPairs>(four, line + ((j + 4) * stride), k), low);
+      }
+    };
+    const auto store_two = [&](auto ab, auto ce, float* at) HWY_ATTR {
+      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))), d, at);
+      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))), d,
+                 at + pitch);
+    };
+    const auto a = load(0);
+    const auto b = load(1);
+    const auto c = load(2);
+    const auto e = load(3);
+    store_two(hn::InterleaveLower(d, a, b), hn::InterleaveLower(d, c, e), to);
+    store_two(hn::InterleaveUpper(d, a, b), hn::InterleaveUpper(d, c, e), to + (2 * pitch));
+  }
+  return whole;
+}
+
+template <bool kPairs>
+void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
+  const Operand from = given;
+  const PanelLayout layout = given_layout;
+  if (from.count_stride == 1) return pack_across<kPairs>(from, panel, layout);
+  const int64_t words = words_in<kPairs>(from.depth);
+  for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
+    const int64_t columns = std::min(layout.width, from.count - start);
+    const float* const lines = from.data + (start * from.count_stride);
+    if (columns < layout.pitch) std::fill_n(panel, words * layout.pitch, 0.F);
+    const hn::CappedTag<float, 8> d;
+    constexpr int64_t kStep = hn::MaxLanes(d);
+    const int64_t in_vectors = from.depth_stride == 1 ? columns / kStep * kStep : 0;
+    int64_t done = 0;
+    for (int64_t j = 0; j < in_vectors; j += kStep) {
+      done = transpose<kPairs>(d, from, lines + (j * from.count_stride), panel + j, layout.pitch);
+    }
+    for (int64_t k = in_vectors == columns ? done : 0; k < words; ++k) {
+      for (int64_t j = k < done ? in_vectors : 0; j < columns; ++j) {
+        panel[(k * layout.pitch) + j] = word_at<kPairs>(from, lines + (j * from.count_stride), k);
+      }
+    }
+  }
+}
+
+template <bool kPairs>
+void pack_rows(const Operand& given, float* to, int64_t pitch) {
+  const Operand from = given;
+  const hn::ScalableTag<float> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  const int64_t whole = from.depth / (kPairs ? 2 * kStep : kStep) * kStep;
+  for (int64_t row = 0; row < from.count; ++row, to += pitch) {
+    const float* const line = from.data + (row * from.count_stride);
+    for (int64_t k = 0; k < whole; k += kStep) hn::StoreU(words_along<kPairs>(d, line, k), d, to + k);
+    for (int64_t k = whole; k < words_in<kPairs>(from.depth); ++k) to[k] = word_at<kPairs>(from, line, k);
+  }
+}
+
+}  // namespace bivy::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "cpu/panels.h"
+
+namespace bivy::cpu {
+
+/// 0, step, 2 * step and so on.
+std::vector<int64_t> multiples(int64_t count, int64_t step);
+
+/// The length of the fewest even blocks, none longer than `most`, that cover `total`. It is a multiple of `unit`.
+int64_t block_length(int64_t total, int64_t most, int64_t unit = 1);
+
+/// A multiplication of any size whose right operand is already packed, in blocks that fit the caches.
+void multiply_in_blocks(const PanelKernels& kernels, const Multiplication& whole);
+
+/// One thread's matrix product, which packs its operands a block at a time. The sums do not depend on which rows and
+/// columns it is given together.
+class Product {
+ public:
+  /// For operands with these strides and this depth, and no greater counts.
+  Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride);
+
+  size_t scratch_bytes() const;
+  /// If `packed` is not null, it holds the right operand as `pack_whole` left it.
+  void run(const Operand& left, const Operand& right, const float* packed, float* result, std::byte* scratch) const;
+
+  PanelLayout whole_layout(const Operand& right) const;
+  /// Packs part `part` of `parts`.
+  void pack_whole(const Operand& right, float* packed, int64_t part, int64_t parts) const;
+
+ private:
+  enum class Left : uint8_t { InPlace, Rows, Strips };
+
+  Left choose(const Operand& left, int64_t columns) const;
+  const float* packed_left(const Operand& block, float* room) const;
+
+  PanelKernels kernels_;
+  // The lengths of a block.
+  int64_t depth_;
+  int64_t rows_;
+  int64_t columns_;
+  Left left_;
+  PanelLayout left_layout_;
+  PanelLayout right_layout_;
+  std::vector<int64_t> row_at_;
+  std::vector<int64_t> depth_at_;
+  std::vector<int64_t> result_at_;
+};
+
+}  // namespace bivy::cpu

@@ -1,0 +1,129 @@
+#include "cpu/windows.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cpu/kernels.h"
+#include "cpu/product.h"
+
+namespace bivy::cpu {
+namespace {
+
+// A place that is made, or a tap, and what it adds to the place in the source.
+struct Entry {
+  int64_t index, shift;
+};
+
+struct AxisPhase {
+  std::vector<Entry> places;
+  std::vector<Entry> taps;
+};
+
+// Tap t joins output o to input o * stride + t * dilation - before.
+std::vector<AxisPhase> phases_of(const Convolution::Axis& axis, bool backwards) {
+  std::map<int64_t, AxisPhase> by_remainder;
+  for (int64_t place = 0; place < (backwards ? axis.length : axis.positions); ++place) {
+    const int64_t padded = place + axis.before;
+    by_remainder[backwards ? padded % axis.stride : 0].places.push_back(
+        {place, backwards ? padded / axis.stride : (place * axis.stride) - axis.before});
+  }
+  for (int64_t tap = 0; tap < axis.taps; ++tap) {
+    const int64_t reach = tap * axis.dilation;
+    const auto phase = by_remainder.find(backwards ? reach % axis.stride : 0);
+    if (phase != by_remainder.end()) phase->second.taps.push_back({tap, backwards ? -(reach / axis.stride) : reach});
+  }
+  std::vector<AxisPhase> phases;
+  phases.reserve(by_remainder.size());
+  for (auto& [remainder, phase] : by_remainder) phases.push_back(std::move(phase));
+  return phases;
+}
+
+// Gives each entry of `outer` all of `inner`, as the digits of two numbers with these bases.
+std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Entry>& inner, const Entry& bases) {
+  std::vector<Entry> all;
+  all.reserve(outer.size() * inner.size());
+  for (const Entry& a : outer) {
+    for (const Entry& b : inner) all.push_back({(a.index * bases.index) + b.index, (a.shift * bases.shift) + b.shift});
+  }
+  return all;
+}
+
+}  // namespace
+
+Windows::Windows(const Convolution& convolution, int64_t threads) : images_(convolution.input.shape[0]) {
+  constexpr int64_t kEnoughRows = 256;
+  const bool backwards = convolution.node.op == Op::ConvolutionInput;
+  const int64_t made_channels = (backwards ? convolution.input : convolution.output).shape.back();
+  channels_ = (backwards ? convolution.output : convolution.input).shape.back();
+  bunch_ = block_length(images_,
+                        std::min(parts_of(kEnoughRows, convolution.positions / images_), parts_of(images_, threads)));
+
+  std::vector<AxisPhase> joint(1, {.taps = {{0, 0}}});
+  for (int64_t image = 0; image < bunch_; ++image) joint[0].places.push_back({image, image});
+  int64_t origin = 0;
+  for (size_t i = 0; i < lengths_.size(); ++i) {
+    const Convolution::Axis& axis = convolution.axes.at(i);
+    const std::vector<AxisPhase> own = phases_of(axis, backwards);
+    int64_t end = lengths_.at(i) = backwards ? axis.positions : axis.length;
+    for (const AxisPhase& phase : own) {
+      for (const Entry& tap : phase.taps) {
+        before_.at(i) = std::max(before_.at(i), -(phase.places.front().shift + tap.shift));
+        end = std::max(end, phase.places.back().shift + tap.shift + 1);
+      }
+    }
+    padded_.at(i) = before_.at(i) + end;
+    origin = (origin * padded_.at(i)) + before_.at(i);
+    std::vector<AxisPhase> next;
+    for (const AxisPhase& outer : joint) {
+      for (const AxisPhase& inner : own) {
+        next.push_back({nested(outer.places, inner.places, {backwards ? axis.length : axis.positions, padded_.at(i)}),
+                        nested(outer.taps, inner.taps, {axis.taps, padded_.at(i)})});
+      }
+    }
+    joint = std::move(next);
+  }
+  for (const auto& [places, taps] : joint) {
+    Phase& phase = phases_.emplace_back();
+    for (const Entry& place : places) {
+      phase.row_at.push_back(taps.empty() ? 0 : (origin + place.shift) * channels_);
+      phase.result_at.push_back(place.index * made_channels);
+    }
+    for (const Entry& tap : taps) {
+      phase.taps.push_back(tap.index);
+      for (int64_t c = 0; c < channels_ / convolution.groups; ++c)
+        phase.depth_at.push_back((tap.shift * channels_) + c);
+    }
+  }
+}
+
+int64_t Windows::bunches() const { return parts_of(images_, bunch_); }
+
+int64_t Windows::images_in(int64_t bunch) const { return std::min(bunch_, images_ - first_image(bunch)); }
+
+int64_t Windows::rows_in(int64_t bunch, const Phase& phase) const {
+  return std::ssize(phase.row_at) / bunch_ * images_in(bunch);
+}
+
+size_t Windows::room_bytes() const {
+  return padded_ == lengths_ ? 0 : whole_lines(bunch_ * element_count(padded_) * channels_ * sizeof(float));
+}
+
+void Windows::clear(std::byte* room) const { std::fill_n(room, room_bytes(), std::byte{0}); }
+
+const float* Windows::padded(const float* source, int64_t bunch, std::byte* room) const {
+  source += first_image(bunch) * element_count(lengths_) * channels_;
+  if (padded_ == lengths_) return source;
+  auto* const to = reinterpret_cast<float*>(room);
+  const int64_t line_length = lengths_[2] * channels_;
+  for (int64_t image = 0; image < images_in(bunch); ++image) {
+    for (int64_t z = 0; z < lengths_[0]; ++z) {
+      const int64_t first_line = (((image * padded_[0]) + before_[0] + z) * padded_[1]) + before_[1];
+      for (int64_t y = 0; y < lengths_[1]; ++y, source += line_length) {
+        std::copy_n(source, line_length, to + ((((first_line + y) * padded_[2]) + before_[2]) * channels_));
+      }
+    }
+  }
+  return to;
+}
+
+}  // namespace bivy::cpu

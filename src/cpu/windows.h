@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/convolution.h"
+
+namespace bivy::cpu {
+
+/// A convolution as tables of offsets: each pixel that it makes is a sum over a window of a source tensor. The source
+/// is the input, or for the input's gradient the output. Images are taken a few at a time, with their padding.
+class Windows {
+ public:
+  /// Pixels whose windows have the same taps. The input's gradient has one for each remainder of the strides.
+  struct Phase {
+    /// For each pixel of a bunch of images, where its window begins in the padded source and where its channels go.
+    std::vector<int64_t> row_at;
+    std::vector<int64_t> result_at;
+    std::vector<int64_t> taps;
+    /// For each of the taps and then each channel of a group, how far into the window it lies.
+    std::vector<int64_t> depth_at;
+  };
+
+  Windows(const Convolution& convolution, int64_t threads);
+
+  const std::vector<Phase>& phases() const { return phases_; }
+  int64_t bunches() const;
+  int64_t first_image(int64_t bunch) const { return bunch * bunch_; }
+  /// How many of a phase's rows the bunch has.
+  int64_t rows_in(int64_t bunch, const Phase& phase) const;
+
+  /// The room that `padded` needs, which `clear` must have zeroed.
+  size_t room_bytes() const;
+  void clear(std::byte* room) const;
+  /// A bunch of the source's images, where they lie if they need no padding.
+  const float* padded(const float* source, int64_t bunch, std::byte* room) const;
+
+ private:
+  int64_t images_in(int64_t bunch) const;
+
+  int64_t images_;
+  int64_t bunch_;
+  int64_t channels_;
+  // For each axis of the source.
+  std::array<int64_t, 3> lengths_{};
+  std::array<int64_t, 3> before_{};
+  std::array<int64_t, 3> padded_{};
+  std::vector<Phase> phases_;
+};
+
+}  // namespace bivy::cpu

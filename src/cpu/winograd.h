@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+// Winograd's F(4x4, 3x3), after Lavin and Gray (2016). A 6x6 tile of the input and a 3x3 kernel each become 36 points,
+// and the products of those become a 4x4 tile of the output. The weight's gradient runs the last two the other way.
+namespace bivy::cpu {
+
+inline constexpr int64_t kWinogradPoints = 36;
+
+/// Each works on `channels` floats, no fewer than `lanes`, at every pixel and point. Points lie `stride` apart.
+struct WinogradTransforms {
+  using Spread = void (*)(const float* const* pixels, float* points, int64_t stride, int64_t channels);
+  using Gather = void (*)(const float* points, int64_t stride, float* const* pixels, int64_t channels);
+
+  int64_t lanes;
+  Spread from_input;
+  Spread from_weight;
+  Spread from_output;
+  Gather to_output;
+  Gather to_weight;
+};
+
+WinogradTransforms winograd_transforms();
+
+}  // namespace bivy::cpu

@@ -1,0 +1,123 @@
+// The passes that keep values out of memory, on the layers that they are for.
+#include <algorithm>
+
+#include "exec/machine.h"
+#include "exec/trial.h"
+#include "graph/gradient.h"
+#include "nn/activations.h"
+#include "nn/norms.h"
+#include "nn/sequences.h"
+
+namespace bivy::testing {
+namespace {
+
+using namespace ops;
+
+Plan plan_of(const Trial& trial, Optimizations optimizations = {}) {
+  Machine machine(trial.graph, 2);
+  exec::Function function(trial.fetches, trial.targets, machine.environment(nullptr, optimizations));
+  function.run(trial.feeds);
+  return function.plan();
+}
+
+Trial transformer_layer(int64_t rows, int64_t length, int64_t width) {
+  Trial trial(rows, 0);
+  Value x = nn::embedding("tokens", trial.ids({kBatch, length}, 7), 7, width);
+  const Value all =
+      reshape(nn::linear("project", nn::layer_norm("norm", x), 3 * width), {kBatch, length, 3, 2, width / 2});
+  const Value heads = transpose(all, {2, 0, 3, 1, 4});
+  const auto part = [&](int64_t i) { return reshape(slice(heads, 0, i, 1), {kBatch, 2, length, width / 2}); };
+  x = x + reshape(swap_axes(nn::attention(part(0), part(1), part(2), {.causal = true}), 1, 2), x.shape());
+  const Value scores = nn::linear("down", nn::gelu(nn::linear("up", x, 2 * width)), 7);
+  trial.fetches = {mean(nn::cross_entropy(scores, trial.ids({kBatch, length}, 7)))};
+  trial.targets = {optim::Optimizer{.method = optim::Sgd{}, .rate = 0.5}.minimize(trial.fetches[0])};
+  return trial;
+}
+
+TEST(Bands, ATransformerLayerMatchesTheReference) {
+  Trial trial = transformer_layer(12, 8, 8);
+  trial.steps = 2;
+  const Outcome expected = trial.on_reference();
+  const Optimizations eager{.least_band_bytes = 0};
+  for (const Setting& setting : {Setting{1, 1, eager}, {2, 1, eager}, {3, 1, eager}, {2, 2, eager}}) {
+    EXPECT_TRUE(trial.gives(expected, setting, 2e-5));
+  }
+}
+
+TEST(Bands, AttentionRunsInOneAndSmallModelsInNone) {
+  const auto holds_attention = [](const Step& step) {
+    const auto stacked = [](const Step& inner) { return inner.is(Op::Matmul) && inner.outputs[0].shape.size() == 4; };
+    const auto* band = std::get_if<Band>(&step.work);
+    return band != nullptr && std::ranges::count_if(band->part->steps, stacked) >= 2;
+  };
+  const Trial large = transformer_layer(8, 128, 32);
+  EXPECT_EQ(std::ranges::count_if(plan_of(large).steps, holds_attention), 2);
+  EXPECT_TRUE(large.gives(large.on_cpu({.optimizations = {.band = false}})[0], {.threads = 2}, 1e-5));
+  for (const Step& step : plan_of(transformer_layer(4, 8, 8)).steps)
+    EXPECT_FALSE(std::holds_alternative<Band>(step.work));
+}
+
+TEST(Loops, BatchNormTakesThreePassesAndTwoBackAndStoresOnlyItsResults) {
+  Trial trial(50, 0);
+  const Value x = trial.input({kBatch, 8});
+  const Value y = matmul(relu(nn::batch_norm("norm", x, nn::Mode::Train)), trial.input({8, 3}));
+  const Value loss = sum(tanh(y));
+  trial.fetches = {loss, gradients(loss, {x})[0].dense()};
+  int passes = 0;
+  int64_t stored = 0;
+  const auto whole = [](const View& view) { return view.size() == 400; };
+  for (const Step& step : plan_of(trial).steps) {
+    if (!std::holds_alternative<Loop>(step.work)) continue;
+    passes += whole(step.inputs[0]) ? 1 : 0;
+    stored += std::ranges::count_if(step.outputs, whole);
+  }
+  EXPECT_EQ(passes, 5);
+  EXPECT_LE(stored, 3);
+  EXPECT_TRUE(trial.gives(trial.on_reference(), {}, 1e-4));
+}
+
+TEST(Loops, FoldAlongSeveralAxesInOnePass) {
+  Trial trial(701, 0);
+  const Value x = trial.input({kBatch, 5, 19}) * trial.input({19}) + trial.input({kBatch, 1, 1});
+  trial.fetches = {sum(x, {0}), max(x, {1}), sum(x * x, {2}), max(x, {0, 1}), sum(x, {1, 2})};
+  EXPECT_EQ(plan_of(trial).steps.size(), 1U);
+  const Outcome expected = trial.on_reference();
+  for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 5e-4));
+}
+
+TEST(Loops, UpdateATablesRowsWhereTheyLie) {
+  for (const int64_t width : {1, 4, 1100}) {
+    Trial trial(width == 4 ? 900 : 9, 0);
+    trial.steps = 2;
+    const Value rows = nn::embedding("table", trial.ids({kBatch, 2}, 2 * trial.batch), 2 * trial.batch, width);
+    trial.fetches = {mean(sin(rows * trial.input(rows.shape())))};
+    trial.targets = {
+        optim::Optimizer{.method = optim::Adam{.eps = 1e-3}, .weight_decay = 0.1}.minimize(trial.fetches[0])};
+    const std::vector<Step> steps = plan_of(trial).steps;
+    EXPECT_EQ(
+        std::ranges::count_if(steps, [](const Step& step) { return step.is(Op::Take) || step.is(Op::ScatterSet); }), 1);
+    const Outcome expected = trial.on_reference();
+    for (const Setting& setting : {Setting{.threads = 3}, {.workers = 2}, {.optimizations = {.reuse_memory = false}}}) {
+      EXPECT_TRUE(trial.gives(expected, setting, 1e-5)) << width;
+    }
+  }
+}
+
+// The norms hold their centre still in the variance, and must make up for it in higher derivatives.
+TEST(Norms, HaveTheSecondDerivativesOfThePlainFormula) {
+  Trial trial(3, 0);
+  const Value x = trial.input({kBatch, 5});
+  const Value weights = trial.input({kBatch, 5});
+  const auto curvature = [&](const Value& y) {
+    const Value slope = gradients(sum(sin(y) * weights), {x})[0].dense();
+    return gradients(sum(slope * weights), {x})[0].dense();
+  };
+  const Value centred = x - mean(x, {1}, true);
+  trial.fetches = {curvature(centred / sqrt(mean(square(centred), {1}, true) + 0.1))};
+  const Outcome expected = trial.on_reference();
+  trial.fetches = {curvature(nn::standardize(x, {1}, 0.1))};
+  EXPECT_TRUE(trial.gives(expected, {}, 2e-5));
+}
+
+}  // namespace
+}  // namespace bivy::testing
