@@ -6,7 +6,7 @@
 #   make demo       train the example on two workers
 #   make test       the C++ unit tests, then the Python and end-to-end tests
 #   make sanitize   the C++ unit tests under ASan and UBSan
-#   make bench      the benchmarks
+#   make bench      Bivy beside PyTorch, JAX and Gloo; it redraws docs/performance.svg
 #   make python     build/bin/python, which imports bivy and the packages that the tests use
 #   make lint       clang-format, ruff, mypy and clang-tidy
 #   make format     rewrite the sources as clang-format and ruff want them
@@ -38,7 +38,8 @@ install:
 wheel:
 	@WERROR=$(WERROR) python3 tools/build_backend.py dist
 
-demo: all
+demo:
+	@$(call cmake,build,bivy)
 	@BIVY="$$PWD/build/bin/bivy" bash examples/demo.sh build/demo
 
 test: python
@@ -50,9 +51,12 @@ sanitize:
 	@$(call cmake,build/sanitize,unit_tests) -DBIVY_SANITIZE=address,undefined
 	UBSAN_OPTIONS=print_stacktrace=1 $(call ctest,build/sanitize)
 
-bench:
+# torch.compile needs a C++ compiler, and gets ours.
+bench: python
 	@$(call cmake,build,benchmarks)
-	build/bin/bench_step
+	CXX="$(call prefix,build)/bin/g++" build/bin/python bench/steps.py --chart docs/performance.svg
+	build/bin/python bench/scaling.py
+	build/bin/python bench/network.py
 
 python:
 	@$(call cmake,build,bivy bivy_python)
