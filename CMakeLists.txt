@@ -22,4 +22,5 @@ add_subdirectory(cmake/package)
 
 if(BIVY_TESTS)
   add_subdirectory(bench)
+  add_subdirectory(tests/fuzz)
 endif()

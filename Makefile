@@ -1,11 +1,15 @@
 # The front door. Each target installs the tools it needs into ~/.cache/bivy (or BIVY_CACHE), without root.
 #
-#   make            build/bin/bivy
+#   make            build/bin/bivy, and the jar for Spark and YARN
 #   make install    the command, the C++ library and its CMake package, under PREFIX
 #   make wheel      the Python package, in dist/
 #   make demo       train the example on two workers
 #   make test       the C++ unit tests, then the Python and end-to-end tests
+#   make test-clusters  install and start the real engines, and train on each. ONLY="spark or yarn" picks some
+#   make test-rdma  train over Soft-RoCE in a virtual machine
 #   make sanitize   the C++ unit tests under ASan and UBSan
+#   make races      the tests of our own threaded code under ThreadSanitizer
+#   make fuzz       libFuzzer on each parser, for SECONDS (60)
 #   make bench      Bivy beside PyTorch, JAX and Gloo; it redraws docs/performance.svg
 #   make python     build/bin/python, which imports bivy and the packages that the tests use
 #   make lint       clang-format, ruff, mypy and clang-tidy
@@ -27,10 +31,16 @@ cxx_files = $(sort $(shell find $(wildcard include examples src python/native te
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all install wheel demo test sanitize bench python lint format docs clean
+.PHONY: all install wheel demo test test-clusters test-rdma jar sanitize races fuzz bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
+	@$(MAKE) --silent jar || echo "The jar did not build. Bivy works without it, but for --on spark and --on yarn." >&2
+
+jar: build/lib/bivy/launch/bivy.jar
+build/lib/bivy/launch/bivy.jar: $(shell find jvm -type f)
+	@tools/maven.sh -f jvm/pom.xml compiler:compile jar:jar
+	@mkdir -p $(@D) && cp build/jvm/bivy.jar $@
 
 install:
 	@WERROR=$(WERROR) tools/install.sh '$(PREFIX)'
@@ -47,9 +57,25 @@ test: python
 	$(call ctest,build)
 	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest
 
+test-clusters: jar
+	@$(call cmake,build,all bivy_python)
+	tests/clusters/run.sh -k '$(or $(ONLY),not rdma)'
+
+test-rdma:
+	@$(MAKE) test-clusters ONLY=rdma
+
 sanitize:
 	@$(call cmake,build/sanitize,unit_tests) -DBIVY_SANITIZE=address,undefined
 	UBSAN_OPTIONS=print_stacktrace=1 $(call ctest,build/sanitize)
+
+# gRPC is not built for it and would report races of its own, so what uses gRPC is left out.
+races:
+	@$(call cmake,build/races,base_test net_test data_test exec_test) -DBIVY_SANITIZE=thread
+	GTEST_FILTER='-Relay.*' $(call ctest,build/races) -R '^(base|net|data|exec)$$'
+
+fuzz:
+	@$(call cmake,build,bivy)
+	tests/fuzz/run.sh $(or $(SECONDS),60)
 
 # torch.compile needs a C++ compiler, and gets ours.
 bench: python
@@ -57,9 +83,10 @@ bench: python
 	CXX="$(call prefix,build)/bin/g++" build/bin/python bench/steps.py --chart docs/performance.svg
 	build/bin/python bench/scaling.py
 	build/bin/python bench/network.py
+	build/bin/python bench/recovery.py
 
 python:
-	@$(call cmake,build,bivy bivy_python)
+	@$(call cmake,build,all bivy_python)
 	@sed -e 's|@PREFIX@|$(call prefix,test)|' -e 's|@CHECKOUT@|$(CURDIR)|' tools/python.sh.in >build/bin/python
 	@chmod +x build/bin/python
 

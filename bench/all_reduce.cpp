@@ -12,7 +12,7 @@ int main(int argc, char** argv) try {
   using namespace bivy;
   if (argc != 3) throw InputError("usage: bench_all_reduce RANK HOST");
   net::Rendezvous rendezvous({.size = 2,
-                              .host = argv[2],
+                              .listen = {argv[2]},
                               .secret = "a benchmark's secret",
                               .transport = net::TransportChoice::Tcp,
                               .deadline = std::chrono::minutes(1)});

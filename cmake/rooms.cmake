@@ -8,12 +8,19 @@ endif()
 set(BIVY_PUBLIC_ROOMS base graph nn session api)
 
 # The rooms that do no heavy work. Optimising them fully would add minutes to the first build.
-set(BIVY_LIGHT_ROOMS cli onnx train)
+set(BIVY_LIGHT_ROOMS cli launch onnx train)
 
 # bivy_hot(FILE...) marks sources that pass over whole tensors.
 function(bivy_hot)
   if(NOT BIVY_SANITIZE)
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O3)
+  endif()
+endfunction()
+
+# bivy_light(FILE...) marks sources that do no heavy work, in a room that does.
+function(bivy_light)
+  if(NOT BIVY_SANITIZE)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -Og)
   endif()
 endfunction()
 

@@ -32,7 +32,7 @@ RELEASE = f"{PROJECT['name']}-{VERSION}"
 DIST_INFO = f"{RELEASE}.dist-info"
 # 2.28 is the glibc of the sysroot in tools/env/build.yml.
 TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
-SOURCES = ["bench", "cmake", "docs", "examples", "include", "python", "src", "tests", "tools"]
+SOURCES = ["bench", "cmake", "docs", "examples", "include", "jvm", "python", "src", "tests", "tools"]
 TOP_FILES = ["CMakeLists.txt", "LICENSE", "Makefile", "README.md", "pyproject.toml"]
 
 

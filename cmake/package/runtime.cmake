@@ -20,18 +20,24 @@ function(make_relocatable file)
                   COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
-# carry_libraries(RESULT PROGRAM file LOADED names... STAND_INS files...)
-# LOADED are opened with dlopen, and a stand-in replaces the library of its name. RESULT lists the originals.
+# carry_libraries(RESULT PROGRAM file LOADED names... PLUG_INS globs... STAND_INS files...)
+# LOADED are opened with dlopen, PLUG_INS keep their subfolders, and a stand-in replaces the library of its name.
+# RESULT lists the originals.
 function(carry_libraries result)
-  cmake_parse_arguments(ARG "" "PROGRAM" "LOADED;STAND_INS" ${ARGN})
+  cmake_parse_arguments(ARG "" "PROGRAM" "LOADED;PLUG_INS;STAND_INS" ${ARGN})
   list(TRANSFORM ARG_LOADED PREPEND ${toolchain}/lib/)
+  list(TRANSFORM ARG_PLUG_INS PREPEND ${toolchain}/lib/)
+  file(GLOB plug_ins ${ARG_PLUG_INS})
+  list(FILTER plug_ins EXCLUDE REGEX "libmlx5-") # UCX links this driver itself, and a second copy would confuse it
   list(JOIN glibc_parts "|" glibc)
-  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${ARG_PROGRAM} LIBRARIES ${ARG_LOADED}
-       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(${glibc})\\.so"
+  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${ARG_PROGRAM} LIBRARIES ${ARG_LOADED} MODULES ${plug_ins}
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(${glibc}|ibverbs)\\.so"
        RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX found_twice)
 
   list(APPEND needed ${ARG_LOADED} ${found_twice_FILENAMES})
   list(TRANSFORM needed REPLACE ".*/" "")
+  list(FILTER needed EXCLUDE REGEX "^libuct_ib") # one plug-in needs another
+  list(REMOVE_DUPLICATES needed)
   file(REMOVE_RECURSE "${root}/lib/bivy") # what an earlier release carried
   set(originals "")
   foreach(name IN LISTS needed)
@@ -54,6 +60,15 @@ function(carry_libraries result)
     else()
       make_relocatable(${folder}/${name})
     endif()
+  endforeach()
+  foreach(plug_in IN LISTS plug_ins)
+    file(RELATIVE_PATH path ${toolchain}/lib ${plug_in})
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET path FILENAME name)
+    file(REAL_PATH ${plug_in} source)
+    file(INSTALL ${source} DESTINATION "${CMAKE_INSTALL_PREFIX}/lib/bivy/deps/${folder}" RENAME ${name} TYPE PROGRAM
+         MESSAGE_NEVER)
+    make_relocatable(lib/bivy/deps/${path})
   endforeach()
   set(${result} ${originals} PARENT_SCOPE)
 endfunction()

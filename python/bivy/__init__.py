@@ -38,6 +38,7 @@ _LAZY = {
     "from_torch": ("bivy._torch", "from_torch"),
     "onnx_backend": ("bivy.onnx_backend", None),
     "sklearn": ("bivy.sklearn", None),
+    "spark": ("bivy.spark", None),
 }
 
 

@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 import threading
 import weakref
@@ -23,14 +24,15 @@ from bivy._arrays import Array
 from bivy._errors import Error, result_of
 
 # Goes up with any change to the messages. src/cli/engine/serve.cpp has the same number.
-PROTOCOL = 1
+PROTOCOL = 2
 
 _LENGTH = struct.Struct("=Q")
 _LOG_TAIL_BYTES = 2000
 _EXIT_SECONDS = 5
 _POLL_MILLISECONDS = 200
 
-# Is given each message that comes before the reply: {"note": line} or {"shown": text}.
+# Is given each message that comes before the reply: {"note": line}, {"shown": text} or {"launch": order}.
+# While none comes, it is given {} a few times a second.
 Listener: TypeAlias = Callable[[dict[str, Any]], None]
 
 
@@ -118,7 +120,7 @@ class Engine:
         body: dict[str, Any] = {}
         tensors: dict[str, Array] = {}
         while self._unanswered:
-            self._wait()
+            self._wait(listener)
             with self._whole_message():
                 (length,) = _LENGTH.unpack(self._read("uint8", [_LENGTH.size]).tobytes())
                 body, entries = json.loads(self._read("uint8", [length]).tobytes())
@@ -129,11 +131,13 @@ class Engine:
                 listener(body)
         return body, tensors
 
-    def _wait(self) -> None:
+    def _wait(self, listener: Listener | None) -> None:
         # In short waits, since a Ctrl-C that another thread catches, or that a notebook only simulates, ends none.
         while not self._poller.poll(_POLL_MILLISECONDS):
             if not self._end.alive:
                 raise Error("this session is closed.")
+            if listener:
+                listener({})
 
     def _read(self, dtype: str, shape: list[int]) -> Array:
         array = np.empty(shape, dtype)
@@ -205,9 +209,12 @@ def _bytes_of(array: Array) -> memoryview:
 def _start(connection: socket.socket, log: IO[bytes]) -> subprocess.Popen[bytes]:
     connection.settimeout(None)
     command = [str(_locate.program()), "engine"]
+    environment = {"BIVY_PYTHON": sys.executable, **os.environ}  # the one that has Dask or Ray
     try:
         # In a session of its own, a terminal's Ctrl-C reaches only Python.
-        return subprocess.Popen(command, stdin=connection.fileno(), stdout=log, stderr=log, start_new_session=True)
+        return subprocess.Popen(
+            command, stdin=connection.fileno(), stdout=log, stderr=log, env=environment, start_new_session=True
+        )
     except OSError as error:
         raise Error(f"cannot start {command[0]}: {error.strerror}.") from None
 

@@ -121,7 +121,7 @@ class Model:
 
 
 class Run(Model):
-    """A run folder or a saved model, at `path`. It is read from there whenever it is used."""
+    """A run folder or a saved model, at `path`, which is text if it is a URL. It is read whenever it is used."""
 
     __module__ = "bivy"
 
@@ -129,7 +129,7 @@ class Run(Model):
         text = path_text(path)
         if text.startswith("file://"):
             text = urllib.parse.unquote(urllib.parse.urlsplit(text).path)
-        self.path = Path(text).absolute()
+        self.path: Any = text if "://" in text else Path(text).absolute()
 
     def __repr__(self) -> str:
         return f"bivy.load({str(self.path)!r})"
@@ -151,9 +151,19 @@ class Run(Model):
         """A dict for each logged step, with `step`, `epoch`, `rows`, `time`, and `loss` or `valid`."""
         return [json.loads(line) for line in self._read("metrics.jsonl").split("\n")[:-1]]
 
+    def status(self) -> dict[str, Any]:
+        """What `bivy status --json` prints. Its `status` is submitted, running, done, failed, stopped or lost."""
+        return dict(self._ask("run_status").result)
+
+    def stop(self) -> None:
+        """Stops the job after a checkpoint, or withdraws one that has not started."""
+        self._ask("stop_run")
+
     def _read(self, name: str) -> str:
+        if isinstance(self.path, str):
+            return str(self._ask("read_text", path=f"{self.path}/{name}").result)
         try:
-            return (self.path / name).read_text(encoding="utf-8")
+            return Path(self.path, name).read_text(encoding="utf-8")
         except OSError as error:
             raise InputError(f"cannot read {self.path / name}: {error.strerror}.") from None
 

@@ -32,7 +32,7 @@ class Screen:
         return 0
 
     def __call__(self, message: dict[str, Any]) -> None:
-        if self._stream is None:
+        if self._stream is None or not message.keys() & {"shown", "note"}:
             return
         text = self._reword(message["shown"] if "shown" in message else message["note"] + "\n")
         if self._in_notebook:

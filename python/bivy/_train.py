@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import tempfile
 from pathlib import Path
 from typing import Any, Literal, overload
 
 from bivy._engine import Engine
+from bivy._errors import InputError
 from bivy._model import READING_OPTIONS, Model, Run
 from bivy._options import flatten
 from bivy._screen import Screen
-from bivy._staging import Stage
+from bivy._spark_tasks import SparkTasks, active_context
+from bivy._staging import Stage, is_table, path_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,22 +52,29 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     keys are dicts, as in `optimizer={"name": "sgd", "momentum": 0.9}`, or dotted, in `set={"model.dim": 8}`.
     `model` is a name, a path, a `Model` or a `Run`. `dry_run=True` trains nothing, and gives an `Estimate`.
 
+    `on="spark"` uses this process's Spark session, if it has one. With `detach=True` the call returns once the job is
+    submitted, and the `Run` has `status()` and `stop()`.
+
     Progress goes to standard error, unless `verbose` is false. Ctrl-C stops the job after a checkpoint and then raises
     KeyboardInterrupt; a second Ctrl-C stops it at once.
     """
     if isinstance(options.get("model"), Model):
         options["model"] = options["model"]._for_data(data)
+    if options.get("detach"):
+        _keep_for_later(data, out, options)
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(Stage())
         screen = Screen(verbose, stage.reword)
-        request = {"options": flatten({"out": out, **options}, stage), "data": stage.paths(data)}
+        request: dict[str, Any] = {"options": flatten({"out": out, **options}, stage), "data": stage.paths(data)}
         spare = ""
         if out is None:  # a job file may still name one
             spare = tempfile.mkdtemp(prefix="bivy-run-")
             stack.callback(_remove_if_empty, Path(spare))
+        request |= {"spare_folder": spare, "columns": screen.columns, "has_spark_session": bool(active_context())}
+        listener = stack.enter_context(SparkTasks()).listener(screen)
         engine = stack.enter_context(Engine())
         try:
-            result = engine.ask("train", None, screen, spare_folder=spare, columns=screen.columns, **request).result
+            result = engine.ask("train", None, listener, **request).result
         except BaseException:
             engine.stop(screen)
             raise
@@ -74,6 +84,19 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     if verbose:
         print(estimate)
     return estimate
+
+
+def _keep_for_later(data: Any, out: str | Path | None, options: dict[str, Any]) -> None:
+    """A detached job outlives this call's temporary files."""
+    if is_table(data) or is_table(options.get("valid")):
+        raise InputError("a detached job cannot read data from this process. Write it where the cluster can see it.")
+    model = options.get("model")
+    if out is not None and isinstance(model, Model) and not isinstance(model, Run):
+        # Under a name of its own, since the folder may hold a run that is not to be replaced.
+        with Stage() as stage:
+            name = hashlib.sha256(Path(model._file(stage)).read_bytes()).hexdigest()[:12]
+        options["model"] = f"{path_text(out)}/initial-{name}.bivy"
+        model.save(options["model"])
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -72,7 +72,7 @@ std::string run_program(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), program_path());
 
   Output output;
-  launch::Process program(std::move(arguments), {}, output.path());
+  launch::Process program({.arguments = std::move(arguments), .own_session = false}, output.path());
   std::optional<int> status;
   while (!status) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

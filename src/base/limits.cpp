@@ -1,9 +1,14 @@
 #include "base/limits.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -35,6 +40,14 @@ std::vector<int64_t> positive_numbers(const fs::path& file) {
   return numbers;
 }
 
+std::vector<int64_t> quota_and_period(const fs::path& group) {
+  std::vector<int64_t> numbers;
+  for (const char* file : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
+    for (const int64_t number : positive_numbers(group / file)) numbers.push_back(number);
+  }
+  return numbers;
+}
+
 }  // namespace
 
 int usable_cores(const fs::path& root) {
@@ -42,12 +55,9 @@ int usable_cores(const fs::path& root) {
   int64_t cores = std::thread::hardware_concurrency();
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) cores = CPU_COUNT(&mask);
   for (const fs::path& group : control_groups(root)) {
-    std::vector<int64_t> quota_and_period;
-    for (const char* file : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
-      for (const int64_t number : positive_numbers(group / file)) quota_and_period.push_back(number);
-    }
+    const std::vector<int64_t> limit = quota_and_period(group);
     // Rounded down: a thread more than the quota pays for would get all of them throttled.
-    if (quota_and_period.size() == 2) cores = std::min(cores, quota_and_period[0] / quota_and_period[1]);
+    if (limit.size() == 2) cores = std::min(cores, limit[0] / limit[1]);
   }
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
@@ -60,6 +70,50 @@ int64_t usable_memory(const fs::path& root) {
     }
   }
   return bytes;
+}
+
+int64_t resident_memory() {
+  int64_t pages = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> pages >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
+}
+
+std::string name_of_cores(const fs::path& root) {
+  std::string name;
+  std::ifstream(root / "proc/sys/kernel/random/boot_id") >> name;
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  sched_getaffinity(0, sizeof(mask), &mask);
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) name += " " + std::to_string(cpu);
+  }
+  // By inode, since each container sees its own group as the root.
+  for (const fs::path& group : control_groups(root)) {
+    struct stat status = {};
+    if (quota_and_period(group).size() == 2 && stat(group.c_str(), &status) == 0)
+      name += " #" + std::to_string(status.st_ino);
+  }
+  return name;
+}
+
+void spare_address_space() {
+  constexpr int kArenas = 4;  // of 64 MB each, where glibc would allow eight for each core
+  constexpr size_t kStackBytes = size_t{2} << 20U;
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, kArenas);
+  setenv("ARROW_DEFAULT_MEMORY_POOL", "system", 0);  // its own allocator reserves a gigabyte
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+void limit_memory(int64_t bytes) {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, bytes);
+  setrlimit(RLIMIT_AS, &limit);
 }
 
 }  // namespace bivy

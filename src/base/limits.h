@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 namespace bivy {
 
@@ -11,5 +12,18 @@ int usable_cores(const std::filesystem::path& root = "/");
 
 /// The bytes this process may use: the machine's memory, capped by its control group's limit.
 int64_t usable_memory(const std::filesystem::path& root = "/");
+
+/// The bytes that this process has in memory.
+int64_t resident_memory();
+
+/// Equal for processes that draw on the same cores: one kernel, one affinity mask and, if it has a quota, one group.
+std::string name_of_cores(const std::filesystem::path& root = "/");
+
+/// Keeps this process from reserving much address space that it never uses, which YARN counts as memory. Call it before
+/// any thread starts.
+void spare_address_space();
+
+/// Makes allocation fail beyond this much address space.
+void limit_memory(int64_t bytes);
 
 }  // namespace bivy

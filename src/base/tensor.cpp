@@ -37,7 +37,7 @@ std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
   const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, std::max(bytes, kCacheLine)) != 0) {
-    throw Error("out of memory: {} more bytes were needed. Use a smaller model or batch.", bytes);
+    throw Error("out of memory: {} more bytes were needed. Use a smaller model or batch, or more --memory.", bytes);
   }
   if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), std::free};

@@ -65,6 +65,12 @@ std::string did_you_mean(std::string_view given, std::span<const std::string> kn
   return closest == nullptr ? "" : fmt::format(" Did you mean {}?", quote(*closest));
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) c == separator ? void(parts.emplace_back()) : parts.back().push_back(c);
+  return parts;
+}
+
 std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
 std::string counted(int64_t number, std::string_view noun) {

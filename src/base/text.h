@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Pieces of messages for people.
 namespace bivy {
@@ -16,6 +17,9 @@ std::string quote_list(std::span<const std::string> items, size_t most = 12);
 
 /// ` Did you mean "x"?` for the closest of `known`, or nothing when none is close.
 std::string did_you_mean(std::string_view given, std::span<const std::string> known);
+
+/// The parts between separators. There is always at least one.
+std::vector<std::string> split(std::string_view text, char separator);
 
 /// 1234567 as "1,234,567".
 std::string with_commas(int64_t number);

@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/train_flags.h"
+#include "launch/guest.h"
 
 namespace bivy::cli {
 namespace {
@@ -21,7 +23,9 @@ struct Arguments {
   std::string format = "onnx";
   std::vector<std::string> keep;
   bool json = false;
-  std::string join;
+  train::WorkerOptions worker;
+  bool rdma = false;
+  bool profile = false;
 };
 
 /// Lets `command` take one of `train`'s options.
@@ -60,6 +64,34 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
   return command;
 }
 
+void add_job_commands(CLI::App& app, Arguments& arguments) {
+  const auto about_run = [&](const std::string& name, const std::string& help) {
+    CLI::App* command = app.add_subcommand(name, help);
+    command->add_option("RUN", arguments.run, "A run folder.")->required()->type_name("");
+    return command;
+  };
+  about_run("status", "Show how a job is doing.")->add_flag("--json", arguments.json, "Print JSON.");
+  about_run("stop", "Stop a job after a checkpoint, or withdraw one that has not started.");
+  about_run("coordinate", "")->group("")->add_flag("--profile", arguments.profile);  // for engines to run
+
+  CLI::App& worker = *app.add_subcommand("worker", "Work for a running job. Its secret is in BIVY_TOKEN.");
+  train::WorkerOptions& options = arguments.worker;
+  worker.add_option("--join", options.join, "The coordinator's address, or several to try.")
+      ->type_name("HOST:PORT,...");
+  worker.add_option("--run", options.run, "In place of --join, the run folder, which has the address.")
+      ->type_name("RUN");
+  const auto set_wait = [&](const std::string& text) {
+    arguments.job.set("wait", text, "--wait");
+    options.wait = arguments.job.duration("wait");
+  };
+  worker
+      .add_option_function<std::string>("--wait", set_wait, "How long to try to join. Default: 30s, or 30m with --run.")
+      ->type_name("DURATION");
+  worker.add_option("--listen", options.listen, "Where to listen for the other workers.")->type_name("HOST:PORT");
+  worker.add_option("--advertise", options.advertise, "Where they reach that, if it differs.")->type_name("HOST:PORT");
+  worker.add_flag("--rdma", arguments.rdma)->group("");  // see launch::Guest
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments, {"csv"});
   predict.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
@@ -91,9 +123,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("FILE");
 
-  CLI::App& worker = *app.add_subcommand("worker", "Work for a running job. Its secret is in BIVY_TOKEN.");
-  worker.add_option("--join", arguments.join, "The coordinator's address.")->required()->type_name("HOST:PORT");
-
+  add_job_commands(app, arguments);
   app.add_subcommand("engine")->group("");  // not for people, so not in the help
 }
 
@@ -129,6 +159,8 @@ int run_command_line(int argc, char** argv) {
     refuse(app, error);
   }
 
+  if (app.got_subcommand("worker") || app.got_subcommand("coordinate")) spare_address_space();
+  const launch::Guest guest(arguments.rdma);
   if (app.got_subcommand("train")) return train_command(train_flags.job());
   if (!arguments.data.empty()) arguments.job.set("data", arguments.data, "the command line");
   if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
@@ -136,7 +168,10 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
   if (app.got_subcommand("bundle")) bundle_command(arguments.out);
-  if (app.got_subcommand("worker")) worker_command(arguments.join);
+  if (app.got_subcommand("worker")) return worker_command(arguments.worker);
+  if (app.got_subcommand("coordinate")) coordinate_command(arguments.run, arguments.profile);
+  if (app.got_subcommand("status")) status_command(arguments.run, arguments.json);
+  if (app.got_subcommand("stop")) stop_command(arguments.run);
   if (app.got_subcommand("engine")) engine_command();
   return 0;
 }

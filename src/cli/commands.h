@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "train/driver.h"
+#include "train/worker.h"
 
 // What each command does, once its arguments are parsed. Results go to standard output and all else to standard error.
 namespace bivy::cli {
@@ -12,7 +13,14 @@ namespace bivy::cli {
 int train_command(const train::Job& job);
 /// How a job went, in a line or two.
 std::string outcome_text(const train::Outcome& outcome, std::string_view out);
-void worker_command(const std::string& address);
+/// What to tell the user of a job that has been submitted under `id`.
+std::string submitted_text(const train::Job& job, std::string_view id);
+/// Gives the exit status.
+int worker_command(const train::WorkerOptions& options);
+/// The coordinator of a detached job.
+void coordinate_command(const std::string& run, bool profile);
+void status_command(const std::string& run, bool as_json);
+void stop_command(const std::string& run);
 void bundle_command(const std::string& out);
 void export_command(const std::string& run, const std::string& format, const std::string& out);
 /// Serves the Python package, over the socket that is standard input.

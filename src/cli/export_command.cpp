@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -26,7 +25,7 @@ void check_format(const std::string& format) {
 void export_command(const std::string& run, const std::string& format, const std::string& out) {
   check_format(format);
   const models::TrainedModel trained = train::open_model(run, {});
-  if (data::exists(out) && std::filesystem::equivalent(data::absolute_path(run), data::absolute_path(out))) {
+  if (data::same_file(run, out)) {
     throw InputError("--out: {} is the model itself, and would be replaced. Name another file.", out);
   }
   const auto [inputs, outputs, weights_file] =

@@ -1,18 +1,39 @@
-#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
 
+#include "base/environment.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
+#include "data/stores/hadoop_credentials.h"
+#include "launch/shell.h"
 #include "launch/this_program.h"
+#include "train/detached.h"
 #include "train/driver.h"
+#include "train/job/needs.h"
 #include "train/store/run_folder.h"
 #include "train/worker.h"
 
 namespace bivy::cli {
+namespace {
+
+void log_line(std::string_view line) { fmt::println(stderr, "{}", train::stamped(line)); }
+
+/// YARN logs a container's environment, so there the secret comes with its credentials. Call it before threads start.
+void take_secret_from_yarn() {
+  if (!environment("BIVY_TOKEN").empty()) return;
+  setenv("BIVY_TOKEN", data::HadoopCredentials::from_environment().secrets["bivy.secret"].c_str(), 1);
+}
+
+}  // namespace
+
+std::string submitted_text(const train::Job& job, std::string_view id) {
+  return fmt::format("Submitted{0}{1}. Follow it with `bivy status {2}`, and end it with `bivy stop {2}`.",
+                     id.empty() ? "" : " as ", id, launch::shell_word(*job.text("out")));
+}
 
 std::string outcome_text(const train::Outcome& outcome, std::string_view out) {
   const train::Standing& standing = outcome.standing;
@@ -33,7 +54,13 @@ int train_command(const train::Job& job) {
   const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
                                     .progress = [&](const train::Status& status) { progress.update(status); },
                                     .wants_stop = [&] { return signals.received(); }};
-  const train::Outcome outcome = train::run_job(job, launch::this_program(), observer);
+  if (job.flag("detach")) {
+    const std::string id = train::submit_job(job, launch::this_program(), observer);
+    fmt::println("{}", submitted_text(job, id));
+    return 0;
+  }
+  const train::Outcome outcome =
+      train::run_job(job, *launch::open_engine(train::needs_of(job, launch::this_program())), observer);
   progress.finish();
   if (outcome.estimate) {
     fmt::println("{}", outcome.estimate->text());
@@ -45,13 +72,25 @@ int train_command(const train::Job& job) {
   return outcome.stopped ? 1 : 0;
 }
 
-void worker_command(const std::string& address) {
+int worker_command(const train::WorkerOptions& options) {
+  if (options.join.empty() == options.run.empty()) throw InputError("a worker needs one of --join and --run.");
+  take_secret_from_yarn();
   StopSignals signals({SIGTERM});
-  const auto log = [](std::string_view line) {
-    fmt::println(stderr, "{:%FT%TZ} {}", std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()),
-                 line);
-  };
-  train::run_worker(address, log, [&] { return signals.received(); });
+  constexpr unsigned kSecondsToLeave = 5;
+  std::signal(SIGALRM, [](int) { _exit(128 + SIGTERM); });  // a container's first process would ignore it
+  const bool told_to_end =
+      train::run_worker(options, {.log = log_line,
+                                  .wants_stop = [&] { return signals.received(); },
+                                  .winding_down = [](bool ending) { alarm(ending ? kSecondsToLeave : 0); }});
+  return told_to_end ? 128 + SIGTERM : 0;  // as if killed, so that its engine starts another
+}
+
+void coordinate_command(const std::string& run, bool profile) {
+  take_secret_from_yarn();
+  StopSignals signals({SIGINT, SIGTERM});
+  train::coordinate(
+      run, profile,
+      {.note = log_line, .progress = [](const train::Status&) {}, .wants_stop = [&] { return signals.received(); }});
 }
 
 }  // namespace bivy::cli

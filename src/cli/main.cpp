@@ -1,5 +1,6 @@
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -15,9 +16,7 @@ int complain(const char* message, int status) {
   return status;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
+int run(int argc, char** argv) {
   try {
     const int status = bivy::cli::run_command_line(argc, argv);
     if (std::fflush(stdout) != 0) throw bivy::Error("cannot write to standard output: {}.", std::strerror(errno));
@@ -29,4 +28,13 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     return complain(error.what(), kFailed);
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int status = run(argc, argv);
+  std::fflush(nullptr);
+  // Once it has used TLS, gRPC spends 2 s in an exit handler.
+  std::_Exit(status);
 }

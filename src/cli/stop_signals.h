@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <thread>
 
+#include "net/descriptor.h"
+
 namespace bivy::cli {
 
 /// Turns signals into a request to stop, from the first time that anyone asks. Before that, and when one is repeated, a
@@ -22,6 +24,7 @@ class StopSignals {
   void watch(const std::stop_token& stop);
 
   sigset_t signals_{};
+  net::Descriptor closing_;
   std::atomic<bool> heeded_ = false;
   std::atomic<bool> received_ = false;
   std::jthread watcher_;

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <filesystem>
 #include <functional>
 
 #include "base/limits.h"
@@ -31,7 +30,7 @@ int threads_for(const train::Job& job) { return static_cast<int>(job.integer("th
 void refuse_to_replace_input(const train::Job& job, const std::string& out) {
   if (!data::exists(out)) return;
   for (const data::FileInfo& input : data::find_files(job.texts("data"))) {
-    if (std::filesystem::equivalent(data::absolute_path(input.path), data::absolute_path(out))) {
+    if (data::same_file(input.path, out)) {
       throw InputError("--out: {} is among the data, and would be replaced. Name another file.", out);
     }
   }

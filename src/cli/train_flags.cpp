@@ -35,6 +35,10 @@ std::string placeholder_of(const Option& option) {
       return "DATA|FRACTION";
     case OptionType::Interval:
       return "N|DURATION";
+    case OptionType::Duration:
+      return "DURATION";
+    case OptionType::Size:
+      return "SIZE";
     default:
       return "TEXT";
   }

@@ -1,2 +1,1 @@
-find_package(gRPC CONFIG REQUIRED)
-bivy_room(cluster PUBLIC bivy_net PRIVATE gRPC::grpc++)
+bivy_room(cluster PUBLIC bivy_net)

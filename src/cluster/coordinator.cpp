@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <condition_variable>
-#include <cstdlib>
 #include <deque>
 #include <list>
 #include <mutex>
@@ -13,11 +12,12 @@
 #include "base/version.h"
 #include "cluster/heartbeat.h"
 #include "cluster/protocol.h"
-#include "cluster/stream.h"
 #include "net/secret.h"
 
 namespace bivy::cluster {
 namespace {
+
+using net::Stream;
 
 constexpr int kBeatsPerLimit = 10;
 
@@ -43,7 +43,7 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
 
   std::chrono::milliseconds beat_interval() const { return options_.silence_limit / kBeatsPerLimit; }
 
-  StreamHandlers accept(std::shared_ptr<Stream> stream) {
+  net::StreamHandlers accept(std::shared_ptr<Stream> stream) {
     const std::scoped_lock lock(mutex_);
     const auto caller = callers_.insert(callers_.end(), Caller{.stream = std::move(stream)});
     caller->stream->send({encode_frame({"challenge", caller->challenge})});
@@ -55,7 +55,7 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
     const std::scoped_lock lock(mutex_);
     for (const int rank : membership_.silent(now())) {
       const std::chrono::duration<double> limit = options_.silence_limit;
-      dismiss(*members_.at(rank), fmt::format("it sent no heartbeat for {:g} s", limit.count()));
+      dismiss(*members_.at(rank), fmt::format("it sent no heartbeat for {:g} s", limit.count()), /*fell_silent=*/true);
     }
     for (Caller& caller : callers_) {
       if (caller.rank) {
@@ -76,9 +76,14 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
     return membership_;
   }
 
+  void release(int rank) {
+    const std::scoped_lock lock(mutex_);
+    if (is_known(rank)) members_.at(rank)->stream->close();
+  }
+
   void send(int rank, std::vector<std::string> frames) {
     const std::scoped_lock lock(mutex_);
-    if (members_.contains(rank)) members_.at(rank)->stream->send(std::move(frames));
+    if (is_known(rank)) members_.at(rank)->stream->send(std::move(frames));
   }
 
   std::optional<Event> next(std::chrono::milliseconds timeout) {
@@ -86,10 +91,14 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
     if (!news_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
     Event event = std::move(events_.front());
     events_.pop_front();
+    if (event.kind == Event::Kind::Lost) --untold_losses_[event.member.rank];
     return event;
   }
 
  private:
+  /// Until the owner has heard of a loss, it means the lost member by that rank, and not one that has taken it since.
+  bool is_known(int rank) { return members_.contains(rank) && untold_losses_[rank] == 0; }
+
   void hear(Caller& caller, std::string_view bytes) {
     const std::scoped_lock lock(mutex_);
     if (caller.dismissed) return;
@@ -109,7 +118,7 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
   }
 
   void greet(Caller& caller, const Frame& hello) {
-    const std::string challenges = caller.challenge + std::string(hello.text(1));
+    const std::string challenges = caller.challenge + std::string(hello.text(1)) + caller.stream->binding();
     try {
       caller.rank = admit(hello, challenges);
     } catch (const PeerError& refusal) {
@@ -136,12 +145,16 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
     return membership_.admit(rank, std::string(hello.text(3)), hello.number(4), now());
   }
 
-  void dismiss(Caller& caller, std::string reason) {
+  void dismiss(Caller& caller, std::string reason, bool fell_silent = false) {
     caller.stream->cancel();
     caller.dismissed = true;
     if (const std::optional<int> rank = std::exchange(caller.rank, std::nullopt)) {
       members_.erase(*rank);
-      post({.kind = Event::Kind::Lost, .member = membership_.member(*rank), .reason = std::move(reason)});
+      ++untold_losses_[*rank];
+      post({.kind = Event::Kind::Lost,
+            .member = membership_.member(*rank),
+            .reason = std::move(reason),
+            .fell_silent = fell_silent});
       membership_.remove(*rank);
     }
   }
@@ -163,23 +176,34 @@ class Coordinator::Hub : public std::enable_shared_from_this<Hub> {
   Membership membership_;
   std::list<Caller> callers_;
   std::map<int, Caller*> members_;
+  std::map<int, int> untold_losses_;
   std::deque<Event> events_;
 };
 
 std::string job_secret() {
-  const char* given = std::getenv("BIVY_TOKEN");
-  return given && *given != '\0' ? given : net::random_token();
+  const std::string given = net::secret_from_environment();
+  return given.empty() ? net::random_token() : given;
 }
 
 Coordinator::Coordinator(const CoordinatorOptions& options) : hub_(std::make_shared<Hub>(options)) {
   BIVY_CHECK(!options.secret.empty());
   const net::HostPort listen = net::HostPort::parse(options.listen, "--listen");
   net::HostPort reach = options.advertise.empty() ? listen : net::HostPort::parse(options.advertise, "--advertise");
-  server_ = std::make_unique<StreamServer>(
-      listen, [hub = hub_](std::shared_ptr<Stream> stream) { return hub->accept(std::move(stream)); });
-  if (reach.host == "0.0.0.0" || reach.host == "::") reach.host = net::host_name();
-  if (reach.port == 0) reach.port = server_->port();
+  net::Listening listening = net::listen_on(listen, options.ports);
+  if (reach.port == 0) reach.port = listening.address.port;
+  if (reach.host == "0.0.0.0" || reach.host == "::") {
+    for (const std::string& ip : net::own_addresses()) {
+      const bool served = reach.host == "::" || ip.find(':') == std::string::npos;
+      if (served) routes_.push_back(net::HostPort{ip, reach.port}.text());
+    }
+    reach.host = net::host_name();
+  }
   address_ = reach.text();
+  if (routes_.empty()) routes_ = {address_};
+
+  auto services = options.services;
+  services[kJoinMethod] = [hub = hub_](std::shared_ptr<Stream> stream) { return hub->accept(std::move(stream)); };
+  server_ = std::make_unique<net::StreamServer>(std::move(listening), std::move(services), options.download);
   heartbeat_ = start_heartbeat(hub_->beat_interval(), [this] { hub_->beat(); });
 }
 
@@ -190,6 +214,8 @@ std::vector<MemberInfo> Coordinator::members() const { return hub_->membership()
 uint64_t Coordinator::generation() const { return hub_->membership().generation(); }
 
 void Coordinator::send(int rank, const Message& message) { hub_->send(rank, frames_of(message)); }
+
+void Coordinator::release(int rank) { hub_->release(rank); }
 
 std::optional<Event> Coordinator::next(std::chrono::milliseconds timeout) { return hub_->next(timeout); }
 

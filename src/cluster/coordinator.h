@@ -10,10 +10,9 @@
 
 #include "cluster/membership.h"
 #include "cluster/message.h"
+#include "net/stream.h"
 
 namespace bivy::cluster {
-
-class StreamServer;
 
 struct CoordinatorOptions {
   /// HOST:PORT. Port 0 is any free port, and host 0.0.0.0 is every interface.
@@ -26,6 +25,11 @@ struct CoordinatorOptions {
   int workers = 1;
   /// A member that sends no heartbeat for this long is lost.
   std::chrono::milliseconds silence_limit = std::chrono::seconds(10);
+  /// Where port 0 is looked for.
+  net::PortRange ports;
+  /// What else is served on the same port: streams by their gRPC method, and a file for plain HTTP.
+  std::map<std::string, net::StreamServer::Accept> services;
+  std::filesystem::path download;
 };
 
 /// For each member: Joined, then its messages in order, then Lost, even if it left because its work was done.
@@ -37,6 +41,8 @@ struct Event {
   Message message;
   /// Why the member was lost, such as "its connection closed".
   std::string reason;
+  /// Whether it was given up for its silence, and so may still exist.
+  bool fell_silent = false;
 };
 
 /// BIVY_TOKEN if the user has set it, and else a new random secret.
@@ -54,12 +60,17 @@ class Coordinator {
 
   /// HOST:PORT for `bivy worker --join`. Listening on every interface, it has this host's name.
   const std::string& address() const { return address_; }
+  /// Each HOST:PORT that may lead here, the likeliest first. Unlike a host's name, one of them works on any network
+  /// that connects the hosts at all.
+  const std::vector<std::string>& routes() const { return routes_; }
   /// In rank order.
   std::vector<MemberInfo> members() const;
   uint64_t generation() const;
 
   /// Queues a message and returns. A message for a member that is lost is dropped.
   void send(int rank, const Message& message);
+  /// Hangs up on a member, after what is queued for it.
+  void release(int rank);
   /// The next event, or nothing if none comes within `timeout`.
   std::optional<Event> next(std::chrono::milliseconds timeout);
 
@@ -67,8 +78,9 @@ class Coordinator {
   class Hub;
 
   std::shared_ptr<Hub> hub_;
-  std::unique_ptr<StreamServer> server_;
+  std::unique_ptr<net::StreamServer> server_;
   std::string address_;
+  std::vector<std::string> routes_;
   std::jthread heartbeat_;
 };
 

@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
+#include <exception>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cluster/heartbeat.h"
 #include "cluster/inbox.h"
-#include "cluster/stream.h"
 #include "net/secret.h"
 
 namespace bivy::cluster {
@@ -20,24 +20,22 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-std::string_view from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
+constexpr auto kConnectLimit = 3s;
+constexpr auto kHandshakeLimit = 30s;
 
 double in_seconds(std::chrono::duration<double> duration) { return duration.count(); }
 
 }  // namespace
 
 JoinOptions join_options_from_environment(std::string address) {
-  JoinOptions options{.address = std::move(address), .secret = std::string(from_environment("BIVY_TOKEN"))};
+  JoinOptions options{.address = std::move(address), .secret = net::secret_from_environment()};
   if (options.secret.empty()) {
     throw InputError(
         "BIVY_TOKEN is not set. A worker needs the job's secret: run the command that `bivy train` printed.");
   }
-  if (const std::string_view text = from_environment("BIVY_RANK"); !text.empty()) {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), options.rank.emplace());
-    if (error != std::errc() || end != text.end() || *options.rank < 0) {
+  if (const std::string text = environment("BIVY_RANK"); !text.empty()) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), options.rank.emplace());
+    if (error != std::errc() || *end != '\0' || *options.rank < 0) {
       throw InputError("BIVY_RANK is {}, which is not a rank. Give a whole number from 0, or unset it.", quote(text));
     }
   }
@@ -48,7 +46,7 @@ Member::Member(const JoinOptions& options) {
   const Clock::time_point deadline = Clock::now() + options.join_timeout;
   for (auto pause = 10ms;; pause = std::min(2 * pause, 500ms)) {
     try {
-      try_to_join(options, deadline);
+      try_each_address(options);
       return;
     } catch (const PeerError& error) {
       if (Clock::now() + pause >= deadline) {
@@ -62,15 +60,33 @@ Member::Member(const JoinOptions& options) {
   }
 }
 
-void Member::try_to_join(const JoinOptions& options, Clock::time_point deadline) {
-  const net::Route route =
-      net::find_route(net::HostPort::parse(options.address, "--join"), std::min(options.join_timeout, 5000ms));
-  local_address_ = route.local;
-  inbox_ = std::make_shared<Inbox>(options.address);
-  stream_ = open_stream(route.remote, {.on_frame = [inbox = inbox_](std::string_view frame) { inbox->hear(frame); },
-                                       .on_end = [inbox = inbox_] { inbox->close("its connection closed"); }});
+// An address that is the same on every host may lead to another job, so a refusal counts only once all have been tried.
+void Member::try_each_address(const JoinOptions& options) {
+  std::vector<net::HostPort> addresses;
+  for (const std::string& text : split(options.address, ',')) addresses.push_back(net::HostPort::parse(text, "--join"));
+  std::exception_ptr failure;
+  for (const net::HostPort& address : addresses) {
+    try {
+      try_to_join(options, address);
+      return;
+    } catch (const InputError&) {
+      failure = std::current_exception();
+    } catch (const PeerError&) {
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(failure);
+}
+
+void Member::try_to_join(const JoinOptions& options, const net::HostPort& address) {
+  route_ = net::find_route(address, kConnectLimit);
+  inbox_ = std::make_shared<Inbox>(address.text());
+  stream_ = net::open_stream(route_.remote, kJoinMethod,
+                             {.on_frame = [inbox = inbox_](std::string_view frame) { inbox->hear(frame); },
+                              .on_end = [inbox = inbox_] { inbox->close("its connection closed"); }},
+                             /*alone=*/true);
   try {
-    const std::chrono::milliseconds interval = shake_hands(options, deadline);
+    const std::chrono::milliseconds interval = shake_hands(options);
     const std::string silence = fmt::format("it sent no heartbeat for {:g} s", in_seconds(options.silence_limit));
     heartbeat_ = start_heartbeat(interval, [this, silence, limit = options.silence_limit / interval] {
       inbox_->count_silence(limit, silence) ? stream_->cancel() : stream_->send({encode_frame({"heartbeat"})});
@@ -83,9 +99,11 @@ void Member::try_to_join(const JoinOptions& options, Clock::time_point deadline)
 }
 
 /// Returns the interval between heartbeats.
-std::chrono::milliseconds Member::shake_hands(const JoinOptions& options, Clock::time_point deadline) {
+std::chrono::milliseconds Member::shake_hands(const JoinOptions& options) {
+  const Clock::time_point deadline = Clock::now() + kHandshakeLimit;
   const std::string mine = net::random_token();
-  const std::string challenges = std::string(Frame(inbox_->await_handshake(deadline)).text(1)) + mine;
+  std::string challenges = std::string(Frame(inbox_->await_handshake(deadline)).text(1)) + mine;
+  challenges += stream_->binding();
   stream_->send({encode_frame({"hello", mine, options.version, net::host_name(), std::to_string(getpid()),
                                options.rank ? std::to_string(*options.rank) : "",
                                join_proof(options.secret, "member", challenges)})});
@@ -96,11 +114,11 @@ std::chrono::milliseconds Member::shake_hands(const JoinOptions& options, Clock:
     // Nothing has been proved about who wrote this.
     std::string reason(reply.text(1).substr(0, 500));
     std::ranges::replace_if(reason, [](char c) { return c < ' ' || c > '~'; }, '?');
-    throw InputError("the coordinator at {} turned this worker away: {}.", options.address, reason);
+    throw InputError("the coordinator at {} turned this worker away: {}.", route_.remote.text(), reason);
   }
   if (!net::same_proof(reply.text(3), join_proof(options.secret, "coordinator", challenges))) {
     throw InputError("what answers at {} does not know the job's secret. Check the address in --join.",
-                     options.address);
+                     route_.remote.text());
   }
   rank_ = static_cast<int>(reply.number(1));
   return std::chrono::milliseconds(std::max<int64_t>(reply.number(2), 1));

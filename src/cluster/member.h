@@ -9,14 +9,14 @@
 
 #include "base/version.h"
 #include "cluster/message.h"
+#include "net/stream.h"
 
 namespace bivy::cluster {
 
 class Inbox;
-class Stream;
 
 struct JoinOptions {
-  /// The coordinator's HOST:PORT.
+  /// The coordinator's HOST:PORT, or several to try, with commas between them.
   std::string address;
   std::string secret;
   /// Without one, ranks go in order of joining.
@@ -44,8 +44,8 @@ class Member {
   Member& operator=(const Member&) = delete;
 
   int rank() const { return rank_; }
-  /// The IP address by which this host reaches the coordinator.
-  const std::string& local_address() const { return local_address_; }
+  /// How this host reaches the coordinator.
+  const net::Route& route() const { return route_; }
 
   /// Queues a message and returns. It is dropped if the coordinator is gone.
   void send(const Message& message);
@@ -63,13 +63,14 @@ class Member {
   void on_message(const std::string& kind, Handler handler);
 
  private:
-  void try_to_join(const JoinOptions& options, std::chrono::steady_clock::time_point deadline);
-  std::chrono::milliseconds shake_hands(const JoinOptions& options, std::chrono::steady_clock::time_point deadline);
+  void try_each_address(const JoinOptions& options);
+  void try_to_join(const JoinOptions& options, const net::HostPort& address);
+  std::chrono::milliseconds shake_hands(const JoinOptions& options);
 
   std::shared_ptr<Inbox> inbox_;
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<net::Stream> stream_;
   int rank_ = 0;
-  std::string local_address_;
+  net::Route route_;
   std::jthread heartbeat_;
 };
 

@@ -1,8 +1,13 @@
 find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
+find_package(CURL REQUIRED)
+find_package(pugixml REQUIRED)
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(data
           PUBLIC bivy_base
-          PRIVATE Arrow::arrow_shared Parquet::parquet_shared ${ICONV_LIBRARY} ${XXHASH_LIBRARY}
-          TEST Arrow::arrow_shared Parquet::parquet_shared)
+          PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl pugixml::pugixml ${ICONV_LIBRARY}
+                  ${XXHASH_LIBRARY}
+          TEST bivy_net Arrow::arrow_shared Parquet::parquet_shared)
+file(GLOB stores stores/*.cpp)
+bivy_light(${stores})

@@ -136,6 +136,12 @@ void Cache::read_geometry() {
   block_header_bytes_ = check(file->Tell(), "read", paths_[0]) - schema_bytes_ - (*block)->body_length();
 }
 
+Cache Cache::twin() const {
+  Cache other = *this;
+  std::ranges::fill(other.open_, OpenFile());
+  return other;
+}
+
 int64_t Cache::offset_of(int64_t row) const {
   const int64_t per_block = block_rows(layout_);
   const int64_t block_bytes = block_header_bytes_ + padded(per_block * stored_bytes(layout_));

@@ -68,6 +68,11 @@ class Cache {
   int64_t rows() const { return starts_.back(); }
   const RowLayout& layout() const { return layout_; }
 
+  /// Whether a read is a request over the network.
+  bool is_remote() const { return !is_local(paths_[0]); }
+  /// The same rows, for another thread.
+  Cache twin() const;
+
   /// Copies packed rows to `into`, which has room for them.
   void read(int64_t first, int64_t count, std::byte* into);
 

@@ -1,6 +1,7 @@
 #include "data/gatherer.h"
 
 #include <algorithm>
+#include <future>
 #include <span>
 #include <utility>
 
@@ -9,6 +10,7 @@ namespace {
 
 /// Reading in order is cheap, so memory buys less there. This also leaves most of it to the training set.
 constexpr int64_t kUnshuffledDiscount = 4;
+constexpr int kRemoteReaders = 8;
 constexpr int64_t kBytesAtOnce = int64_t{128} << 10;
 
 }  // namespace
@@ -19,6 +21,7 @@ Gatherer::Gatherer(Cache cache, const OrderSettings& settings)
       fits_(cache_.rows() * cache_.layout().row_bytes() <=
             settings.buffer_bytes / (settings.shuffle ? 1 : kUnshuffledDiscount)) {
   BIVY_CHECK(cache_.layout().row_bytes() > 0);
+  for (int i = 1; i < kRemoteReaders && !fits_ && cache_.is_remote(); ++i) twins_.push_back(cache_.twin());
 }
 
 void Gatherer::gather(int64_t epoch, Range positions, Range share, const TensorMap& into) {
@@ -62,6 +65,7 @@ void Gatherer::fetch(const std::vector<Range>& runs, std::vector<std::byte>& sto
     int64_t bytes = 0;
     for (const Range& run : runs) bytes += run.size() * row_bytes;
     if (std::ssize(storage) < bytes) storage = std::vector<std::byte>(bytes);
+    read(runs, storage.data());
   } else if (whole_.empty()) {
     whole_.resize(cache_.rows() * row_bytes);
     cache_.read(0, cache_.rows(), whole_.data());
@@ -71,9 +75,26 @@ void Gatherer::fetch(const std::vector<Range>& runs, std::vector<std::byte>& sto
   for (const Range& run : runs) {
     std::byte* start =
         fits_ ? whole_.data() + (run.begin * row_bytes) : storage.data() + (addresses_.size() * row_bytes);
-    if (!fits_) cache_.read(run.begin, run.size(), start);
     for (int64_t i = 0; i < run.size(); ++i) addresses_.push_back(start + (i * row_bytes));
   }
+}
+
+void Gatherer::read(const std::vector<Range>& runs, std::byte* into) {
+  const int readers = static_cast<int>(std::clamp<size_t>(runs.size(), 1, twins_.size() + 1));
+  const auto read_share = [&](Cache& cache, int reader) {
+    const Range share = share_of(std::ssize(runs), reader, readers);
+    std::byte* place = into;
+    for (int64_t i = 0; i < share.end; ++i) {
+      if (i >= share.begin) cache.read(runs[i].begin, runs[i].size(), place);
+      place += runs[i].size() * cache.layout().row_bytes();
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int reader = 1; reader < readers; ++reader) {
+    others.push_back(std::async(std::launch::async, read_share, std::ref(twins_[reader - 1]), reader));
+  }
+  read_share(cache_, 0);
+  for (std::future<void>& other : others) other.get();
 }
 
 }  // namespace bivy::data

@@ -33,8 +33,12 @@ class Gatherer {
   void load(Window& window, const Shuffle& shuffle, int lane, int64_t round);
   /// Points `addresses_` at each row of the runs, reading them into `storage` unless the whole table is in memory.
   void fetch(const std::vector<Range>& runs, std::vector<std::byte>& storage);
+  /// Lays the runs end to end at `into`.
+  void read(const std::vector<Range>& runs, std::byte* into);
 
   Cache cache_;
+  /// For a remote cache, whose short reads each wait for a round trip, and so are made side by side.
+  std::vector<Cache> twins_;
   OrderSettings settings_;
   bool fits_;
   std::vector<std::byte> whole_;

@@ -12,10 +12,12 @@ class OutputStream;
 class RandomAccessFile;
 }  // namespace arrow::io
 
-// The one way to users' files. A path is local or a file:// URI; any other scheme is an InputError.
+// The one way to users' files. A path is local, or a file://, hdfs:// or s3:// URL.
 // Failures name the path and the cause: InputError when the path is at fault (missing, not permitted, not a folder),
 // and Error when the machine is (a full disk).
 namespace bivy::data {
+
+class Draft;
 
 enum class FileKind : uint8_t { Missing, File, Folder, Other };
 
@@ -27,8 +29,11 @@ struct FileInfo {
   int64_t modified = 0;
 };
 
-/// The absolute local path that `path` stands for. It means the same in a process with another working folder.
+bool is_local(std::string_view path);
+/// The absolute local path or the URL that `path` stands for. It means the same in a process with another working
+/// folder.
 std::string absolute_path(std::string_view path);
+bool same_file(std::string_view a, std::string_view b);
 std::string join_path(std::string_view folder, std::string_view name);
 /// What follows the last slash.
 std::string_view base_name(std::string_view path);
@@ -44,7 +49,11 @@ void make_folder(std::string_view path);
 /// Removes a file, or a folder with all it holds, if there is one. A symbolic link is removed, never followed.
 void remove_tree(std::string_view path);
 
-std::string read_file(std::string_view path);
+/// Replaces `to` in one step. Only on a local file system is that cheaper than a copy.
+void move_file(std::string_view from, std::string_view to);
+
+/// A file of more than `most_megabytes` is refused before any of it is read.
+std::string read_file(std::string_view path, int64_t most_megabytes = INT32_MAX);
 std::shared_ptr<arrow::io::RandomAccessFile> open_file(std::string_view path);
 
 /// Replaces the file as `NewFile` does.
@@ -65,14 +74,11 @@ class NewFile {
 
   const std::string& path() const { return path_; }
   /// For Arrow's writers, which must leave it open.
-  const std::shared_ptr<arrow::io::OutputStream>& stream() const { return stream_; }
+  const std::shared_ptr<arrow::io::OutputStream>& stream() const;
 
  private:
   std::string path_;
-  std::string target_;
-  std::string temporary_;
-  int descriptor_ = -1;
-  std::shared_ptr<arrow::io::OutputStream> stream_;
+  std::unique_ptr<Draft> draft_;
 };
 
 }  // namespace bivy::data

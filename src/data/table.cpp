@@ -58,7 +58,8 @@ std::string hash_of(const FileInfo& info) {
 }
 
 void add_file(TableContents& table, const FileInfo& info, bool hashed, const ReadOptions& options) {
-  TableFile file{.name = info.path, .absolute_path = absolute_path(info.path), .size = info.size};
+  TableFile file{
+      .name = info.path, .absolute_path = absolute_path(info.path), .size = info.size, .modified = info.modified};
   check_utf8(file.absolute_path, "path");
   file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
   detect_format(file, options.encoding);
@@ -116,6 +117,36 @@ Table Table::open(std::span<const std::string> patterns, const ReadOptions& opti
     table->notes.push_back(fmt::format("There are {} more notes like these.", with_commas(more)));
   }
   return Table(std::move(table));
+}
+
+std::vector<std::string> Table::files() const {
+  std::vector<std::string> paths;
+  paths.reserve(contents_->files.size());
+  for (const TableFile& file : contents_->files) paths.push_back(file.absolute_path);
+  return paths;
+}
+
+// A sample is enough, since reading a piece checks its own file.
+bool Table::is_in_sight() const {
+  constexpr size_t kSample = 16;
+  const std::vector<TableFile>& files = contents_->files;
+  try {
+    for (size_t i = 0; i < files.size(); i += (files.size() / kSample) + 1) {
+      const FileInfo here = file_info(files[i].absolute_path);
+      if (here.kind != FileKind::File || here.size != files[i].size) return false;
+      if (is_local(here.path) && here.modified != files[i].modified) return false;
+      open_file(here.path);
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
+Table Table::with_paths(const std::function<std::string(std::string_view)>& convert) const {
+  auto moved = std::make_shared<TableContents>(*contents_);
+  for (TableFile& file : moved->files) file.absolute_path = convert(file.absolute_path);
+  return Table(std::move(moved));
 }
 
 const std::vector<std::string>& Table::columns() const { return contents_->columns; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,6 +40,13 @@ class Table {
   /// JSON text from which another process of this release rebuilds the table without touching its files.
   std::string serialize() const;
   static Table deserialize(std::string_view text);
+
+  /// The absolute path of each file.
+  std::vector<std::string> files() const;
+  /// Whether this process sees the files that were opened, and not others of their names.
+  bool is_in_sight() const;
+  /// The same table, read from other paths.
+  Table with_paths(const std::function<std::string(std::string_view)>& convert) const;
 
   /// The columns of the first file that has rows or, failing that, of the first that has a header.
   const std::vector<std::string>& columns() const;

@@ -39,6 +39,7 @@ struct TableFile {
   std::string name;
   std::string absolute_path;
   int64_t size = 0;
+  int64_t modified = 0;
   /// A hash of the contents, or the time of the last change.
   std::string version;
   Format format = Format::Text;

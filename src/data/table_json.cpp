@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "data/storage.h"
 #include "data/table.h"
 #include "data/table_file.h"
 
@@ -30,7 +31,9 @@ std::vector<FileMark> marks_of(const TableContents& table) {
   std::vector<FileMark> marks;
   marks.reserve(table.files.size());
   for (const TableFile& file : table.files) {
-    marks.push_back({std::filesystem::path(file.absolute_path).lexically_normal().string(), file.size, file.version});
+    const std::string& path = file.absolute_path;
+    marks.push_back(
+        {is_local(path) ? std::filesystem::path(path).lexically_normal().string() : path, file.size, file.version});
   }
   return marks;
 }
@@ -73,7 +76,8 @@ std::string first_difference(const std::vector<FileMark>& before, const std::vec
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, file, begin, end, first_line, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextLayout, encoding, delimiter, width, header, header_line, header_looks_like_data,
                                    keep_empty_rows, data_offset, data_line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFile, name, absolute_path, size, version, format, columns, has_rows, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFile, name, absolute_path, size, modified, version, format, columns, has_rows,
+                                   text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableContents, files, pieces, columns, notes)
 
 std::string Table::serialize() const { return Json(*contents_).dump(); }

@@ -1,48 +1,27 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <chrono>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 namespace bivy::launch {
 
-/// What an engine asks of the coordinator, which must be listening before any worker is launched.
-struct LaunchDefaults {
-  /// HOST:PORT to listen on, unless the user gives --listen.
-  std::string_view listen;
-  /// How long to wait for all workers to join.
-  std::chrono::seconds join_timeout{};
-};
-
-struct LaunchRequest {
-  int workers = 1;
-  /// The coordinator's HOST:PORT.
-  std::string join_address;
-  std::string secret;
-  /// The `bivy` program.
-  std::filesystem::path executable;
-  /// The folder for worker-N.log. It is made if need be.
-  std::filesystem::path logs;
-  /// Whether standard error is a terminal, the only place where the secret may be shown.
-  bool on_terminal = isatty(STDERR_FILENO) != 0;
-};
-
-struct WorkerExit {
-  int rank = 0;
-  /// Whether its exit status was 0.
-  bool clean = false;
+/// The end of a process that a launcher started: a worker, or an engine's client that stood for some.
+struct Exit {
+  /// Such as "worker 1" or "srun".
+  std::string name;
+  /// If the process was itself a worker.
+  std::optional<int> rank;
   /// Such as "exited with status 2" or "was killed by signal 9 (Killed)".
   std::string how;
   std::filesystem::path log;
+  /// The end of the log, or the complaint in it.
+  std::string last_words;
+  /// Whether `last_words` is one of our own messages about the user's options or set-up.
+  bool users_fault = false;
 };
 
-/// Gets `bivy worker` processes running, and does nothing else. Destroying it ends the workers that it started, after a
-/// moment in which they may leave by themselves: destroy the coordinator first.
+/// Keeps `bivy worker` processes running, and does nothing else. Destroying it ends them.
 class Launcher {
  public:
   Launcher() = default;
@@ -53,14 +32,16 @@ class Launcher {
   /// Lines that tell the user what to do, if anything. Print them to standard error and never to a log: on a terminal
   /// they may hold the secret.
   virtual std::string instructions() const { return {}; }
-  /// A worker that has exited and was not reported before. Never waits.
-  virtual std::optional<WorkerExit> poll() { return std::nullopt; }
+  /// A process that has exited, and was not reported before. It may have been started again. Never waits.
+  virtual std::optional<Exit> poll() { return std::nullopt; }
+  /// The worker that was started for this seat has been given up, though it may still exist.
+  virtual void replace(int /*rank*/) {}
+  /// How many workers are running or may yet start, if that is known.
+  virtual std::optional<int> most_workers() const { return std::nullopt; }
+  /// What the engine has to say about workers that have not come.
+  virtual std::string explain() { return {}; }
+  /// Gives dismissed workers a moment to leave, so that the engine records a job that ended well.
+  virtual void await_exit() {}
 };
-
-/// `on` is the value of --on. An unknown one is an InputError.
-LaunchDefaults launch_defaults(std::string_view on);
-
-/// Starts the workers. Local workers die with the calling thread, so it must outlive the launcher.
-std::unique_ptr<Launcher> make_launcher(std::string_view on, const LaunchRequest& request);
 
 }  // namespace bivy::launch

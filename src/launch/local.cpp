@@ -1,58 +1,35 @@
 #include <fmt/format.h>
 
-#include <map>
-#include <thread>
-
+#include "launch/clients.h"
 #include "launch/engines.h"
-#include "launch/process.h"
 
 namespace bivy::launch {
 namespace {
 
 using namespace std::chrono_literals;
 
-class LocalLauncher final : public Launcher {
+class Local final : public Engine {
  public:
-  explicit LocalLauncher(const LaunchRequest& request) : logs_(request.logs) {
-    std::filesystem::create_directories(logs_);
-    const std::vector<std::string> command = {request.executable, "worker", "--join", request.join_address};
-    for (int rank = 0; rank < request.workers; ++rank) {
-      // Any user can read a command line, so the secret goes in the environment.
-      const std::map<std::string, std::string> variables = {{"BIVY_TOKEN", request.secret},
-                                                            {"BIVY_RANK", std::to_string(rank)}};
-      running_.try_emplace(rank, command, variables, log_of(rank));
-    }
+  using Engine::Engine;
+
+  Habits habits() const override {
+    return {.listen = "127.0.0.1:0", .queue_wait = 1min, .ships_bundle = false, .keeps_logs = true};
   }
 
-  ~LocalLauncher() override {
-    const auto deadline = std::chrono::steady_clock::now() + 1s;
-    for (auto& [rank, process] : running_) {
-      while (!process.status() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(2ms);
+  std::unique_ptr<Launcher> launch(const LaunchRequest& request) override {
+    auto workers = std::make_unique<Clients>(request.logs, 1s);
+    for (int rank = 0; rank < needs().workers; ++rank) {
+      workers->start({.arguments = {needs().program, "worker", "--join", request.address},
+                      .variables = {{"BIVY_TOKEN", request.secret}, {"BIVY_RANK", std::to_string(rank)}},
+                      .own_session = false},
+                     1, {.name = fmt::format("worker {}", rank), .rank = rank}, fmt::format("worker-{}", rank));
     }
+    return workers;
   }
-
-  std::optional<WorkerExit> poll() override {
-    for (auto& [rank, process] : running_) {
-      if (const std::optional<int> status = process.status()) {
-        WorkerExit ended{.rank = rank, .clean = *status == 0, .how = describe_exit(*status), .log = log_of(rank)};
-        running_.erase(ended.rank);
-        return ended;
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  std::filesystem::path log_of(int rank) const { return logs_ / fmt::format("worker-{}.log", rank); }
-
-  std::filesystem::path logs_;
-  std::map<int, Process> running_;
 };
 
 }  // namespace
 
-std::unique_ptr<Launcher> launch_local(const LaunchRequest& request) {
-  return std::make_unique<LocalLauncher>(request);
-}
+std::unique_ptr<Engine> open_local(const Needs& needs) { return std::make_unique<Local>(needs); }
 
 }  // namespace bivy::launch

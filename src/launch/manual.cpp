@@ -2,27 +2,17 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "launch/engines.h"
+#include "launch/shell.h"
 #include "net/descriptor.h"
+#include "net/secret.h"
 
 namespace bivy::launch {
 namespace {
-
-std::string shell_word(std::string_view text) {
-  const auto plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("/.:_-").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(text, plain)) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return word + "'";
-}
 
 /// A temporary file that only its owner can read.
 class SecretFile {
@@ -46,10 +36,10 @@ class SecretFile {
 
 class ManualLauncher final : public Launcher {
  public:
-  explicit ManualLauncher(const LaunchRequest& request) {
+  ManualLauncher(const Needs& needs, const LaunchRequest& request) {
     std::string assignment;
     std::string note;
-    if (const char* given = std::getenv("BIVY_TOKEN"); given && request.secret == given) {
+    if (request.secret == net::secret_from_environment()) {
       note = "Set BIVY_TOKEN there to the value that it has here.\n";
     } else if (request.on_terminal) {
       assignment = fmt::format("BIVY_TOKEN={} ", shell_word(request.secret));
@@ -59,8 +49,8 @@ class ManualLauncher final : public Launcher {
       note = "That file holds the job's secret until the job ends. Copy it to any other host that runs a worker.\n";
     }
     instructions_ = fmt::format("Waiting for {}. Start each one with:\n\n  {}{} worker --join {}\n\n{}",
-                                counted(request.workers, "worker"), assignment, shell_word(request.executable.string()),
-                                shell_word(request.join_address), note);
+                                counted(needs.workers, "worker"), assignment, shell_word(needs.program.string()),
+                                shell_word(request.address), note);
   }
 
   std::string instructions() const override { return instructions_; }
@@ -70,10 +60,22 @@ class ManualLauncher final : public Launcher {
   std::string instructions_;
 };
 
+class Manual final : public Engine {
+ public:
+  using Engine::Engine;
+
+  Habits habits() const override {
+    constexpr std::chrono::minutes kByHand(30);
+    return {.queue_wait = kByHand, .next_wait = kByHand, .ships_bundle = false};
+  }
+
+  std::unique_ptr<Launcher> launch(const LaunchRequest& request) override {
+    return std::make_unique<ManualLauncher>(needs(), request);
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Launcher> launch_manual(const LaunchRequest& request) {
-  return std::make_unique<ManualLauncher>(request);
-}
+std::unique_ptr<Engine> open_manual(const Needs& needs) { return std::make_unique<Manual>(needs); }
 
 }  // namespace bivy::launch

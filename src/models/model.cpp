@@ -10,6 +10,8 @@
 namespace bivy::models {
 namespace {
 
+/// Of a graph or a description. Together they must fit in a message to the workers.
+constexpr int64_t kMostMegabytes = 900;
 constexpr std::string_view kFormat = "bivy.model";
 constexpr int kVersion = 1;
 constexpr std::string_view kDescriptionFile = "model.json";
@@ -61,9 +63,9 @@ std::string find_model(std::string_view path) {
 TrainedModel load_folder(const std::string& folder) {
   const std::string description = data::join_path(folder, kDescriptionFile);
   const auto graph_beside = [&](const Json& /*description*/) {
-    return read_graph(data::read_file(data::join_path(folder, kGraphFile)), kGraphFile);
+    return read_graph(data::read_file(data::join_path(folder, kGraphFile), kMostMegabytes), kGraphFile);
   };
-  return {parse(data::read_file(description), description, graph_beside),
+  return {parse(data::read_file(description, kMostMegabytes), description, graph_beside),
           data::read_safetensors(data::join_path(folder, kWeightsFile))};
 }
 
@@ -126,6 +128,12 @@ void save_model(std::string_view folder, const Model& model, const TensorMap& we
   data::write_file(data::join_path(folder, kGraphFile), write_graph(model.graph));
   // Last, because it is what makes the folder a model.
   data::write_file(data::join_path(folder, kDescriptionFile), describe(model).dump() + "\n");
+}
+
+void move_model(std::string_view from, std::string_view to) {
+  for (const std::string_view name : {kWeightsFile, kGraphFile, kDescriptionFile}) {
+    data::move_file(data::join_path(from, name), data::join_path(to, name));
+  }
 }
 
 void save_model_file(std::string_view path, const TrainedModel& trained) {

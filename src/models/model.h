@@ -48,6 +48,8 @@ void check_whole(const TrainedModel& trained, std::string_view source);
 
 /// As a folder, or as one file. docs/run-folder.md gives the formats.
 void save_model(std::string_view folder, const Model& model, const TensorMap& weights);
+/// Moves what `save_model` wrote to another folder.
+void move_model(std::string_view from, std::string_view to);
 void save_model_file(std::string_view path, const TrainedModel& trained);
 /// Takes a run folder, the model/ folder of one, or a model file. A missing, damaged or newer model is an InputError.
 TrainedModel load_model(std::string_view path);

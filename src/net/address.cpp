@@ -13,20 +13,8 @@
 #include "base/text.h"
 
 namespace bivy::net {
-namespace {
 
 using asio::ip::tcp;
-
-/// IPv4 first, so that both ends take "localhost" to mean the same.
-std::vector<tcp::endpoint> resolve(asio::io_context& io, const HostPort& address, asio::error_code& error) {
-  const auto found =
-      tcp::resolver(io).resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service, error);
-  std::vector<tcp::endpoint> endpoints(found.begin(), found.end());
-  std::ranges::stable_partition(endpoints, [](const tcp::endpoint& one) { return one.address().is_v4(); });
-  return endpoints;
-}
-
-}  // namespace
 
 HostPort HostPort::parse(std::string_view text, std::string_view option) {
   const size_t colon = text.rfind(':');
@@ -51,30 +39,32 @@ std::string HostPort::text() const {
 
 std::string host_name() { return asio::ip::host_name(); }
 
-HostPort listenable(const HostPort& address) {
-  asio::io_context io;
-  try {
-    asio::error_code error;
-    const std::vector<tcp::endpoint> endpoints = resolve(io, address, error);
-    if (error) throw asio::system_error(error);
-    const tcp::acceptor trial(io, endpoints.front());
-    return {endpoints.front().address().to_string(), address.port};
-  } catch (const asio::system_error& error) {
-    throw InputError("cannot listen on {}: {}. Pass --listen with an address of this host and a free port, or port 0.",
-                     quote(address.text()), error.code().message());
-  }
-}
-
-Route find_route(const HostPort& address, std::chrono::milliseconds timeout) {
+std::vector<std::string> resolve(const std::string& host) {
   asio::io_context io;
   asio::error_code error;
-  for (const tcp::endpoint& endpoint : resolve(io, address, error)) {
+  std::vector<std::string> addresses;
+  for (const auto& found : tcp::resolver(io).resolve(host, "0", tcp::resolver::numeric_service, error)) {
+    addresses.push_back(found.endpoint().address().to_string());
+  }
+  // A node may have no /etc/hosts.
+  if (addresses.empty() && host == "localhost") return {"127.0.0.1"};
+  if (addresses.empty()) throw PeerError("{}", error.message());
+  std::ranges::stable_partition(addresses, [](const std::string& ip) { return ip.find(':') == std::string::npos; });
+  return addresses;
+}
+
+bool is_loopback(std::string_view ip) { return ip.starts_with("127.") || ip == "::1"; }
+
+Route find_route(const HostPort& address, std::chrono::milliseconds timeout) {
+  asio::error_code error;
+  for (const std::string& ip : resolve(address.host)) {
+    const tcp::endpoint endpoint(asio::ip::make_address(ip), address.port);
     asio::io_context attempt;
     tcp::socket socket(attempt);
     error = asio::error::timed_out;
     socket.async_connect(endpoint, [&](asio::error_code outcome) { error = outcome; });
     attempt.run_for(timeout);
-    if (!error) return {{endpoint.address().to_string(), address.port}, socket.local_endpoint().address().to_string()};
+    if (!error) return {{ip, address.port}, socket.local_endpoint().address().to_string()};
   }
   throw PeerError("{}", error.message());
 }

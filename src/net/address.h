@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace bivy::net {
 
@@ -19,8 +20,11 @@ struct HostPort {
 
 std::string host_name();
 
-/// The IP address and port on which `address` can be listened to. Throws InputError if there is none, saying why.
-HostPort listenable(const HostPort& address);
+/// The IP addresses of a name, with IPv4 first, so that both ends take "localhost" to mean the same. Throws PeerError
+/// if it has none.
+std::vector<std::string> resolve(const std::string& host);
+
+bool is_loopback(std::string_view ip);
 
 struct Route {
   /// The IP address and port that answered.

@@ -36,7 +36,9 @@ void Communicator::run(const Collective& collective) {
   if (size_ == 1) return;
   try {
     alarm_->check();
+    const auto start = std::chrono::steady_clock::now();
     collective();
+    waited_ += std::chrono::steady_clock::now() - start;
   } catch (const PeerError& error) {
     alarm_->raise(error.what());
     transport_.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -33,9 +34,11 @@ class Communicator {
 
   int rank() const { return rank_; }
   int size() const { return size_; }
-  /// "shared memory", "tcp", or "none" in a group of one.
+  /// Such as "shared memory" or "tcp", or "none" in a group of one.
   std::string_view transport_name() const { return transport_name_; }
   bool shares_memory() const { return transport_name_ == "shared memory"; }
+  /// The time spent in collectives so far. Ask between them.
+  std::chrono::nanoseconds time_waited() const { return waited_; }
 
   /// Reduces in place. All ranks end with the same bytes, which depend only on the inputs and the group's size.
   /// Integer sums wrap, Max propagates NaN, and Bool takes Max only.
@@ -62,6 +65,7 @@ class Communicator {
   std::shared_ptr<Alarm> alarm_;
   std::unique_ptr<Transport> transport_;
   std::shared_ptr<std::byte> scratch_;
+  std::chrono::nanoseconds waited_{};
 };
 
 }  // namespace bivy::net

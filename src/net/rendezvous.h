@@ -7,27 +7,40 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "net/communicator.h"
+#include "net/listening.h"
 
 namespace bivy::net {
 
 class TcpListener;
 
 /// Auto is shared memory when every rank can reach every other that way, and TCP otherwise.
-enum class TransportChoice : uint8_t { Auto, Tcp };
+enum class TransportChoice : uint8_t { Auto, Tcp, Rdma };
 
 /// Reads the value of --transport.
 TransportChoice transport_named(std::string_view name);
 
+/// Loads now the libraries that `choice` would load later.
+void load_transport(TransportChoice choice);
+
+/// The names of this host's RDMA devices.
+std::vector<std::string> rdma_devices();
+
 struct GroupOptions {
   int size = 1;
-  /// The IP address on which this rank listens for its peers.
-  std::string host = "127.0.0.1";
+  /// Where this rank listens for its peers. Port 0 is any of `ports`.
+  HostPort listen = {"127.0.0.1"};
+  PortRange ports;
+  /// Where they reach it, if that differs. Port 0 stands for the port listened on.
+  HostPort advertise;
   std::string secret;
   /// Ranks of different generations cannot connect.
   uint64_t generation = 0;
   TransportChoice transport = TransportChoice::Auto;
+  /// Of tensors that cross a network.
+  bool encrypt = false;
   /// How long a wait may go without progress. Generous, because a slow peer is not a dead one.
   std::chrono::milliseconds deadline = std::chrono::minutes(30);
 };

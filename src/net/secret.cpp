@@ -9,6 +9,7 @@
 
 #include <array>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace bivy::net {
@@ -25,6 +26,8 @@ std::string random_token() {
   if (RAND_bytes(bytes.data(), bytes.size()) != 1) throw Error("OpenSSL could not make random numbers on this host.");
   return in_hexadecimal(bytes);
 }
+
+std::string secret_from_environment() { return environment("BIVY_TOKEN"); }
 
 std::string prove(std::string_view secret, std::initializer_list<std::string_view> claims) {
   std::string text;

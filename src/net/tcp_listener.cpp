@@ -28,8 +28,8 @@ namespace {
 using asio::ip::tcp;
 
 constexpr size_t kRankDigits = 8;
-/// Every other rank may call before this one starts to accept.
-constexpr int kBacklog = 4096;
+/// Unlike a step, connecting is never slow.
+constexpr std::chrono::milliseconds kTimeToConnect = std::chrono::minutes(1);
 /// Past this many unproven connections beyond the group's own, the oldest is dropped, so none can use up our
 /// descriptors.
 constexpr size_t kMostStrangers = 128;
@@ -48,11 +48,11 @@ asio::awaitable<void> write_text(tcp::socket& socket, std::string text) {
 
 class MeshBuilder {
  public:
-  MeshBuilder(Mesh& mesh, std::span<const PeerAddress> peers, const GroupOptions& options, Descriptor listener)
+  MeshBuilder(Mesh& mesh, std::span<const PeerAddress> peers, const GroupOptions& options, Listening listening)
       : mesh_(mesh),
         peers_(peers),
         options_(options),
-        acceptor_(io_, endpoint_of(peers[mesh.rank].listener).protocol(), listener.release()),
+        acceptor_(io_, endpoint_of(listening.address).protocol(), listening.socket.release()),
         bell_(io_, mesh.alarm->bell().duplicate().release()) {}
 
   void run() {
@@ -64,7 +64,7 @@ class MeshBuilder {
         if (failure) std::rethrow_exception(failure);
       });
     }
-    Wait wait(*mesh_.alarm, mesh_.deadline);
+    Wait wait(*mesh_.alarm, std::min(mesh_.deadline, kTimeToConnect));
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
       while (peer != mesh_.rank && !mesh_.links[peer].socket) {
         wait.check(mesh_.links[peer].peer);
@@ -88,7 +88,8 @@ class MeshBuilder {
     return prove(options_.secret, {"bivy mesh", role, pair, challenges});
   }
 
-  void keep(int peer, tcp::socket& socket) {
+  void keep(int peer, tcp::socket& socket, std::string_view challenges) {
+    mesh_.links[peer].key = prove(options_.secret, {"bivy mesh key", challenges});
     socket.set_option(tcp::no_delay(true));
     mesh_.links[peer].socket = Descriptor(socket.release(), "keep a connection");
   }
@@ -111,7 +112,7 @@ class MeshBuilder {
       if (!same_proof(theirs, proof("listener", mesh_.rank, peer, challenges))) {
         throw PeerError("what answers for {} at {} does not know this job's secret.", name, address.text());
       }
-      keep(peer, socket);
+      keep(peer, socket, challenges);
     } catch (const asio::system_error&) {
       throw PeerError("{} hung up while connecting: it has failed, or belongs to another job or generation.", name);
     }
@@ -150,7 +151,7 @@ class MeshBuilder {
     if (peer < 0 || peer >= std::ssize(peers_) || !calls(peer, mesh_.rank) || mesh_.links[peer].socket) co_return;
     if (!same_proof(reply.substr(kRankDigits + kTokenLength), proof("caller", peer, mesh_.rank, challenges))) co_return;
     co_await write_text(*socket, proof("listener", peer, mesh_.rank, challenges));
-    keep(peer, *socket);
+    keep(peer, *socket, challenges);
   }
 
   Mesh& mesh_;
@@ -164,25 +165,13 @@ class MeshBuilder {
 
 }  // namespace
 
-TcpListener::TcpListener(const std::string& ip) {
-  try {
-    asio::io_context io;
-    tcp::acceptor acceptor(io, endpoint_of({ip, 0}));
-    acceptor.listen(kBacklog);
-    address_ = {ip, acceptor.local_endpoint().port()};
-    socket_ = Descriptor(acceptor.release(), "listen");
-  } catch (const asio::system_error& error) {
-    throw Error("cannot listen for other workers on {}: {}.", quote(ip), error.code().message());
-  }
-}
-
 Mesh TcpListener::connect(int rank, std::span<const PeerAddress> peers, const GroupOptions& options,
                           std::shared_ptr<Alarm> alarm) {
   Mesh mesh{.rank = rank, .alarm = std::move(alarm), .deadline = options.deadline};
   for (const PeerAddress& peer : peers) {
     mesh.links.push_back({.peer = fmt::format("rank {} on {}", mesh.links.size(), peer.host_name)});
   }
-  MeshBuilder(mesh, peers, options, std::move(socket_)).run();
+  MeshBuilder(mesh, peers, options, std::move(listening_)).run();
   return mesh;
 }
 

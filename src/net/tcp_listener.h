@@ -4,14 +4,14 @@
 #include <span>
 #include <string>
 
-#include "net/address.h"
+#include "net/listening.h"
 #include "net/rendezvous.h"
 #include "net/transport.h"
 
 namespace bivy::net {
 
 struct PeerAddress {
-  /// An IP address and port.
+  /// An IP address and port, as its peers reach it.
   HostPort listener;
   std::string host_name;
 };
@@ -19,17 +19,15 @@ struct PeerAddress {
 /// A rank's listening socket, from which it makes a connection to every other rank.
 class TcpListener {
  public:
-  /// Listens on any free port of `ip`.
-  explicit TcpListener(const std::string& ip);
+  explicit TcpListener(Listening listening) : listening_(std::move(listening)) {}
 
-  const HostPort& address() const { return address_; }
+  const HostPort& address() const { return listening_.address; }
 
   /// Both ends of each connection prove the secret. Whoever else connects meanwhile is dropped. Stops listening.
   Mesh connect(int rank, std::span<const PeerAddress> peers, const GroupOptions& options, std::shared_ptr<Alarm> alarm);
 
  private:
-  Descriptor socket_;
-  HostPort address_;
+  Listening listening_;
 };
 
 }  // namespace bivy::net

@@ -2,6 +2,7 @@
 
 #include <asio/generic/stream_protocol.hpp>
 #include <asio/io_context.hpp>
+#include <netinet/tcp.h>
 
 #include <array>
 
@@ -34,6 +35,23 @@ struct Remainder {
   }
 };
 
+/// A cut between two workers is one that the coordinator cannot see. Their kernels can, in about 15 s, and these tell
+/// it from a slow peer: an idle connection is probed, and a busy one has its retransmissions counted.
+void probe_when_idle(int socket) {
+  const int on = 1;
+  setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+  for (const auto& [option, value] : {std::pair(TCP_KEEPIDLE, 5), {TCP_KEEPINTVL, 2}, {TCP_KEEPCNT, 5}}) {
+    setsockopt(socket, IPPROTO_TCP, option, &value, sizeof(value));
+  }
+}
+
+bool is_unanswered(int socket) {
+  constexpr int kMostRetransmissions = 6;
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  return getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_retransmits >= kMostRetransmissions;
+}
+
 class TcpTransport final : public Transport {
  public:
   explicit TcpTransport(const Mesh& mesh) : alarm_(mesh.alarm), deadline_(mesh.deadline) {
@@ -43,6 +61,7 @@ class TcpTransport final : public Transport {
       if (!link.socket) continue;
       socket.assign({AF_UNSPEC, IPPROTO_TCP}, link.socket.duplicate().release());
       socket.non_blocking(true);
+      probe_when_idle(socket.native_handle());
     }
   }
 
@@ -89,6 +108,9 @@ class TcpTransport final : public Transport {
   void sleep(Wait& wait, int to, int from) {
     wait.check(names_[from != kNobody ? from : to]);
     const auto handle = [&](int peer) { return peer == kNobody ? -1 : sockets_[peer].native_handle(); };
+    for (const int peer : {to, from}) {
+      if (peer != kNobody && is_unanswered(handle(peer))) throw PeerError("{} is out of reach.", names_[peer]);
+    }
     std::array watched{pollfd{.fd = handle(to), .events = POLLOUT}, pollfd{.fd = handle(from), .events = POLLIN}};
     wait.sleep(watched);
   }

@@ -50,6 +50,8 @@ struct Link {
   /// Such as "rank 2 on node7".
   std::string peer;
   Descriptor socket;
+  /// Known to its two ends alone, and new for each connection.
+  std::string key;
 };
 
 /// What a transport is built from.

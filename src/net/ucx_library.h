@@ -17,10 +17,14 @@ class UcxLibrary {
 
   void* handle_ = dlopen("libucp.so.0", RTLD_NOW);
   bool complete_ = true;
+  int (*set_option_)(const char*, const char*) = find<int(const char*, const char*)>("ucs_global_opts_set_value");
 
  public:
   /// Null if UCX cannot be loaded.
   static const UcxLibrary* load();
+
+  /// Has UCX load its verbs modules. That works only before its first use in the process.
+  void allow_rdma() const;
 
 #define BIVY_UCP_FUNCTION(name) decltype(&ucp_##name) name = find<decltype(ucp_##name)>("ucp_" #name)
   BIVY_UCP_FUNCTION(cleanup);

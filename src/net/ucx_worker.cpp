@@ -10,10 +10,7 @@ namespace bivy::net {
 namespace {
 
 // These override the environment.
-constexpr std::array<std::pair<const char*, const char*>, 3> kSettings = {{
-    // Never UCX's TCP, which listens on every interface and trusts whoever connects, nor its System V memory,
-    // which the user's whole group may write.
-    {"TLS", "posix"},
+constexpr std::array<std::pair<const char*, const char*>, 2> kSettings = {{
     // Without this, endpoints that handle a peer's failure cannot use shared memory.
     {"MM_ERROR_HANDLING", "y"},
     // A sender then never waits for an answer, and no peer touches our buffers.
@@ -22,10 +19,11 @@ constexpr std::array<std::pair<const char*, const char*>, 3> kSettings = {{
 
 }  // namespace
 
-std::unique_ptr<UcxWorker> UcxWorker::open() {
+std::unique_ptr<UcxWorker> UcxWorker::open(Fabric fabric) {
   const UcxLibrary* library = UcxLibrary::load();
   if (!library) return nullptr;
-  std::unique_ptr<UcxWorker> ucx(new UcxWorker(library));
+  if (fabric == Fabric::Rdma) library->allow_rdma();
+  std::unique_ptr<UcxWorker> ucx(new UcxWorker(library, fabric));
   if (!ucx->open_context() || !ucx->open_worker()) return nullptr;
   return ucx;
 }
@@ -38,7 +36,10 @@ bool UcxWorker::open_context() {
     return ucp_->config_modify(config, setting.first, setting.second) == UCS_OK;
   };
   const ucp_params_t params{.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP};
-  return std::ranges::all_of(kSettings, apply) &&
+  // Never UCX's TCP, which listens on every interface and trusts whoever connects, nor its System V memory, which the
+  // user's whole group may write.
+  const std::pair transports("TLS", fabric_ == Fabric::Rdma ? "rc" : "posix");
+  return apply(transports) && std::ranges::all_of(kSettings, apply) &&
          ucp_->init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &context_) == UCS_OK;
 }
 

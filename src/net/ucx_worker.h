@@ -15,20 +15,23 @@ namespace bivy::net {
 
 class UcxLibrary;
 
-/// UCX, set up for shared memory alone, with at most one send and one receive in flight. Nothing here waits.
+enum class Fabric : uint8_t { SharedMemory, Rdma };
+
+/// UCX, set up for one fabric alone, with at most one send and one receive in flight. Nothing here waits.
 class UcxWorker {
  public:
   enum class Outcome : uint8_t { Pending, Done, Mismatched, Failed };
 
-  /// Null if this host offers no shared memory.
-  static std::unique_ptr<UcxWorker> open();
+  /// Null if this host does not offer the fabric.
+  static std::unique_ptr<UcxWorker> open(Fabric fabric);
   /// Abandons what is in flight.
   ~UcxWorker();
   UcxWorker(const UcxWorker&) = delete;
   UcxWorker& operator=(const UcxWorker&) = delete;
 
+  Fabric fabric() const { return fabric_; }
   const std::string& address() const { return address_; }
-  /// Maps the queues of all other ranks, and says whether it could.
+  /// Connects to all other ranks, and says whether it could.
   bool connect(int rank, std::span<const std::string> addresses);
 
   void start_send(int to, uint64_t tag, std::span<const std::byte> bytes);
@@ -44,12 +47,13 @@ class UcxWorker {
   int event_descriptor() const { return event_descriptor_; }
 
  private:
-  explicit UcxWorker(const UcxLibrary* library) : ucp_(library) {}
+  UcxWorker(const UcxLibrary* library, Fabric fabric) : ucp_(library), fabric_(fabric) {}
   bool open_context();
   bool open_worker();
   void release(void*& request);
 
   const UcxLibrary* ucp_;
+  Fabric fabric_;
   ucp_context* context_ = nullptr;
   ucp_worker* worker_ = nullptr;
   std::vector<ucp_ep*> endpoints_;

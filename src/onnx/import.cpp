@@ -222,7 +222,7 @@ Imported import_named(const std::string& name, std::string_view bytes, const std
 Imported import_file(const std::string& path, const RowShapes& row_shapes) {
   if (data::file_info(path).size > INT32_MAX)
     throw InputError("{}: it is not an ONNX model, which is under 2 GB.", path);
-  return import_named(path, data::read_file(path), data::absolute_path(path), row_shapes);
+  return import_named(path, data::read_file(path, /*most_megabytes=*/2048), data::absolute_path(path), row_shapes);
 }
 
 Imported import_bytes(std::string_view bytes, const RowShapes& row_shapes) {

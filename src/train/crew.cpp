@@ -1,140 +1,186 @@
 #include "train/crew.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
-#include <thread>
 
 #include "base/text.h"
+#include "net/secret.h"
 #include "train/job/job_file.h"
 
 namespace bivy::train {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
-using Kind = cluster::Event::Kind;
 
 constexpr auto kMoment = 50ms;
-// How long to wait for the news that explains a failure.
-constexpr auto kWaitForCause = 2s;
-constexpr auto kWaitForExit = 300ms;
-
-std::string name_of(const cluster::MemberInfo& member) {
-  return fmt::format("worker {} (process {} on {})", member.rank, member.pid, quote(member.host));
-}
-
-[[noreturn]] void rethrow(const cluster::MemberInfo& member, const Failure& failure) {
-  if (failure.cause == Failure::Cause::Input) throw InputError("{}", failure.message);
-  throw Error("worker {}: {}", member.rank, failure.message);
-}
+constexpr std::chrono::duration<double> kUsualPatience = 5min;
+/// Beside one for each worker, since a single failure may take them all.
+constexpr int kSpareSetbacks = 10;
 
 }  // namespace
 
-Crew::Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs,
-           const Observer& observer)
-    : observer_(observer) {
+Crew::Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Observer& observer)
+    : observer_(observer),
+      folder_(folder),
+      wanted_(engine.needs().workers),
+      fewest_(static_cast<int>(job.integer("min_workers").value_or(1))),
+      patience_(job.duration("wait").value_or(kUsualPatience)),
+      setup_{.job = to_string(job), .probe = net::random_token(), .sends_log = !engine.habits().keeps_logs} {
+  const launch::Needs& needs = engine.needs();
+  launch::LaunchRequest request{.secret = cluster::job_secret(), .logs = folder.logs().local()};
+  if (engine.habits().ships_bundle && needs.bundle.empty())
+    request.bundle = launch::cached_bundle(needs.program, observer.note);
   // Asking makes a signal a request to stop, so that from here on it leaves no worker or secret file behind.
   if (observer.wants_stop()) throw Interrupted();
-  const std::string on = *job.text("on");
-  const int workers = static_cast<int>(*job.integer("workers"));
-  const launch::LaunchDefaults defaults = launch::launch_defaults(on);
-  const cluster::CoordinatorOptions options = {.listen = job.text("listen").value_or(std::string(defaults.listen)),
-                                               .advertise = job.text("advertise").value_or(""),
-                                               .secret = cluster::job_secret(),
-                                               .workers = workers};
-  coordinator_ = std::make_unique<cluster::Coordinator>(options);
-  launcher_ = launch::make_launcher(on, {workers, coordinator_->address(), options.secret, program, logs});
-  if (const std::string instructions = launcher_->instructions(); !instructions.empty()) observer.note(instructions);
-  gather(workers, defaults.join_timeout);
 
-  const std::string job_text = to_string(job);
-  for (const cluster::MemberInfo& member : members_) {
-    send(member.rank,
-         Setup{job_text, static_cast<int>(std::ranges::count(members_, member.host, &cluster::MemberInfo::host))});
+  relay_ = std::make_unique<data::RelayServer>(request.secret);
+  const RunPaths& paths = folder.paths();
+  for (const std::string& part : {paths.cache(), paths.checkpoints()}) relay_->lend_tree(part);
+  coordinator_ = std::make_unique<cluster::Coordinator>(
+      cluster::CoordinatorOptions{.listen = job.text("listen").value_or(std::string(engine.habits().listen)),
+                                  .advertise = job.text("advertise").value_or(""),
+                                  .secret = request.secret,
+                                  .workers = needs.workers,
+                                  .ports = net::PortRange::parse(job.text("ports").value_or("")),
+                                  .services = {{data::kRelayMethod, relay_->acceptor()}},
+                                  .download = request.bundle.file});
+  request.address = coordinator_->address();
+  request.routes = coordinator_->routes();
+  folder.beacon().show_address(fmt::format("{}", fmt::join(request.routes, ",")));
+
+  data::make_folder(request.logs.string());
+  launcher_ = engine.launch(request);
+  if (const std::string instructions = launcher_->instructions(); !instructions.empty()) observer.note(instructions);
+  data::write_file(data::join_path(paths.cache(), kProbe), setup_.probe);
+  const std::vector<Recruit> recruits =
+      Muster{*coordinator_, engine, *launcher_, folder.logs(), observer, job.duration("wait")}.wait();
+  for (const Recruit& recruit : recruits) ++sharing_[recruit.introduction.cores];
+  for (const Recruit& recruit : recruits) {
+    set_up(recruit);
+    take_on(recruit);
   }
+  publish(seats());
 }
 
 Crew::~Crew() {
-  for (const cluster::MemberInfo& member : members_) coordinator_->send(member.rank, {.kind = kDismissal});
-}
-
-// Until the group is whole, a worker that leaves may be replaced by another.
-void Crew::gather(int workers, std::chrono::seconds timeout) {
-  const Clock::time_point deadline = Clock::now() + timeout;
-  std::map<int, cluster::MemberInfo> joined;
-  while (std::ssize(joined) < workers) {
-    if (const std::optional<cluster::Event> event = coordinator_->next(kMoment)) {
-      joined.erase(event->member.rank);
-      if (event->kind != Kind::Lost) joined.emplace(event->member.rank, event->member);
-      continue;
-    }
-    if (const std::optional<launch::WorkerExit> exit = launcher_->poll()) {
-      throw PeerError("worker {} {} as it started. Its log is {}.", exit->rank, exit->how, exit->log.string());
-    }
-    if (observer_.wants_stop()) throw Interrupted();
-    if (Clock::now() > deadline) {
-      throw PeerError("only {} of {} joined within {} s. Check that they start, and can reach {}.", joined.size(),
-                      counted(workers, "worker"), timeout.count(), coordinator_->address());
-    }
-    observer_.progress({.phase = "waiting for workers", .done = std::ssize(joined), .total = workers});
+  while (coordinator_->next(0ms)) {
   }
-  for (const auto& [rank, member] : joined) members_.push_back(member);
+  for (const cluster::MemberInfo& member : coordinator_->members()) send(member.rank, {.kind = kDismissal});
+  coordinator_.reset();
+  launcher_->await_exit();
 }
 
-void Crew::send(int rank, const Order& order) { coordinator_->send(rank, pack(order)); }
-
-void Crew::send_to_all(const Order& order) {
-  const cluster::Message message = pack(order);
-  for (const cluster::MemberInfo& member : members_) coordinator_->send(member.rank, message);
+void Crew::set_up(const Recruit& recruit) {
+  const std::string& cores = recruit.introduction.cores;
+  const auto cores_of = [](const auto& hand) { return hand.second.introduction.cores; };
+  const auto now = std::ranges::count(hands_, cores, cores_of) + std::ranges::count(arriving_, cores, cores_of);
+  setup_.neighbours = sharing_[cores] = std::max(sharing_[cores], static_cast<int>(now));
+  setup_.seat = recruit.member.rank;
+  send(setup_.seat, setup_);
 }
 
-std::optional<Crew::Heard> Crew::poll() {
+void Crew::take_on(const Recruit& recruit) {
+  hands_[recruit.member.rank] = recruit;
+  if (coordinators_host_.empty()) coordinators_host_ = recruit.introduction.coordinators_host;
+  if (!is_short()) short_since_.reset();
+}
+
+std::vector<int> Crew::seats() const {
+  std::vector<int> taken;
+  taken.reserve(hands_.size());
+  for (const auto& [seat, hand] : hands_) taken.push_back(seat);
+  return taken;
+}
+
+std::string Crew::name_of(int seat) const {
+  const cluster::MemberInfo& member = hands_.at(seat).member;
+  return fmt::format("worker {} (process {} on {})", seat, member.pid, quote(member.host));
+}
+
+void Crew::publish(const std::vector<int>& group) const {
+  std::vector<RunMember> listed;
+  for (const int seat : group) {
+    const cluster::MemberInfo& member = hands_.at(seat).member;
+    listed.push_back({.rank = static_cast<int>(listed.size()), .host = member.host, .pid = member.pid});
+  }
+  folder_.write_members(listed);
+}
+
+void Crew::dismiss(int seat) {
+  send(seat, {.kind = kDismissal});
+  coordinator_->release(seat);
+}
+
+std::optional<Crew::News> Crew::poll() {
+  if (const std::optional<launch::Exit> exit = launcher_->poll()) {
+    last_exit_ = fmt::format(" Last, {} {}. Its log is {}.", exit->name, exit->how, folder_.logs().shown(exit->log));
+  }
   const std::optional<cluster::Event> event = coordinator_->next(kMoment);
-  if (!event || event->kind == Kind::Joined) return std::nullopt;
-  if (event->kind == Kind::Lost) lose(*event);
-  Reply reply = unpack_reply(event->message);
-  if (const auto* failure = std::get_if<Failure>(&reply)) fail(event->member, *failure);
-  return Heard{event->member.rank, std::move(reply)};
-}
-
-Crew::Heard Crew::receive() {
-  while (!observer_.wants_stop()) {
-    if (std::optional<Heard> heard = poll()) return std::move(*heard);
-  }
-  throw Interrupted();
-}
-
-// When one worker fails, its peers see it hang up, and may say so first. The user should hear of the cause.
-void Crew::fail(const cluster::MemberInfo& member, const Failure& failure) {
-  std::set<int> bystanders = {member.rank};
-  const Clock::time_point deadline = Clock::now() + kWaitForCause;
-  while (failure.cause == Failure::Cause::Peer && Clock::now() < deadline) {
-    const std::optional<cluster::Event> event = coordinator_->next(kMoment);
-    if (!event || event->kind == Kind::Joined || bystanders.contains(event->member.rank)) continue;
-    if (event->kind == Kind::Lost) lose(*event);
-    const Reply reply = unpack_reply(event->message);
-    if (const auto* other = std::get_if<Failure>(&reply)) {
-      if (other->cause != Failure::Cause::Peer) rethrow(event->member, *other);
-      bystanders.insert(event->member.rank);
+  if (!event || event->kind == cluster::Event::Kind::Joined) return std::nullopt;
+  const int seat = event->member.rank;
+  if (event->kind == cluster::Event::Kind::Lost) {
+    if (!hands_.contains(seat)) {
+      if (arriving_.erase(seat) > 0 && event->fell_silent) launcher_->replace(seat);
+      return std::nullopt;
     }
+    lose(*event);
+    return News{News::Kind::Left, seat};
   }
-  rethrow(member, failure);
+  Reply reply = unpack_reply(event->message);
+  if (const auto* introduction = std::get_if<Introduction>(&reply)) {
+    set_up(arriving_[seat] = {event->member, *introduction});
+    return std::nullopt;
+  }
+  if (std::holds_alternative<Ready>(reply)) {
+    const auto latecomer = arriving_.extract(seat);
+    if (!latecomer) return std::nullopt;
+    take_on(latecomer.mapped());
+    observer_.note(fmt::format("Joined: {}.", name_of(seat)));
+    return News{News::Kind::Joined, seat};
+  }
+  if (const auto* line = std::get_if<LogLine>(&reply)) {
+    folder_.logs().add(fmt::format("worker-{}", seat), line->text);
+    return std::nullopt;
+  }
+  if (const auto* failure = std::get_if<Failure>(&reply); failure && failure->cause != Failure::Cause::Peer) {
+    if (setup_.sends_log) folder_.logs().add(fmt::format("worker-{}", seat), failure->message);
+    if (failure->cause == Failure::Cause::Input) throw InputError("{}", failure->message);
+    throw Error("worker {}: {}", seat, failure->message);
+  }
+  if (!hands_.contains(seat)) return std::nullopt;
+  return News{News::Kind::Replied, seat, std::move(reply)};
 }
 
 void Crew::lose(const cluster::Event& lost) {
-  std::string how = "was lost: " + lost.reason;
-  for (const Clock::time_point deadline = Clock::now() + kWaitForExit; Clock::now() < deadline;) {
-    const std::optional<launch::WorkerExit> exit = launcher_->poll();
-    if (exit && exit->rank == lost.member.rank) {
-      how = fmt::format("{}. Its log is {}", exit->how, exit->log.string());
-      break;
-    }
-    std::this_thread::sleep_for(5ms);
+  const std::string what = fmt::format("{}: {}.", name_of(lost.member.rank), lost.reason);
+  observer_.note("Lost " + what);
+  hands_.erase(lost.member.rank);
+  if (lost.fell_silent) launcher_->replace(lost.member.rank);
+  count_setback("the loss of " + what);
+}
+
+void Crew::count_setback(std::string_view what) {
+  if (++setbacks_ <= wanted_ + kSpareSetbacks) return;
+  throw Error(
+      "the job made no progress through {} setbacks, of which the last was {}{} If the system kills the workers, they "
+      "may need more memory.",
+      setbacks_, what, last_exit_);
+}
+
+void Crew::wait_for_more() {
+  if (!short_since_) {
+    short_since_ = Clock::now();
+    observer_.note(fmt::format("The job has {} and needs {}. Waiting up to {:g} s for more.",
+                               counted(std::ssize(hands_), "worker"), fewest_, patience_.count()));
   }
-  throw PeerError("{} {}. Run the same command with --resume to continue from the last checkpoint.",
-                  name_of(lost.member), how);
+  observer_.progress({.phase = "waiting for workers", .done = std::ssize(hands_), .total = fewest_});
+  const bool hopeless = launcher_->most_workers().value_or(fewest_) < fewest_;
+  if (!hopeless && Clock::now() - *short_since_ < patience_) return;
+  throw PeerError(
+      "the job has {} and needs {}, and no more came.{} Run the same command with --resume to continue from the last "
+      "checkpoint.",
+      counted(std::ssize(hands_), "worker"), fewest_, last_exit_);
 }
 
 }  // namespace bivy::train

@@ -1,61 +1,97 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "cluster/coordinator.h"
-#include "launch/launcher.h"
+#include "data/stores/relay.h"
+#include "launch/engine.h"
 #include "train/job/job.h"
 #include "train/messages.h"
+#include "train/muster.h"
 #include "train/observer.h"
+#include "train/store/run_folder.h"
 
 namespace bivy::train {
 
-/// The user asked for a stop while there was nothing to save.
-class Interrupted : public Error {
- public:
-  Interrupted() : Error("stopped before training began.") {}
-};
-
-/// A job's workers, as its coordinator sees them. A worker's failure or loss is thrown from whichever call meets it.
+/// A job's workers as they come and go, each known by its seat.
 class Crew {
  public:
-  struct Heard {
-    int rank;
+  struct News {
+    enum class Kind : uint8_t { Joined, Left, Replied };
+
+    Kind kind = Kind::Replied;
+    int seat = 0;
     Reply reply;
   };
 
-  /// Starts the workers, which run `program`, and waits for all of them to join.
-  Crew(const Job& job, const std::filesystem::path& program, const std::filesystem::path& logs,
-       const Observer& observer);
+  /// Starts the workers, and waits for enough of them to join.
+  Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Observer& observer);
   /// Dismisses them.
   ~Crew();
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
 
-  const std::vector<cluster::MemberInfo>& members() const { return members_; }
-  int size() const { return static_cast<int>(members_.size()); }
+  /// In order.
+  std::vector<int> seats() const;
+  /// Such as `worker 1 (process 7 on "node")`.
+  std::string name_of(int seat) const;
+  /// The IP address at which other hosts reach this one, if any has.
+  const std::string& coordinators_host() const { return coordinators_host_; }
+  /// Writes members.json, with these seats as the ranks.
+  void publish(const std::vector<int>& group) const;
 
-  void send(int rank, const Order& order);
-  void send_to_all(const Order& order);
-  /// The next reply, if one comes within a moment.
-  std::optional<Heard> poll();
-  /// Waits for the next reply. Throws Interrupted if the observer wants a stop.
-  Heard receive();
+  /// Lets workers that cannot see these files read them through the coordinator.
+  void lend(const std::vector<std::string>& files) { relay_->lend_files(files); }
+  void send(int seat, const cluster::Message& message) { coordinator_->send(seat, message); }
+  void send(int seat, const Order& order) { send(seat, pack(order)); }
+  void dismiss(int seat);
+  /// For one that is alive but stuck. It counts as lost.
+  void hang_up_on(int seat) { coordinator_->release(seat); }
+  /// How long the job waits for workers.
+  std::chrono::duration<double> patience() const { return patience_; }
+
+  /// The next news, if any comes within a moment. A worker's own failure, which would recur, is thrown.
+  std::optional<News> poll();
+
+  /// Too many setbacks with no progress between them end the job, since whatever causes them will not pass. Each loss
+  /// of a worker is one.
+  void count_setback(std::string_view what);
+  void count_progress() { setbacks_ = 0; }
+
+  bool is_short() const { return std::ssize(hands_) < fewest_; }
+  /// Call while there is nothing to do but wait for workers. It throws once that has gone on for too long.
+  void wait_for_more();
 
  private:
-  void gather(int workers, std::chrono::seconds timeout);
-  [[noreturn]] void fail(const cluster::MemberInfo& member, const Failure& failure);
-  [[noreturn]] void lose(const cluster::Event& lost);
+  using Clock = std::chrono::steady_clock;
+
+  void set_up(const Recruit& recruit);
+  void take_on(const Recruit& recruit);
+  void lose(const cluster::Event& lost);
 
   const Observer& observer_;
-  // Outlives the coordinator, so that workers can leave by themselves when it hangs up.
+  RunFolder& folder_;
+  int wanted_;
+  int fewest_;
+  std::chrono::duration<double> patience_;
+  Setup setup_;
+  std::unique_ptr<data::RelayServer> relay_;
   std::unique_ptr<launch::Launcher> launcher_;
   std::unique_ptr<cluster::Coordinator> coordinator_;
-  std::vector<cluster::MemberInfo> members_;
+  std::map<int, Recruit> hands_;
+  /// Latecomers that are not Ready yet. No group waits for them.
+  std::map<int, Recruit> arriving_;
+  /// The most workers that have shared each set of cores.
+  std::map<std::string, int> sharing_;
+  std::string coordinators_host_;
+  int setbacks_ = 0;
+  std::optional<Clock::time_point> short_since_;
+  /// How the last process that the launcher started ended.
+  std::string last_exit_;
 };
 
 }  // namespace bivy::train

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <filesystem>
-
+#include "launch/engine.h"
 #include "train/estimate.h"
 #include "train/job/job.h"
 #include "train/observer.h"
 #include "train/run_state.h"
+#include "train/store/run_folder.h"
 
 namespace bivy::train {
 
 struct Outcome {
-  /// The observer or a worker stopped it. It has a checkpoint and a model all the same.
+  /// It was told to stop. It has a checkpoint and a model all the same.
   bool stopped = false;
   Standing standing;
   double seconds = 0;
@@ -20,7 +20,9 @@ struct Outcome {
   std::optional<Estimate> estimate;
 };
 
-/// Runs a job as its coordinator, with workers that run `program`. A failure is thrown, and noted in summary.json.
-Outcome run_job(Job job, const std::filesystem::path& program, const Observer& observer);
+/// Runs a job as its coordinator. A failure is thrown, and noted in summary.json.
+Outcome run_job(Job job, launch::Engine& engine, const Observer& observer);
+/// The same, in a folder that the caller has claimed.
+Outcome run_job(Job job, RunFolder& folder, launch::Engine& engine, const Observer& observer);
 
 }  // namespace bivy::train

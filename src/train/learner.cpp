@@ -1,13 +1,16 @@
 #include "train/learner.h"
 
+#include <algorithm>
+
+#include "compile/program.h"
 #include "models/forward.h"
 #include "net/communicator.h"
 
 namespace bivy::train {
 
-Learner::Learner(const models::Model& model, const LearnerSettings& settings, TensorMap restored, Backend& backend,
+Learner::Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
                  net::Communicator& group)
-    : parts_(settings.parts), workers_(group.size()), variables_(std::move(restored)) {
+    : parts_(settings.parts), workers_(group.size()), variables_(variables) {
   using Values = std::vector<bivy::Value>;
   exec::Environment environment{backend, variables_, &group};
   environment.numerics = settings.numerics;
@@ -18,8 +21,13 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
     const optim::Accumulation accumulation = settings.optimizer.accumulate(loss[0]);
     pass_.emplace(Values{}, Values{accumulation.add}, environment);
     apply_.emplace(Values{accumulation.apply}, Values{}, exec::Environment{backend, variables_});
+    const Program applying = extract_program({accumulation.apply}, {});
+    for (const auto& [name, value] : extract_program({}, {accumulation.add}).updates) {
+      applying.updates.contains(name) ? sums_.push_back(name) : void(before_[name]);
+    }
   }
   initialize(model.graph, settings.seed, variables_);
+  for (auto& [name, copy] : before_) copy = variables_.at(name).clone();
   for (const auto& [name, variable] : model.graph.variables()) {
     if (variable.role == Variable::Role::State) continue;
     const auto average = variables_.find(optim::average_of(name));
@@ -29,6 +37,17 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
 
 double Learner::step(const data::Batch& batch, exec::Profile* profile) {
   if (!apply_) return pass_->run(batch.rows, batch.global_rows, profile)[0].at(0);
+  for (const auto& [name, copy] : before_) std::ranges::copy(variables_.at(name).bytes(), copy.bytes().begin());
+  try {
+    return step_in_parts(batch, profile);
+  } catch (const PeerError&) {
+    for (const auto& [name, copy] : before_) std::ranges::copy(copy.bytes(), variables_.at(name).bytes().begin());
+    for (const std::string& name : sums_) variables_.erase(name);
+    throw;
+  }
+}
+
+double Learner::step_in_parts(const data::Batch& batch, exec::Profile* profile) {
   // Every part but the last takes equally many rows from each worker, so what is left is each one's share of the last.
   const int64_t each = std::max<int64_t>(batch.global_rows / workers_ / parts_, 1);
   const int64_t own_rows = batch.rows.begin()->second.rows();

@@ -20,11 +20,12 @@ struct LearnerSettings {
 /// A model in training on one worker: its variables, and the compiled step that moves them.
 class Learner {
  public:
-  /// It adds the optimizer to the model's graph. Variables that `restored` lacks are initialised from the seed.
-  Learner(const models::Model& model, const LearnerSettings& settings, TensorMap restored, Backend& backend,
+  /// It adds the optimizer to the model's graph. Variables that `variables` lacks are initialised from the seed.
+  Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
           net::Communicator& group);
 
-  /// Takes one step, with all the other workers, and gives its loss.
+  /// Takes one step, with all the other workers, and gives its loss. If it throws, the variables are fit for a new
+  /// Learner to take the step again.
   double step(const data::Batch& batch, exec::Profile* profile = nullptr);
 
   /// Everything that a checkpoint needs.
@@ -36,14 +37,19 @@ class Learner {
   int64_t passes() const { return passes_; }
 
  private:
+  double step_in_parts(const data::Batch& batch, exec::Profile* profile);
+
   int64_t parts_;
   int64_t workers_;
   int64_t passes_ = 1;
-  TensorMap variables_;
+  TensorMap& variables_;
   TensorMap weights_;
   /// Runs rows through the model. Without `apply_`, it is the whole step.
   std::optional<exec::Function> pass_;
   std::optional<exec::Function> apply_;
+  /// What the parts of a step change: sums, which start each step anew, and the rest, as it was before the step.
+  std::vector<std::string> sums_;
+  TensorMap before_;
 };
 
 }  // namespace bivy::train

@@ -1,21 +1,25 @@
 #pragma once
 
-#include <functional>
-
 #include "base/thread_pool.h"
 #include "net/communicator.h"
-#include "train/messages.h"
+#include "train/replica.h"
+#include "train/uplink.h"
 
 namespace bivy::train {
 
-/// A training worker's line to its coordinator.
-struct Uplink {
-  /// Whether it has been told to stop. Throws once the job is over.
-  std::function<bool()> check_in;
-  std::function<void(const Reply&)> send;
+/// What a worker trains with, for the life of one group.
+struct Shift {
+  const Train& order;
+  int64_t generation;
+  const RunPaths& paths;
+  Replica& replica;
+  ThreadPool& pool;
+  net::Communicator& group;
+  Uplink uplink;
 };
 
-/// The training loop, as every worker runs it.
-void run_steps(const Train& order, ThreadPool& pool, net::Communicator& group, const Uplink& uplink);
+/// The training loop, as every worker runs it. After a PeerError the replica is whole, and a new group may go on from
+/// it.
+void run_steps(const Shift& shift);
 
 }  // namespace bivy::train

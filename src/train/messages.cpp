@@ -10,19 +10,26 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Irregularities, blank_rows, repeated_headers,
 
 namespace bivy::train {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricsLine, order, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Saved, standing, shards)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, waiting)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours, seat, probe, sends_log)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, generation, workers, logged, coordinators_host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, columns_to_profile, model, name, holdout, first_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step, first_weights)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step, first_weights, source,
+                                   copies_tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, profile, kept, held_out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PiecesRead, first, results, fault)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, generation, text, position, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfileTable, text)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, phase, standing, epoch, last_step, loss)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, phase, standing, epoch, last_step, loss, generation, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Estimate, parameters, batch, workers, state_bytes, step_bytes, sent_bytes,
                                    step_seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message, generation)
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {

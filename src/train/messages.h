@@ -9,15 +9,25 @@
 #include "data/chunk.h"
 #include "train/estimate.h"
 #include "train/run_state.h"
+#include "train/store/metrics_log.h"
 
 // What the coordinator and its workers say to each other. They are of one release, so none of this is a format.
 namespace bivy::train {
 
+/// In the cache: see Setup.
+inline constexpr const char* kProbe = "probe";
+
 /// The first order.
 struct Setup {
   std::string job;
-  /// How many workers share this one's host, itself included.
+  /// How many workers share this one's cores, itself included.
   int neighbours = 1;
+  /// Its number among the workers, which stays when its rank changes.
+  int seat = 0;
+  /// What the cache's probe holds. A worker that reads anything else there has another folder of that name.
+  std::string probe;
+  /// Whether to send its log as LogLines.
+  bool sends_log = false;
 };
 
 /// Says what to do with the pieces that follow: profile them or, given a model, encode them into the cache.
@@ -37,24 +47,47 @@ struct ReadPieces {
   int64_t count = 0;
 };
 
-/// Asks for an Address.
-struct Listen {};
+/// Begins a new group, and asks for an Address.
+struct Listen {
+  int64_t generation = 0;
+  int workers = 1;
+  /// The order of the last line of metrics that the coordinator has.
+  int64_t logged = 0;
+  /// The IP address at which other hosts reach the coordinator's, if any has.
+  std::string coordinators_host;
+};
 
 struct Train {
   Course course;
   std::vector<std::string> addresses;
   std::vector<data::CacheFile> rows;
   std::vector<data::CacheFile> valid_rows;
-  /// The step of the checkpoint to continue from, or 0.
+  /// The step of the last checkpoint, or 0.
   int64_t resumed_step = 0;
-  /// The file of the weights to start from, unless they follow from the seed.
+  /// In the cache, the file of the weights to start from, unless they follow from the seed.
   std::string first_weights;
+  /// The rank whose state the others take. Without one, all start from the checkpoint.
+  int source = -1;
+  /// Whether any lacks the source's tensors.
+  bool copies_tensors = false;
 };
 
-/// For the first worker, which saves what there is and ends its training.
-struct Stop {};
+using Order = std::variant<Setup, UseTable, ReadPieces, Listen, Train>;
 
-using Order = std::variant<Setup, UseTable, ReadPieces, Listen, Train, Stop>;
+/// A worker's first words.
+struct Introduction {
+  /// Equal for workers that compete for the same cores.
+  std::string cores;
+  /// The IP address at which it reached the coordinator, unless it is on that host.
+  std::string coordinators_host;
+};
+
+/// Answers the Setup.
+struct Ready {};
+
+struct LogLine {
+  std::string text;
+};
 
 struct PieceResult {
   int64_t rows = 0;
@@ -75,7 +108,12 @@ struct PiecesRead {
 
 /// Where a worker listens for its peers.
 struct Address {
+  int64_t generation = 0;
   std::string text;
+  /// See Replica.
+  int64_t position = -1;
+  /// Those that the coordinator lacks.
+  std::vector<MetricsLine> lines;
 };
 
 /// From the first worker.
@@ -89,6 +127,21 @@ struct Report {
   int64_t last_step = 0;
   /// The mean since the last report.
   double loss = 0;
+  int64_t generation = 0;
+  /// Those since the last report.
+  std::vector<MetricsLine> lines;
+};
+
+/// From the first worker, once it has written a checkpoint's shards.
+struct Saved {
+  Standing standing;
+  std::string shards;
+};
+
+/// From each worker, every few seconds.
+struct Pace {
+  /// The share of its time that it spent waiting for the others.
+  double waiting = 0;
 };
 
 /// From the first worker: a line for the user.
@@ -101,20 +154,30 @@ struct ProfileTable {
   std::string text;
 };
 
-/// From a worker that has been told to end. Schedulers tell every process of a job at once.
-struct StopRequest {};
+/// From a worker that has been told to end. It works on until it is dismissed, since it may hold the only copy.
+struct Leaving {};
 
 struct Failure {
   enum class Cause : uint8_t { Input, Peer, Other };
 
   Cause cause = Cause::Other;
   std::string message;
+  int64_t generation = 0;
 };
 
-using Reply = std::variant<PiecesRead, Address, Report, Note, ProfileTable, Estimate, StopRequest, Failure>;
+using Reply = std::variant<PiecesRead, Address, Report, Note, ProfileTable, Estimate, Leaving, Failure, Introduction,
+                           Ready, LogLine, Saved, Pace>;
 
-/// The kind of the message that ends a worker. It travels apart from the orders, to reach one that is blocked.
+// These kinds of message travel apart from the orders, to reach a worker that is busy or blocked.
+
+/// Ends a worker.
 inline constexpr const char* kDismissal = "dismissal";
+/// Ends the group whose generation is in the body. Its workers keep their state.
+inline constexpr const char* kHalt = "halt";
+/// Answers a Saved, with its step. The next checkpoint waits for that, so they cannot pile up.
+inline constexpr const char* kCommitted = "committed";
+/// Has the first worker of that generation save what there is, and end its training.
+inline constexpr const char* kStop = "stop";
 
 cluster::Message pack(const Order& order);
 cluster::Message pack(const Reply& reply);

@@ -6,7 +6,16 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
 namespace bivy::train {
+
+/// The user asked for a stop while there was nothing to save.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+  Interrupted() : Error("stopped before training began.") {}
+};
 
 /// How far a job has come.
 struct Status {

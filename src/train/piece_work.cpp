@@ -5,15 +5,11 @@
 #include "features/profile.h"
 #include "models/model.h"
 #include "train/job/choices.h"
-#include "train/store/run_folder.h"
 
 namespace bivy::train {
 
-PieceWork::PieceWork(const Job& job, const UseTable& use)
-    : use_(use),
-      table_(data::Table::deserialize(use.table)),
-      settings_(column_settings(job)),
-      cache_(RunPaths{*job.text("out")}.cache()) {
+PieceWork::PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache)
+    : use_(use), table_(std::move(table)), settings_(column_settings(job)), cache_(std::move(cache)) {
   if (!use.model.empty()) encoder_.emplace(models::model_from_string(use.model, "the job's model").preprocessing);
   if (use.holdout > 0) holdout_.emplace(*job.integer("seed"), use.first_rows.back(), use.holdout);
 }

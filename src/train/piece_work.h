@@ -15,7 +15,8 @@ namespace bivy::train {
 /// A worker's part in reading one table: profiling its pieces, or encoding them into the run's cache.
 class PieceWork {
  public:
-  PieceWork(const Job& job, const UseTable& use);
+  /// `table` and `cache` have the paths by which this worker reaches them.
+  PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache);
 
   /// Safe to call from many threads. `check_in` is called after each chunk, and may throw to give up.
   PieceResult read(size_t piece, const std::function<void()>& check_in) const;

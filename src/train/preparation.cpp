@@ -91,8 +91,8 @@ void Preparation::design_model(const features::Profile& profile, Train& order) {
   parameter_settings(job_, trained.model.graph);  // to refuse a wrong group before the data is encoded
   order.course.model = to_string(trained.model);
   if (trained.weights.empty()) return;
-  order.first_weights = data::join_path(paths_.cache(), "first-weights.safetensors");
-  data::write_safetensors(order.first_weights, trained.weights);
+  order.first_weights = "first-weights.safetensors";
+  data::write_safetensors(data::join_path(paths_.cache(), order.first_weights), trained.weights);
 }
 
 void Preparation::check_length(const Train& order) const {

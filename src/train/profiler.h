@@ -4,7 +4,7 @@
 #include <string>
 
 #include "exec/profile.h"
-#include "train/store/run_folder.h"
+#include "train/store/run_paths.h"
 
 namespace bivy::train {
 

@@ -1,13 +1,15 @@
 #include "train/recorder.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "models/model.h"
+#include "train/store/checkpoints.h"
 
 namespace bivy::train {
 namespace {
@@ -19,72 +21,109 @@ bool all_finite(const Tensor& tensor) {
          std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); });
 }
 
+/// Null if there is no memory for a copy.
+std::optional<TensorMap> copy_of(TensorMap tensors) {
+  // Past a control group's limit, the process is killed and no allocation fails.
+  int64_t bytes = resident_memory();
+  for (const auto& [name, tensor] : tensors) bytes += std::ssize(tensor.bytes());
+  if (bytes > usable_memory() / 4 * 3) return std::nullopt;
+  try {
+    for (auto& [name, tensor] : tensors) tensor = tensor.clone();
+    return tensors;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::string_view spelled(double not_finite) { return std::isnan(not_finite) ? "NaN" : "infinite, and would turn NaN,"; }
 
 }  // namespace
 
-Recorder::Recorder(const Job& job, Course course, const Timetable& timetable, const Standing& standing, int workers,
-                   std::function<void(const Report&)> send)
-    : course_(std::move(course)),
+Recorder::Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
+                   Replica& replica, const Uplink& uplink)
+    : paths_(std::move(paths)),
+      order_(order),
+      generation_(generation),
       timetable_(timetable),
-      standing_(standing),
-      workers_(workers),
-      send_(std::move(send)),
-      paths_{*job.text("out")},
-      metrics_(paths_.metrics(), standing.step),
-      log_every_(*job.integer("log_every")),
+      replica_(replica),
+      uplink_(uplink),
       checkpoint_steps_(job.integer("checkpoint_every")),
       checkpoint_period_(job.duration("checkpoint_every")),
-      saved_step_(standing.step) {}
+      saved_step_(order.resumed_step),
+      reported_order_(2 * replica.standing.step) {}
 
-MetricsLog::Position Recorder::position() const {
-  return {standing_.step, timetable_.epoch_of(standing_.step), standing_.rows, workers_};
-}
-
-void Recorder::log_step(double loss) {
+void Recorder::check_loss(double loss) {
   if (!std::isfinite(loss)) diverged(fmt::format("the loss is {}", spelled(loss)));
-  const int64_t step = standing_.step;
-  if (step == 1 || step % log_every_ == 0 || timetable_.finished(standing_)) metrics_.log_loss(position(), loss);
   recent_loss_ += (loss - recent_loss_) / static_cast<double>(++recent_steps_);
-  if (Clock::now() - reported_at_ >= kReportPeriod) report(Report::Phase::Training);
 }
 
-void Recorder::log_validation(const models::Metrics& metrics) {
+void Recorder::check_validation(const models::Metrics& metrics) {
   if (!std::isfinite(metrics.loss)) diverged(fmt::format("the validation loss is {}", spelled(metrics.loss)));
-  metrics_.log_valid(position(), metrics.to_json());
 }
 
-bool Recorder::checkpoint_due() const {
-  return checkpoint_steps_ ? standing_.step % *checkpoint_steps_ == 0 : Clock::now() - saved_at_ >= *checkpoint_period_;
+void Recorder::end_step() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) await_checkpoint();
+  const Clock::time_point now = Clock::now();
+  if (checkpoint_steps_ ? replica_.standing.step % *checkpoint_steps_ == 0
+                        : now - replica_.saved_at >= *checkpoint_period_) {
+    checkpoint(/*in_background=*/!timetable_.finished(replica_.standing));
+  } else if (now - reported_at_ >= kReportPeriod) {
+    report(Report::Phase::Training);
+  }
 }
 
-void Recorder::checkpoint(const TensorMap& tensors) {
-  if (saved_step_ == standing_.step) return;
+void Recorder::checkpoint(bool in_background) {
+  const Standing& standing = replica_.standing;
+  if (saved_step_ == standing.step) return;
+  const TensorMap tensors = replica_.tensors();
   for (const auto& [name, tensor] : tensors) {
     if (!all_finite(tensor)) diverged(fmt::format("{} holds NaN or infinity", quote(name)));
   }
-  metrics_.sync();
-  Checkpoints(paths_.checkpoints()).save(standing_.step, tensors, state_json({course_, standing_}));
-  saved_step_ = standing_.step;
-  saved_at_ = Clock::now();
+  report(Report::Phase::Training);
+  await_checkpoint();
+  const auto write = [this, standing](const TensorMap& state) {
+    uplink_.send(Saved{standing, Checkpoints(paths_.checkpoints()).write_shards(standing.step, state, generation_)});
+    uplink_.await_commit(standing.step);
+  };
+  std::optional<TensorMap> copy = in_background ? copy_of(tensors) : std::nullopt;
+  if (copy) {
+    writing_ = std::async(std::launch::async,
+                          [write, copy = std::move(copy)]() mutable { write(*std::exchange(copy, std::nullopt)); });
+  } else {
+    write(tensors);
+  }
+  saved_step_ = standing.step;
+  replica_.saved_at = Clock::now();
+}
+
+void Recorder::await_checkpoint() {
+  if (writing_.valid()) writing_.get();
 }
 
 void Recorder::finish(const TensorMap& weights, Report::Phase phase) {
+  checkpoint(/*in_background=*/false);
+  await_checkpoint();
   // From the course, because the graph in training has the optimizer in it.
-  models::save_model(paths_.model(), models::model_from_string(course_.model, "the job's model"), weights);
+  models::save_model(paths_.model_draft(generation_), models::model_from_string(order_.course.model, "the job's model"),
+                     weights);
   report(phase);
 }
 
 void Recorder::report(Report::Phase phase) {
-  send_({phase, standing_, timetable_.epoch_of(standing_.step), timetable_.last_step(standing_), recent_loss_});
+  const Standing& standing = replica_.standing;
+  std::vector<MetricsLine> lines = replica_.lines_after(reported_order_);
+  if (!lines.empty()) reported_order_ = lines.back().order;
+  uplink_.send(Report{phase, standing, timetable_.epoch_of(standing.step), timetable_.last_step(standing), recent_loss_,
+                      generation_, std::move(lines)});
   reported_at_ = Clock::now();
   recent_steps_ = 0;
 }
 
 void Recorder::diverged(std::string_view symptom) {
   report(Report::Phase::Training);
+  await_checkpoint();
   throw Error("training diverged: {} at step {}. {} Try a lower --lr, or --set optimizer.clip_norm=1.", symptom,
-              standing_.step,
+              replica_.standing.step,
               saved_step_ > 0 ? fmt::format("The checkpoint of step {} is kept.", saved_step_)
                               : "No checkpoint had been saved.");
 }

@@ -1,56 +1,57 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
+#include <future>
 #include <optional>
 
 #include "train/job/job.h"
-#include "train/messages.h"
-#include "train/store/checkpoints.h"
-#include "train/store/metrics_log.h"
-#include "train/store/run_folder.h"
+#include "train/replica.h"
 #include "train/timetable.h"
+#include "train/uplink.h"
 
 namespace bivy::train {
 
-/// The first worker's extra duties: the metrics, the checkpoints, the model, and reports to the coordinator. It also
-/// ends a run that diverges, so that nothing it writes is spoilt.
+/// The first worker's extra duties: checkpoints, the model, and reports to the coordinator. It also ends a run that
+/// diverges, so that nothing it writes is spoilt. All that it writes is a draft until the coordinator takes it.
 class Recorder {
  public:
-  Recorder(const Job& job, Course course, const Timetable& timetable, const Standing& standing, int workers,
-           std::function<void(const Report&)> send);
+  Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
+           Replica& replica, const Uplink& uplink);
 
-  // Each records the step at which `standing` is.
-  void log_step(double loss);
-  void log_validation(const models::Metrics& metrics);
-  bool checkpoint_due() const;
-  void checkpoint(const TensorMap& tensors);
-  /// Saves the model, and tells the coordinator.
+  // Each is about the step at which the replica is, and comes before that step's line is remembered.
+  void check_loss(double loss);
+  void check_validation(const models::Metrics& metrics);
+
+  /// Reports and saves a checkpoint, if it is time to. The checkpoint is written while training goes on.
+  void end_step();
+  /// Saves a checkpoint and the model, and tells the coordinator.
   void finish(const TensorMap& weights, Report::Phase phase);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  MetricsLog::Position position() const;
+  void checkpoint(bool in_background);
+  /// Throws what the last checkpoint did.
+  void await_checkpoint();
   void report(Report::Phase phase);
   [[noreturn]] void diverged(std::string_view symptom);
 
-  Course course_;
-  const Timetable& timetable_;
-  const Standing& standing_;
-  int workers_;
-  std::function<void(const Report&)> send_;
   RunPaths paths_;
-  MetricsLog metrics_;
-  int64_t log_every_;
+  const Train& order_;
+  int64_t generation_;
+  const Timetable& timetable_;
+  Replica& replica_;
+  const Uplink& uplink_;
   std::optional<int64_t> checkpoint_steps_;
   std::optional<std::chrono::duration<double>> checkpoint_period_;
 
   int64_t saved_step_;
-  Clock::time_point saved_at_ = Clock::now();
+  int64_t reported_order_;
   Clock::time_point reported_at_;
   double recent_loss_ = 0;
   int64_t recent_steps_ = 0;
+  /// Its destructor waits, so a run never has two writers.
+  std::future<void> writing_;
 };
 
 }  // namespace bivy::train

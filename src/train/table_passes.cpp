@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 namespace bivy::train {
 namespace {
@@ -9,29 +11,74 @@ namespace {
 // A worker's threads share one order's pieces.
 constexpr int64_t kMostPiecesInOrder = 16;
 
+/// Deals runs of pieces to whichever workers are free, and again to others if those are lost.
+class Dealer {
+ public:
+  Dealer(Crew& crew, const UseTable& use, int64_t count) : crew_(crew), use_(pack(use)), count_(count) {
+    const std::vector<int> seats = crew.seats();
+    const int64_t workers = std::max<int64_t>(std::ssize(seats), 1);
+    per_order_ = std::clamp<int64_t>((count + workers - 1) / workers, 1, kMostPiecesInOrder);
+    lead_ = 2 * per_order_ * workers;
+    for (const int seat : seats) welcome(seat);
+  }
+
+  /// Deals no further than a bounded way beyond `taken`, and gives a result if one comes.
+  std::optional<PiecesRead> poll(int64_t taken) {
+    while (!idle_.empty() && (!returned_.empty() || dealt_ < std::min(count_, taken + lead_))) {
+      const int64_t first =
+          returned_.empty() ? std::exchange(dealt_, dealt_ + per_order_) : returned_.extract(returned_.begin()).value();
+      const int seat = idle_.extract(idle_.begin()).value();
+      crew_.send(seat, ReadPieces{first, std::min(per_order_, count_ - first)});
+      busy_[seat] = first;
+    }
+    if (idle_.empty() && busy_.empty()) crew_.wait_for_more();
+    std::optional<Crew::News> news = crew_.poll();
+    if (!news) return std::nullopt;
+    const auto job = busy_.extract(news->seat);
+    if (news->kind == Crew::News::Kind::Replied) {
+      if (const auto* failure = std::get_if<Failure>(&news->reply))
+        throw PeerError("worker {}: {}", news->seat, failure->message);
+      crew_.count_progress();
+      idle_.insert(news->seat);
+      return std::get<PiecesRead>(std::move(news->reply));
+    }
+    if (job) returned_.insert(job.mapped());
+    news->kind == Crew::News::Kind::Joined ? welcome(news->seat) : void(idle_.erase(news->seat));
+    crew_.publish(crew_.seats());
+    return std::nullopt;
+  }
+
+ private:
+  void welcome(int seat) {
+    crew_.send(seat, use_);
+    idle_.insert(seat);
+  }
+
+  Crew& crew_;
+  cluster::Message use_;
+  int64_t count_;
+  int64_t per_order_;
+  int64_t lead_;
+  int64_t dealt_ = 0;
+  std::set<int> idle_;
+  /// The first piece of each order that is out, by seat, and of each that must be dealt again.
+  std::map<int, int64_t> busy_;
+  std::set<int64_t> returned_;
+};
+
 void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, int64_t count, Status status,
                  const Observer& observer, const std::function<void(const PieceResult&)>& take) {
   const std::span<const data::Piece> pieces = std::span(table.pieces()).first(count);
-  const int64_t per_order = std::clamp<int64_t>((count + crew.size() - 1) / crew.size(), 1, kMostPiecesInOrder);
-  // Bounds the results that wait for an earlier, slower piece.
-  const int64_t lead = 2 * per_order * crew.size();
   status.total = 0;
   for (const data::Piece& piece : pieces) *status.total += piece.bytes;
 
-  crew.send_to_all(use);
-  std::vector<int> idle;
-  for (int rank = crew.size(); rank-- > 0;) idle.push_back(rank);
+  crew.lend(table.files());
+  Dealer dealer(crew, use, count);
   std::map<int64_t, PiecesRead> waiting;
-  for (int64_t dealt = 0, taken = 0; taken < count;) {
+  for (int64_t taken = 0; taken < count;) {
+    if (observer.wants_stop()) throw Interrupted();
     observer.progress(status);
-    for (; !idle.empty() && dealt < std::min(count, taken + lead); dealt += per_order) {
-      crew.send(idle.back(), ReadPieces{dealt, std::min(per_order, count - dealt)});
-      idle.pop_back();
-    }
-    Crew::Heard heard = crew.receive();
-    idle.push_back(heard.rank);
-    auto& read = std::get<PiecesRead>(heard.reply);
-    waiting.emplace(read.first, std::move(read));
+    if (std::optional<PiecesRead> read = dealer.poll(taken)) waiting.emplace(read->first, std::move(*read));
     while (const auto next = waiting.extract(taken)) {
       if (!next.mapped().fault.empty()) throw InputError("{}", next.mapped().fault);
       for (const PieceResult& result : next.mapped().results) {

@@ -1,79 +1,160 @@
 #include "train/worker.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "cluster/member.h"
+#include "data/stores/relay.h"
 #include "net/rendezvous.h"
 #include "train/job/job_file.h"
 #include "train/loop.h"
 #include "train/piece_work.h"
+#include "train/store/beacon.h"
 
 namespace bivy::train {
 namespace {
 
-using Log = std::function<void(std::string_view)>;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// Whether this process sees the coordinator's run folder, and may write to it.
+bool shares_folder(const RunPaths& paths, const Setup& setup) {
+  try {
+    const std::string probe = data::join_path(paths.cache(), kProbe);
+    if (data::read_file(probe) != setup.probe) return false;
+    data::write_file(fmt::format("{}-{}", probe, setup.seat), "");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+int threads_for(const Job& job, const Setup& setup) {
+  const int share = std::max(1, usable_cores() / setup.neighbours);
+  const Value granted = number_or_text(environment("BIVY_CORES"));
+  const auto* cores = std::get_if<int64_t>(&granted);
+  return static_cast<int>(job.integer("threads").value_or(cores ? std::clamp<int64_t>(*cores, 1, share) : share));
+}
 
 class Worker {
  public:
-  Worker(const cluster::JoinOptions& options, const Log& log, const std::function<bool()>& wants_stop)
-      : log_(log), wants_stop_(wants_stop), secret_(options.secret), member_(options) {
-    on_end([](const std::string&) {});
+  Worker(const cluster::JoinOptions& joining, const WorkerOptions& options, const WorkerHooks& hooks)
+      : options_(options), hooks_(hooks), secret_(joining.secret), member_(joining) {
+    member_.on_message(kDismissal, [this](const std::string&) {
+      dismissed_ = true;
+      end("the job has ended.");
+    });
+    member_.on_coordinator_gone([this](const std::string& reason) { end(reason); });
+    member_.on_message(
+        kHalt, [this](const std::string& generation) { halt(std::stoll(generation), "the group is forming again."); });
+    member_.on_message(kStop, [this](const std::string& generation) { stopped_through_ = std::stoll(generation); });
+    member_.on_message(kCommitted, [this](const std::string& step) {
+      const std::scoped_lock lock(mutex_);
+      committed_ = std::stoll(step);
+      news_.notify_all();
+    });
+    member_.send(pack(Introduction{name_of_cores(), beside_coordinator() ? "" : member_.route().remote.host}));
   }
+
+  bool was_told_to_end() const { return leaving_; }
 
   void run() {
     try {
-      while (true) std::visit([this](const auto& order) { obey(order); }, unpack_order(member_.receive()));
+      while (true) obey_next();
     } catch (const InputError& error) {
       fail(Failure::Cause::Input, error.what());
-    } catch (const PeerError& error) {
-      fail(Failure::Cause::Peer, error.what());
     } catch (const std::bad_alloc&) {
-      fail(Failure::Cause::Other, "it ran out of memory. Try a smaller --batch or model.");
+      fail(Failure::Cause::Other, "it ran out of memory. Try a smaller --batch or model, or more --memory.");
     } catch (const std::exception& error) {
       fail(Failure::Cause::Other, error.what());
     }
   }
 
  private:
-  /// `interrupt` ends whatever the worker is waiting for, when it is dismissed or the coordinator goes.
-  void on_end(const cluster::Member::Handler& interrupt) {
-    member_.on_message(kDismissal, [this, interrupt](const std::string&) {
-      dismissed_ = ended_ = true;
-      interrupt("the job has ended.");
-    });
-    member_.on_coordinator_gone([this, interrupt](const std::string& reason) {
-      ended_ = true;
-      interrupt(reason);
-    });
+  // Trouble with a peer is the coordinator's to sort out.
+  void obey_next() {
+    const Order order = unpack_order(member_.receive());
+    try {
+      std::visit([this](const auto& one) { obey(one); }, order);
+    } catch (const PeerError& error) {
+      group_ = {};
+      if (halted_through_ >= generation_) return;
+      log(fmt::format("Waiting for a new group: {}", error.what()));
+      member_.send(pack(Failure{Failure::Cause::Peer, error.what(), generation_}));
+    }
+  }
+
+  void end(const std::string& reason) {
+    hooks_.winding_down(true);
+    halt(INT64_MAX, reason);
+  }
+
+  /// Ends whatever the groups up to `generation` are waiting for, now or later.
+  void halt(int64_t generation, const std::string& reason) {
+    const std::scoped_lock lock(mutex_);
+    halted_through_ = std::max<int64_t>(halted_through_, generation);
+    if (abort_) abort_(reason);
+    news_.notify_all();
+  }
+
+  void await_commit(int64_t step) {
+    std::unique_lock lock(mutex_);
+    news_.wait(lock, [&] { return committed_ >= step || halted_through_ >= generation_; });
   }
 
   void fail(Failure::Cause cause, const std::string& message) {
     if (dismissed_) return;
-    member_.send(pack(Failure{cause, message}));
-    try {
-      // When a job is stopped, peers may hang up just before this worker's own dismissal comes.
-      while (cause == Failure::Cause::Peer) member_.receive();
-    } catch (const PeerError&) {
-      if (dismissed_) return;
-    }
+    member_.send(pack(Failure{cause, message, generation_}));
     throw;
   }
 
   void check_in() const {
-    if (ended_) throw PeerError("the coordinator has gone.");
+    if (halted_through_ >= generation_) throw PeerError("the group has ended.");
   }
+
+  void log(const std::string& line) {
+    hooks_.log(line);
+    if (setup_.sends_log) member_.send(pack(LogLine{line}));
+  }
+
+  bool beside_coordinator() const {
+    const net::Route& route = member_.route();
+    return route.local == route.remote.host || net::is_loopback(route.local);
+  }
+
+  std::string relayed(std::string_view path) const { return data::relayed_path(member_.route().remote, path); }
 
   void obey(const Setup& setup) {
+    setup_ = setup;
     job_ = job_from_string(setup.job);
-    pool_.emplace(job_.integer("threads").value_or(std::max(1, usable_cores() / setup.neighbours)));
+    if (const std::optional<int64_t> bytes = parse_size(job_.text("memory").value_or(""))) limit_memory(*bytes);
+    pool_.emplace(threads_for(job_, setup));
+    paths_ = {*job_.text("out")};
+    if (!shares_folder(paths_, setup)) {
+      log("The run folder is out of reach here, so the coordinator serves it.");
+      paths_ = {relayed(paths_.root)};
+    }
+    member_.send(pack(Ready{}));
   }
 
-  void obey(const UseTable& use) { work_.emplace(job_, use); }
+  void obey(const UseTable& use) {
+    data::Table table = data::Table::deserialize(use.table);
+    if (!table.is_in_sight()) {
+      if (use.model.empty()) log("The data is out of reach here, so the coordinator serves it.");
+      table = table.with_paths([this](std::string_view path) { return relayed(path); });
+    }
+    work_.emplace(job_, use, std::move(table), paths_.cache());
+  }
 
   void obey(const ReadPieces& pieces) {
     PiecesRead read{.first = pieces.first, .results = std::vector<PieceResult>(pieces.count)};
@@ -86,51 +167,126 @@ class Worker {
     member_.send(pack(read));
   }
 
-  void obey(const Listen& /*listen*/) {
-    rendezvous_.emplace(net::GroupOptions{.size = static_cast<int>(*job_.integer("workers")),
-                                          .host = member_.local_address(),
-                                          .secret = secret_,
-                                          .transport = net::transport_named(job_.text("transport").value_or("auto"))});
-    on_end(rendezvous_->aborter());
-    member_.send(pack(Address{rendezvous_->address()}));
+  /// On the coordinator's own host any address leads to it, even one that no other host can use.
+  net::HostPort address_for_peers(const Listen& listen) const {
+    if (!options_.listen.empty()) return net::HostPort::parse(options_.listen, "--listen");
+    const bool known = beside_coordinator() && std::ranges::count(net::own_addresses(), listen.coordinators_host) > 0;
+    return {known ? listen.coordinators_host : member_.route().local};
+  }
+
+  void obey(const Listen& listen) {
+    generation_ = listen.generation;
+    group_ = {};
+    net::GroupOptions group{.size = listen.workers,
+                            .listen = address_for_peers(listen),
+                            .ports = net::PortRange::parse(job_.text("ports").value_or("")),
+                            .secret = secret_,
+                            .generation = static_cast<uint64_t>(generation_),
+                            .transport = net::transport_named(job_.text("transport").value_or("auto")),
+                            .encrypt = job_.flag("encrypt")};
+    if (group.listen.host == "0.0.0.0" || group.listen.host == "::") group.advertise = {member_.route().local};
+    if (!options_.advertise.empty()) group.advertise = net::HostPort::parse(options_.advertise, "--advertise");
+    rendezvous_.emplace(group);
+    {
+      const std::scoped_lock lock(mutex_);
+      abort_ = rendezvous_->aborter();
+    }
+    check_in();
+    member_.send(
+        pack(Address{generation_, rendezvous_->address(), replica_.position(), replica_.lines_after(listen.logged)}));
+  }
+
+  std::string describe_transport() const {
+    const std::vector<std::string> devices = net::rdma_devices();
+    const bool unused = group_.transport_name().ends_with("tcp") && !devices.empty();
+    return fmt::format(
+        "Workers exchange tensors over {}.{}", group_.transport_name(),
+        unused ? fmt::format(" RDMA is unused: pass --transport rdma to use {}.", quote_list(devices)) : "");
   }
 
   void obey(const Train& order) {
+    check_in();
     work_.reset();
-    group_ = rendezvous_->connect(member_.rank(), order.addresses);
-    log_(fmt::format("Training from step {} as rank {} of {}, on {}. Transport: {}.", order.resumed_step, group_.rank(),
-                     group_.size(), counted(pool_->size(), "thread"), group_.transport_name()));
+    const auto own = std::ranges::find(order.addresses, rendezvous_->address());
+    group_ = rendezvous_->connect(static_cast<int>(own - order.addresses.begin()), order.addresses);
+    log(fmt::format("Training {} as rank {} of {}, on {}. Transport: {}.",
+                    order.source < 0 ? fmt::format("from step {}", order.resumed_step) : "on", group_.rank(),
+                    group_.size(), counted(pool_->size(), "thread"), group_.transport_name()));
+    if (group_.rank() == 0 && group_.size() > 1) member_.send(pack(Note{describe_transport()}));
     const auto told_to_stop = [this] {
-      if (wants_stop_() && !std::exchange(requested_stop_, true)) member_.send(pack(StopRequest{}));
-      const std::optional<cluster::Message> message = member_.poll();
+      if (hooks_.wants_stop() && !std::exchange(leaving_, true)) member_.send(pack(Leaving{}));
       check_in();
-      return message && std::holds_alternative<Stop>(unpack_order(*message));
+      return stopped_through_ >= generation_;
     };
-    run_steps(order, *pool_, group_, {told_to_stop, [this](const Reply& reply) { member_.send(pack(reply)); }});
+    const Uplink uplink = {.check_in = told_to_stop,
+                           .send = [this](const Reply& reply) { member_.send(pack(reply)); },
+                           .await_commit = [this](int64_t step) { await_commit(step); }};
+    run_steps({order, generation_, paths_, replica_, *pool_, group_, uplink});
   }
 
-  // It came as training ended anyway.
-  void obey(const Stop& /*stop*/) {}
-
-  const Log& log_;
-  const std::function<bool()>& wants_stop_;
-  bool requested_stop_ = false;
+  const WorkerOptions& options_;
+  const WorkerHooks& hooks_;
   std::string secret_;
+  bool leaving_ = false;
+  int64_t generation_ = 0;
+  // The coordinator's messages set these on another thread.
   std::atomic<bool> dismissed_ = false;
-  std::atomic<bool> ended_ = false;
+  std::atomic<int64_t> halted_through_ = -1;
+  std::atomic<int64_t> stopped_through_ = -1;
+  std::mutex mutex_;
+  std::condition_variable news_;
+  int64_t committed_ = 0;
+  std::function<void(std::string)> abort_;
+
   cluster::Member member_;
+  Setup setup_;
   Job job_;
+  RunPaths paths_;
   std::optional<ThreadPool> pool_;
   std::optional<PieceWork> work_;
+  Replica replica_;
   std::optional<net::Rendezvous> rendezvous_;
-  // Kept until the dismissal, so that no peer takes this worker's end for a failure.
+  // Kept until the next group or the dismissal, so that no peer takes this worker's end for a failure.
   net::Communicator group_;
 };
 
+/// Works for each coordinator that shows its address in the run folder, until the job has ended.
+bool follow_run(cluster::JoinOptions joining, const WorkerOptions& options, const WorkerHooks& hooks) {
+  const RunPaths paths{options.run};
+  const auto patience = options.wait.value_or(30min);
+  joining.join_timeout = {};
+  std::string trouble = "it shows no address";
+  for (Clock::time_point since = Clock::now(); Clock::now() - since < patience; std::this_thread::sleep_for(500ms)) {
+    const Json beacon = read_beacon(paths);
+    joining.address = beacon.is_null() ? "" : beacon.value("address", "");
+    bool over = beacon.is_null() && data::exists(paths.summary());
+    std::optional<Worker> worker;
+    try {
+      if (!joining.address.empty()) worker.emplace(joining, options, hooks).run();
+    } catch (const PeerError& error) {
+      trouble = error.what();
+    } catch (const InputError& error) {
+      if (worker) throw;
+      trouble = error.what();  // the address may be an old one, or a lost worker may still hold this one's place
+    }
+    if (worker && worker->was_told_to_end()) return true;
+    if (worker) std::tie(over, since) = std::pair(true, Clock::now());
+    worker.reset();
+    hooks.winding_down(false);
+    if (over && !data::exists(paths.still_wanted())) return false;
+  }
+  throw PeerError("no coordinator of {} could be joined: {}", options.run, trouble);
+}
+
 }  // namespace
 
-void run_worker(const std::string& address, const Log& log, const std::function<bool()>& wants_stop) {
-  Worker(cluster::join_options_from_environment(address), log, wants_stop).run();
+bool run_worker(const WorkerOptions& options, const WorkerHooks& hooks) {
+  cluster::JoinOptions joining = cluster::join_options_from_environment(options.join);
+  if (!options.run.empty()) return follow_run(joining, options, hooks);
+  if (options.wait) joining.join_timeout = std::chrono::duration_cast<std::chrono::milliseconds>(*options.wait);
+  Worker worker(joining, options, hooks);
+  worker.run();
+  return worker.was_told_to_end();
 }
 
 }  // namespace bivy::train

@@ -6,7 +6,6 @@
 #include "cluster/coordinator.h"
 #include "cluster/member.h"
 #include "cluster/protocol.h"
-#include "cluster/stream.h"
 #include "support/child.h"
 #include "support/expect.h"
 
@@ -44,7 +43,7 @@ TEST(Cluster, CarriesMessagesBothWaysInOrder) {
   EXPECT_EQ(expect_event(coordinator, Event::Kind::Joined).member.rank, 1);
   EXPECT_EQ(expect_event(coordinator, Event::Kind::Joined).member.rank, 0);
   EXPECT_EQ(one.rank(), 1);
-  EXPECT_EQ(one.local_address(), "127.0.0.1");
+  EXPECT_EQ(one.route().local, "127.0.0.1");
   EXPECT_EQ(coordinator.members().at(1).pid, getpid());
   EXPECT_EQ(coordinator.members().at(1).host, net::host_name());
   EXPECT_EQ(coordinator.generation(), 2);
@@ -114,10 +113,11 @@ TEST(Cluster, TurnsAwayWithAReasonAndGoesOn) {
 TEST(Cluster, HangsUpOnStreamsThatNeverJoin) {
   Coordinator coordinator({.secret = kSecret, .silence_limit = 200ms});
   const std::vector<std::vector<std::string>> scripts = {
-      {}, {""}, {"noise"}, frames_of({"kind", "body"}), {std::string(kMaxFrameBytes + 1, 'x')}};
+      {}, {""}, {"noise"}, frames_of({"kind", "body"}), {std::string(net::kMaxFrameBytes + 1, 'x')}};
   for (const std::vector<std::string>& frames : scripts) {
     const auto ended = std::make_shared<std::atomic<bool>>();
-    open_stream(net::HostPort::parse(coordinator.address(), ""), {[](std::string_view) {}, [ended] { *ended = true; }})
+    net::open_stream(net::HostPort::parse(coordinator.address(), ""), kJoinMethod,
+                     {[](std::string_view) {}, [ended] { *ended = true; }}, /*alone=*/true)
         ->send(frames);
     EXPECT_TRUE(testing::eventually([&] { return ended->load(); }));
   }
@@ -125,15 +125,18 @@ TEST(Cluster, HangsUpOnStreamsThatNeverJoin) {
 }
 
 TEST(Cluster, AMemberDistrustsACoordinatorWithoutTheSecret) {
-  const StreamServer impostor({"127.0.0.1", 0}, [](const std::shared_ptr<Stream>& stream) {
+  const auto accept = [](const std::shared_ptr<net::Stream>& stream) {
     stream->send({encode_frame({"challenge", "x"})});
     const auto welcome = [stream](std::string_view hello) {
       EXPECT_EQ(hello.find(kSecret), std::string_view::npos);
       stream->send({encode_frame({"welcome", "0", "1000", Frame(hello).text(6)})});
     };
-    return StreamHandlers{welcome, [] {}};
-  });
-  EXPECT_TRUE(throws<InputError>([&] { const Member member(joining("127.0.0.1:" + std::to_string(impostor.port()))); },
+    return net::StreamHandlers{welcome, [] {}};
+  };
+  net::Listening listening = net::listen_on({"127.0.0.1", 0});
+  const std::string address = listening.address.text();
+  const net::StreamServer impostor(std::move(listening), {{kJoinMethod, accept}}, {});
+  EXPECT_TRUE(throws<InputError>([&] { const Member member(joining(address)); },
                                  {"does not know the job's secret"}));
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 TEST(Protocol, MessagesSurviveBeingCutIntoFrames) {
   MessageAssembler assembler;
-  for (const size_t length : {size_t{0}, size_t{1}, kMaxFrameBytes - 1, kMaxFrameBytes, kMaxFrameBytes + 1}) {
+  for (const size_t length :
+       {size_t{0}, size_t{1}, net::kMaxFrameBytes - 1, net::kMaxFrameBytes, net::kMaxFrameBytes + 1}) {
     const Message message{"3:a:b", std::string(length / 2, '\0') + std::string(length - (length / 2), ':')};
     std::optional<Message> whole;
     for (const std::string& frame : frames_of(message)) {

@@ -53,7 +53,7 @@ TEST(Storage, ErrorsNameThePathAndTheCause) {
   EXPECT_TRUE(throws<InputError>([&] { write_file(file + "/below", ""); }, {file}));
   EXPECT_TRUE(throws<InputError>([&] { make_folder(file); }, {file}));
   EXPECT_TRUE(throws<InputError>([&] { list_folder(file); }, {file, "Not a directory"}));
-  EXPECT_TRUE(throws<InputError>([&] { absolute_path("s3://bucket/key"); }, {"s3://", "local"}));
+  EXPECT_TRUE(throws<InputError>([&] { exists("gopher://host/key"); }, {"gopher://", "local"}));
   EXPECT_TRUE(throws<InputError>([&] { absolute_path(""); }));
 }
 

@@ -1,6 +1,7 @@
 """A model folder stands alone, opens in other tools, and is refused when damaged."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
+
+from program import Run
 
 FILES = ["graph.json", "model.json", "weights.safetensors"]
 # Trained on `make_table`. It stands for the models that users already have, so never make it again.
@@ -58,6 +61,18 @@ def test_a_damaged_file_is_refused(bivy, model, sales, name, damage):
 def test_a_file_of_another_model_is_refused(bivy, trained, model, sales, name):
     shutil.copy(trained("grade").path / "model" / name, model)
     bivy.refuses("predict", model, sales, "--out", "out.csv", saying=["Copy the whole"])
+
+
+@pytest.mark.parametrize("name", ["graph.json", "model.json"])
+def test_a_huge_file_is_refused_unread(bivy, model, sales, name):
+    os.truncate(model / name, 1 << 40)
+    bivy.refuses("evaluate", model, sales, saying=[name, "900 MB"])
+
+
+def test_a_run_of_format_1_resumes_on_its_path(bivy):
+    run = Run(shutil.copytree(FORMAT_1 / "run", bivy.folder / "run"))
+    assert "Resuming after step 6" in bivy("train", run.path / "job.toml", "--resume", "--steps", 12).stderr
+    np.testing.assert_allclose(run.losses(), json.loads((FORMAT_1 / "losses.json").read_text()), rtol=1e-4)
 
 
 def test_a_newer_format_is_refused(bivy, model, sales):

@@ -1,11 +1,9 @@
-"""Starting workers by hand, and losing them."""
+"""Starting workers by hand, and ending them."""
 
 import os
 import re
 import secrets
 import signal
-
-import pytest
 
 from program import is_running, wait_until
 
@@ -56,36 +54,6 @@ def test_ctrl_c_ends_the_wait_for_workers(bivy, small_job):
     coordinator.process.send_signal(signal.SIGINT)
     assert "stopped before training began" in coordinator.finish(1)
     assert [path.name for path in bivy.folder.iterdir()] == [coordinator.log.name]
-
-
-@pytest.mark.parametrize(("rank", "transport"), [(0, "auto"), (2, "auto"), (1, "tcp")])
-def test_a_killed_worker_ends_the_job_by_name_and_no_process_is_left(bivy, small_job, rank, transport):
-    run = bivy.run_named("run")
-    job = (*small_job, "--workers", 3, "--transport", transport)
-    coordinator = bivy.start("train", *job, *ENDLESS, "--out", run)
-    coordinator.wait_for_checkpoint(run)
-    workers = run.worker_pids()
-    os.kill(workers[rank], signal.SIGKILL)
-
-    message = coordinator.finish(1).splitlines()[-1]
-    for part in (f"worker {rank} (process {workers[rank]}", "killed by signal 9", "--resume"):
-        assert part in message
-    assert not any(map(is_running, workers))
-    assert run.summary()["status"] == "failed"
-    assert run.summary()["error"] in message
-    assert not (run.path / "members.json").exists()
-    steps = max(run.checkpoints()) + 5
-    assert bivy.train(*job, "--steps", steps, "--resume").summary()["steps"] == steps
-
-
-def test_a_worker_that_is_told_to_end_stops_the_job_after_a_checkpoint(bivy, small_job):
-    run = bivy.run_named("run")
-    coordinator = bivy.start("train", *small_job, *ENDLESS, "--workers", 2, "--out", run)
-    coordinator.wait_for_checkpoint(run)
-    os.kill(run.worker_pids()[1], signal.SIGTERM)
-    assert "Worker 1 was told to end" in coordinator.finish(1)
-    assert run.summary()["status"] == "stopped"
-    assert max(run.checkpoints()) == run.summary()["steps"]
 
 
 def test_a_second_ctrl_c_ends_a_job_that_cannot_stop(bivy, small_job):

@@ -5,7 +5,8 @@
 #include <map>
 #include <sstream>
 
-#include "launch/launcher.h"
+#include "launch/engine.h"
+#include "launch/shell.h"
 #include "support/child.h"
 #include "support/expect.h"
 #include "support/scratch.h"
@@ -27,8 +28,19 @@ bool running(pid_t pid) {
   return !stat.empty() && stat.find(") Z ") == std::string::npos;
 }
 
-LaunchRequest request_in(const fs::path& folder, int workers) {
-  return {workers, "127.0.0.1:7070", kSecret, folder / "it's bivy", folder / "logs", false};
+struct Wish {
+  Needs needs;
+  LaunchRequest request;
+};
+
+Wish request_in(const fs::path& folder, int workers) {
+  return {{.program = folder / "it's bivy", .workers = workers},
+          {.address = "127.0.0.1:7070", .secret = kSecret, .logs = folder / "logs", .on_terminal = false}};
+}
+
+std::unique_ptr<Launcher> make_launcher(const std::string& on, Wish wish) {
+  wish.needs.on = on;
+  return open_engine(wish.needs)->launch(wish.request);
 }
 
 class Launching : public ::testing::Test {
@@ -37,7 +49,7 @@ class Launching : public ::testing::Test {
   ~Launching() override { unsetenv("BIVY_TOKEN"); }
 
   /// A request whose program is this shell script.
-  LaunchRequest running_script(const std::string& script, int workers = 1) const {
+  Wish running_script(const std::string& script, int workers = 1) const {
     fs::permissions(folder.write("it's bivy", "#!/bin/sh\n" + script + "\n"), fs::perms::owner_all);
     return request_in(folder.root(), workers);
   }
@@ -48,8 +60,8 @@ class Launching : public ::testing::Test {
     return std::stoi(contents(log));
   }
 
-  static WorkerExit await_exit(Launcher& launcher) {
-    std::optional<WorkerExit> ended;
+  static Exit await_exit(Launcher& launcher) {
+    std::optional<Exit> ended;
     BIVY_CHECK(eventually([&] { return (ended = launcher.poll()).has_value(); }));
     return *ended;
   }
@@ -71,14 +83,13 @@ TEST_F(Launching, LocalWorkersGetTheirRankTheSecretAndALog) {
   folder.write("logs/worker-1.log", "earlier\n");
   const auto launcher =
       make_launcher("local", running_script(R"(echo "$*"; echo $BIVY_TOKEN >&2; exit $BIVY_RANK)", /*workers=*/2));
-  std::map<int, WorkerExit> exits;
+  std::map<int, Exit> exits;
   while (exits.size() < 2) {
-    const WorkerExit ended = await_exit(*launcher);
-    exits[ended.rank] = ended;
+    const Exit ended = await_exit(*launcher);
+    exits[*ended.rank] = ended;
   }
   EXPECT_FALSE(launcher->poll());
-  EXPECT_TRUE(exits[0].clean);
-  EXPECT_FALSE(exits[1].clean);
+  EXPECT_EQ(launcher->most_workers(), 0);
   EXPECT_EQ(exits[1].how, "exited with status 1");
   EXPECT_EQ(contents(exits[1].log), "earlier\nworker --join 127.0.0.1:7070\n0pen5esame\n");
 }
@@ -134,20 +145,26 @@ TEST_F(Launching, ManualKeepsTheSecretOutOfALog) {
 }
 
 TEST_F(Launching, ManualShowsATerminalOnlyASecretThatItMade) {
-  LaunchRequest request = running_script("echo $BIVY_TOKEN");
-  request.on_terminal = true;
-  EXPECT_EQ(follow(make_launcher("manual", request)->instructions()), "0pen5esame\n");
+  Wish wish = running_script("echo $BIVY_TOKEN");
+  wish.request.on_terminal = true;
+  EXPECT_EQ(follow(make_launcher("manual", wish)->instructions()), "0pen5esame\n");
 
   setenv("BIVY_TOKEN", kSecret, 1);
-  const std::string text = make_launcher("manual", request)->instructions();
+  const std::string text = make_launcher("manual", wish)->instructions();
   EXPECT_EQ(text.find(kSecret), std::string::npos);
   EXPECT_NE(text.find("Set BIVY_TOKEN"), std::string::npos);
 }
 
-TEST(Engines, OnlyManualListensBeyondLoopback) {
-  EXPECT_EQ(launch_defaults("local").listen, "127.0.0.1:0");
-  EXPECT_EQ(launch_defaults("manual").listen, "0.0.0.0:0");
-  EXPECT_TRUE(throws<InputError>([] { launch_defaults("yarn"); }, {"--on", "yarn", "local", "manual"}));
+TEST(Engines, ALocalJobListensOnlyOnLoopback) {
+  EXPECT_EQ(open_engine({.on = "local"})->habits().listen, "127.0.0.1:0");
+  EXPECT_EQ(open_engine({.on = "manual"})->habits().listen, "0.0.0.0:0");
+}
+
+TEST(Shell, WordsSurviveQuoting) {
+  const std::vector<std::string> words = {"", "plain", "two words", "it's", "$HOME$$(x)", "\\\"", "a\nb", "*", "~"};
+  EXPECT_EQ(split_words(shell_words(words), "test"), words);
+  EXPECT_EQ(shell_words(words).find("$$"), std::string::npos);
+  EXPECT_EQ(split_words(R"( -o "a 'b" c\ d )", "test"), (std::vector<std::string>{"-o", "a 'b", "c d"}));
 }
 
 }  // namespace

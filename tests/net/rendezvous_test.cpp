@@ -126,7 +126,7 @@ TEST(Rendezvous, FallsBackToTcpWhenUcxFindsNoSharedMemory) {
 TEST(Rendezvous, ReadsTheTransportOption) {
   EXPECT_EQ(transport_named("auto"), TransportChoice::Auto);
   EXPECT_EQ(transport_named("tcp"), TransportChoice::Tcp);
-  EXPECT_TRUE(throws<InputError>([] { transport_named("rdma"); }, {"\"rdma\"", "auto or tcp"}));
+  EXPECT_TRUE(throws<InputError>([] { transport_named("udp"); }, {"\"udp\"", "auto, tcp or rdma"}));
 }
 
 TEST(Ucx, LeavesSighupAlone) {

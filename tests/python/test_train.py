@@ -1,5 +1,6 @@
 """train, load, inspect, and what models and runs can do."""
 
+import contextlib
 import io
 import json
 import os
@@ -211,6 +212,14 @@ except KeyboardInterrupt:
 """
 
 
+def sockets_of(pid):
+    found = set()
+    for file in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.add(str(file.readlink()))
+    return {target for target in found if target.startswith("socket:")}
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_job_stops_with_a_checkpoint_however_python_ends(ending, tmp_path):
     make_frame().to_csv(tmp_path / "table.csv", index=False)
@@ -221,9 +230,8 @@ def test_a_job_stops_with_a_checkpoint_however_python_ends(ending, tmp_path):
             wait_for(lambda: (out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size)
             (engine,) = engines_of(python.pid)
             assert len(living_in(engine)) == 3
-            socket = Path(f"/proc/{engine}/fd/3").readlink()
             for worker in living_in(engine) - {engine}:
-                assert socket not in [file.readlink() for file in Path(f"/proc/{worker}/fd").iterdir()]
+                assert not sockets_of(engine) & sockets_of(worker)
         finally:
             os.killpg(python.pid, ending)  # the whole group, as a terminal does
     if ending == signal.SIGINT:

@@ -18,11 +18,13 @@ inline net::GroupOptions group_options(int size, net::TransportChoice transport)
 
 /// Calls `body(communicator)` on one thread per rank. The first exception aborts the other ranks and is rethrown.
 template <typename Body>
-void run_group(int size, net::TransportChoice transport, const Body& body) {
+void run_group(int size, net::TransportChoice transport, const Body& body, bool encrypt = false) {
   std::vector<std::unique_ptr<net::Rendezvous>> ranks;
   std::vector<std::string> addresses;
+  net::GroupOptions options = group_options(size, transport);
+  options.encrypt = encrypt;
   for (int rank = 0; rank < size; ++rank) {
-    ranks.push_back(std::make_unique<net::Rendezvous>(group_options(size, transport)));
+    ranks.push_back(std::make_unique<net::Rendezvous>(options));
     addresses.push_back(ranks.back()->address());
   }
 

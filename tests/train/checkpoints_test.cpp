@@ -15,8 +15,11 @@ using testing::throws;
 
 class CheckpointFolder : public ::testing::Test {
  public:
+  void save(int64_t step, const Json& state) const {
+    checkpoints.commit(step, checkpoints.write_shards(step, sample_tensors(), 0), state);
+  }
   void save(std::initializer_list<int64_t> steps) const {
-    for (const int64_t step : steps) checkpoints.save(step, sample_tensors(), {{"step", step}});
+    for (const int64_t step : steps) save(step, {{"step", step}});
   }
   std::optional<Checkpoint> latest() {
     return checkpoints.latest([&](const std::string& warning) { warnings.push_back(warning); });
@@ -35,7 +38,7 @@ class CheckpointFolder : public ::testing::Test {
 TEST_F(CheckpointFolder, RestoresShardedTensorsAndStateExactly) {
   EXPECT_FALSE(latest());
   const Json state = {{"best", INFINITY}, {"third", 1.0 / 3}, {"key", UINT64_MAX}};
-  checkpoints.save(12, sample_tensors(), state);
+  save(12, state);
   EXPECT_TRUE(data::exists(scratch.path("c/step-12/shard-00003.safetensors")));
   const Checkpoint restored = latest().value();
   EXPECT_EQ(restored.step, 12);
@@ -78,10 +81,14 @@ TEST_F(CheckpointFolder, FallsBackWithAWarningWhicheverFileIsDamaged) {
   EXPECT_EQ(latest()->step, 2);
 }
 
-TEST_F(CheckpointFolder, DamagedLaterOnesDoNotCrowdOutNewOnes) {
-  save({7, 8, 9});
-  save({8, 2});
-  EXPECT_EQ(listing(), "step-2 ");
+TEST_F(CheckpointFolder, ALateWriterSpoilsNothingAndAnEarlyOneIsLeftAlone) {
+  checkpoints.write_shards(9, sample_tensors(), 1);
+  checkpoints.commit(8, checkpoints.write_shards(8, sample_tensors(), 1), {});
+  checkpoints.write_shards(8, {{"other", Tensor(DType::Int32, {1})}}, 0);
+  EXPECT_EQ(latest()->tensors, sample_tensors());
+  EXPECT_EQ(listing(), "step-8 step-9 ");
+  checkpoints.clear(8);
+  EXPECT_EQ(listing(), "step-8 ");
 }
 
 TEST_F(CheckpointFolder, SaysSoWhenAllAreDamaged) {

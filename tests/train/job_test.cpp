@@ -104,9 +104,9 @@ TEST(Job, SuggestsTheKeyThatWasMeant) {
 
 TEST(Job, RefusesWhatIsNotInThisRelease) {
   EXPECT_TRUE(refuses({{"device", "gpu"}}, {"not in this release", "Use cpu"}));
-  EXPECT_TRUE(refuses({{"on", "ssh:a,b"}}, {"not in this release", "local or manual"}));
-  EXPECT_TRUE(refuses({{"transport", "rdma"}}, {"auto or tcp"}));
-  EXPECT_TRUE(refuses({{"min_workers", "2"}}, {"not in this release"}));
+  EXPECT_TRUE(refuses({{"on", "mesos:a"}}, {"k8s or manual"}));
+  EXPECT_TRUE(refuses({{"transport", "udp"}}, {"auto, tcp or rdma"}));
+  EXPECT_TRUE(refuses({{"servers", "2"}}, {"not in this release"}));
 }
 
 TEST(Job, RefusesOptionsThatDoNotGoTogether) {

@@ -23,11 +23,12 @@ T replied(const T& reply) {
 }
 
 TEST(Messages, EveryKindArrivesAsItself) {
-  for (const Order& order : std::vector<Order>{train::Setup(), UseTable(), ReadPieces(), Listen(), Train(), Stop()}) {
+  for (const Order& order : std::vector<Order>{train::Setup(), UseTable(), ReadPieces(), Listen(), Train()}) {
     EXPECT_EQ(unpack_order(pack(order)).index(), order.index());
     EXPECT_NE(pack(order).kind, kDismissal);
   }
-  for (const Reply& reply : std::vector<Reply>{PiecesRead(), Address(), Report(), StopRequest(), Failure()}) {
+  for (const Reply& reply :
+       std::vector<Reply>{PiecesRead(), Address(), Report(), Leaving(), Saved(), Pace(), Failure()}) {
     EXPECT_EQ(unpack_reply(pack(reply)).index(), reply.index());
   }
 }

@@ -27,8 +27,9 @@ class Folder : public ::testing::Test {
   void finish_a_run() const {
     RunFolder run(job());
     run.begin(job());
-    MetricsLog(paths.metrics(), 0).log_loss({.step = 1}, 0.5);
-    Checkpoints(paths.checkpoints()).save(1, {}, {});
+    MetricsLog(paths.metrics(), 0).add(MetricsLine::of_loss({.step = 1}, 0.5));
+    const Checkpoints checkpoints(paths.checkpoints());
+    checkpoints.commit(1, checkpoints.write_shards(1, {}, 0), {});
     scratch.write("run/model/graph.json", "{}");
     scratch.write("run/logs/worker-5.log", "old");
     run.write_summary({.steps = 1, .rows = 8, .seconds = 0.5}, {{"loss", 0.25}});
@@ -119,7 +120,7 @@ TEST_F(Folder, AJobThatFailsEarlyIsNoObstacle) {
   {
     RunFolder run(job());
     run.begin(job());
-    const MetricsLog log(paths.metrics(), 0);
+    MetricsLog log(paths.metrics(), 0);
     run.write_summary({.status = RunSummary::Status::Failed, .error = "\xff"}, {});
   }
   EXPECT_NO_THROW(finish_a_run());
@@ -158,9 +159,9 @@ TEST_F(Folder, TheLockEndsWithAKilledProcess) {
 
 TEST_F(Folder, MetricsAreValidJsonAsSoonAsTheyAreLogged) {
   data::make_folder(paths.root);
-  const MetricsLog log(paths.metrics(), 0);
-  log.log_loss({.step = 1, .epoch = 1, .rows = 8, .workers = 2}, NAN);
-  log.log_valid({.step = 1}, {{"loss", INFINITY}, {"auc", 0.5}});
+  MetricsLog log(paths.metrics(), 0);
+  log.add(MetricsLine::of_loss({.step = 1, .epoch = 1, .rows = 8, .workers = 2}, NAN));
+  log.add(MetricsLine::of_validation({.step = 1}, {{"loss", INFINITY}, {"auc", 0.5}}));
   std::vector<Json> lines = metrics();
   ASSERT_EQ(lines.size(), 2);
   EXPECT_GT(lines[0]["time"], 1e9);
@@ -173,7 +174,7 @@ TEST_F(Folder, ResumingCutsTheMetricsBackToTheCheckpoint) {
   const auto steps_after_resuming = [&](int64_t step) {
     scratch.write("run/metrics.jsonl",
                   "{\"step\":1}\n{\"step\":2}\n{\"step\":2,\"valid\":{}}\n{\"step\":3}\n{\"step\":4}");
-    MetricsLog(paths.metrics(), step).log_loss({.step = step + 1}, 1);
+    MetricsLog(paths.metrics(), step).add(MetricsLine::of_loss({.step = step + 1}, 1));
     Integers steps;
     for (const Json& line : metrics()) steps.push_back(line["step"]);
     return steps;

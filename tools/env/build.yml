@@ -18,6 +18,9 @@ dependencies:
   - ucx 1.22.*
   - asio 1.36.*
   - openssl 3.6.*
+  - libcurl 8.*
+  - pugixml 1.15.*
+  - eigen 3.4.*
   - xxhash 0.8.*
   - cli11 2.7.*
   - tomlplusplus 3.3.*

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cli/engine/channel.h"
+#include "launch/engine.h"
 #include "session/session.h"
 
 // What the engine does for each request. The table in serve.cpp names them.
@@ -40,6 +41,14 @@ Message train_model(Engine& engine, const Message& request);
 Message predict(Engine& engine, const Message& request);
 Message evaluate(Engine& engine, const Message& request);
 Message inspect(Engine& engine, const Message& request);
+
+Message read_text(Engine& engine, const Message& request);
+Message run_status(Engine& engine, const Message& request);
+Message stop_run(Engine& engine, const Message& request);
+Message spark_files(Engine& engine, const Message& request);
+
+/// Asks Python to run the workers in its own Spark session.
+std::unique_ptr<launch::Engine> live_spark(const Engine& engine, const launch::Needs& needs);
 
 Message import_onnx(Engine& engine, const Message& request);
 Message check_onnx(Engine& engine, const Message& request);

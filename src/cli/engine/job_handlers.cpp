@@ -7,7 +7,9 @@
 #include "cli/table_work.h"
 #include "cli/train_flags.h"
 #include "launch/this_program.h"
+#include "train/detached.h"
 #include "train/driver.h"
+#include "train/job/needs.h"
 
 namespace bivy::cli::engine {
 namespace {
@@ -69,6 +71,7 @@ Message train_model(Engine& engine, const Message& request) {
   train::Job job = assemble_job(request.body.at("data"), options_in(request));
   if (!job.text("out")) {
     if (job.flag("resume")) throw InputError("resume needs the folder of the run to continue. Pass it as out.");
+    if (job.flag("detach")) throw InputError("detach needs a run folder that the cluster sees. Pass it as out.");
     job.set("out", request.body.at("spare_folder").get<std::string>());
   }
   job.check();
@@ -79,7 +82,14 @@ Message train_model(Engine& engine, const Message& request) {
   const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
                                     .progress = [&](const train::Status& status) { progress.update(status); },
                                     .wants_stop = engine.wants_stop};
-  const train::Outcome outcome = train::run_job(job, launch::this_program(), observer);
+  if (job.flag("detach")) {
+    progress.message(submitted_text(job, train::submit_job(job, launch::this_program(), observer)));
+    return {.body = {{"out", *job.text("out")}}};
+  }
+  const launch::Needs needs = train::needs_of(job, launch::this_program());
+  const bool live = needs.on == "spark" && request.body.at("has_spark_session").get<bool>();
+  const train::Outcome outcome =
+      train::run_job(job, *(live ? live_spark(engine, needs) : launch::open_engine(needs)), observer);
   progress.finish();
   if (outcome.estimate) return {.body = {{"estimate", to_json(*outcome.estimate)}}};
   progress.message(outcome_text(outcome, *job.text("out")));

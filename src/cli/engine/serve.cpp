@@ -12,7 +12,7 @@ namespace engine {
 namespace {
 
 /// Goes up with any change to the messages. python/bivy/_engine.py has the same number.
-constexpr int kProtocol = 1;
+constexpr int kProtocol = 2;
 
 Message hello(Engine& /*engine*/, const Message& /*request*/) {
   return {.body = {{"protocol", kProtocol}, {"version", version()}}};
@@ -40,6 +40,10 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"predict", predict},
     {"evaluate", evaluate},
     {"inspect", inspect},
+    {"read_text", read_text},
+    {"run_status", run_status},
+    {"stop_run", stop_run},
+    {"spark_files", spark_files},
 });
 
 /// Ends the process when Python hangs up, unless a job has said that it will stop by itself.

@@ -39,6 +39,7 @@ bool is_set(const Value& value) { return !std::holds_alternative<std::monostate>
 std::string resolved(std::string_view path) {
   std::error_code failure;
   const std::string absolute = data::absolute_path(path);
+  if (!data::is_local(absolute)) return absolute;
   const std::string canonical = std::filesystem::weakly_canonical(absolute, failure).string();
   return failure ? absolute : canonical;
 }
@@ -189,6 +190,11 @@ void Job::check() const {
     throw InputError("inputs feed a model of your own, and the tabular one takes every column. Pass --model PATH.");
   }
   if (flag("dry_run") && flag("resume")) throw InputError("--dry-run cannot resume a run. Pass only one of the two.");
+  if (flag("dry_run") && flag("detach")) throw InputError("--dry-run cannot be detached. Pass only one of the two.");
+  if (integer("min_workers") > integer("workers")) {
+    throw InputError("{}: min_workers is {}, which is more than the {}. Lower it, or raise --workers.",
+                     given_.at("min_workers").place, *integer("min_workers"), counted(*integer("workers"), "worker"));
+  }
   if (flag("optimizer.nesterov") && number("optimizer.momentum") == 0) {
     throw InputError("{}: Nesterov's method needs momentum. Pass --set optimizer.momentum=0.9.",
                      given_.at("optimizer.nesterov").place);

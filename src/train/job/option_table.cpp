@@ -44,12 +44,22 @@ constexpr auto kOptions = std::to_array<Option>({
   {"workers", Integer, "1", "How many processes train.", {.range = {1, 4096}, .effect = Operation}},
   {"threads", Integer, kAuto, "Compute threads in each process. `auto` follows the usable cores.",
    {.range = {1, 1024}, .effect = Operation}},
-  {"on", Text, "local", "What starts the workers. `manual` prints their command and waits.",
-   {.choices = "local manual", .later = "ssh spark yarn slurm mpi dask ray k8s", .effect = Operation}},
+  {"memory", Size, kAuto, "The most that each worker may map, and so hold. `auto` sets no limit, and asks for 2 GB "
+                          "where an engine must be told.", {.effect = Operation}},
+  {"on", Text, "local", "What starts the workers. Write `ssh:H1,H2`, `spark[:MASTER]`, "
+                        "`dask:ADDRESS`, `ray:ADDRESS` or `k8s[:NAMESPACE]`.",
+   {.choices = "local ssh spark yarn slurm mpi dask ray k8s manual", .takes_suffix = true, .effect = Operation}},
+  {"min_workers", Integer, kAuto, "The fewest workers to train with. `auto` waits for all at the start, and goes on with any.",
+   {.range = {1, 4096}, .effect = Operation}},
+  {"wait", Duration, kAuto, "How long to wait for enough workers. `auto` follows the engine at the start, and is 5m later.", {.effect = Operation}},
+  {"detach", Flag, "false", "Run the coordinator in the cluster too, and return once the job is submitted.",
+   {.effect = Command}},
   {"transport", Text, kAuto, "How workers exchange tensors. `auto` is shared memory on one host, TCP between hosts.",
-   {.choices = "tcp", .later = "rdma", .effect = Operation}},
+   {.choices = "tcp rdma", .effect = Operation}},
+  {"encrypt", Flag, "false", "Encrypt the tensors that cross a network. All other traffic always is.", {.effect = Operation}},
   {"listen", Text, kAuto, "The HOST:PORT that the coordinator listens on.", {.effect = Operation}},
   {"advertise", Text, kAuto, "The HOST:PORT at which workers reach the coordinator.", {.effect = Operation}},
+  {"ports", Text, kAuto, "The ports, such as 30000-30100, that the job's processes may listen on.", {.effect = Operation}},
 
   {"checkpoint_every", Interval, "5m", "How often to save a checkpoint.", {.range = kCount, .effect = Operation}},
   {"log_every", Integer, "10", "Steps between lines of metrics.jsonl.", {.range = kCount, .effect = Operation}},
@@ -110,14 +120,23 @@ constexpr auto kOptions = std::to_array<Option>({
   {"strategy.wire", Text, "fp32", "The type in which gradients travel. `bf16` halves the traffic.",
    {.choices = "fp32 bf16"}},
 
+  {"cluster.queue", Text, "", "The queue of YARN or Kueue, or Slurm's partition.", {.effect = Operation}},
+  {"cluster.args", Text, "", "More arguments for the engine's client, quoted as for a shell.", {.effect = Operation}},
+  {"cluster.bundle", Text, "", "A path or URL at which the nodes find what `bivy bundle` made, so that none is shipped.",
+   {.effect = Operation}},
+  {"cluster.image", Text, "debian:stable-slim", "The image of Kubernetes pods. It needs only a shell, tar and gzip, and "
+                                                "curl, wget or bash.", {.effect = Operation}},
+  {"cluster.volume", Text, "", "A volume claim for the pods to mount, as CLAIM:/PATH.", {.effect = Operation}},
+  {"cluster.manifest", Text, "", "Write the Kubernetes manifest to this file, or `-`, for you to apply.",
+   {.effect = Command}},
+
   {"csv.delimiter", Text, kAuto, "One character, or `tab`. `auto` decides from each file."},
   {"csv.encoding", Text, kAuto, "Any name that iconv knows. `auto` decides from each file."},
   {"csv.skip_lines", Integer, kAuto, "How many lines stand above the header.", {.range = {0, 1e6}}},
 });
 // clang-format on
 
-constexpr auto kLaterOptions = std::to_array<std::string_view>(
-    {"detach", "init_from", "memory", "min_workers", "servers", "strategy.local_steps"});
+constexpr auto kLaterOptions = std::to_array<std::string_view>({"init_from", "servers", "strategy.local_steps"});
 
 }  // namespace
 

@@ -79,6 +79,10 @@ std::string Option::allowed() const {
       return "one or more paths, or a fraction " + describe(rules.range);
     case OptionType::Interval:
       return "a number of steps, or a duration such as 30s, 5m or 1h";
+    case OptionType::Duration:
+      return "a duration such as 30s, 5m or 1h";
+    case OptionType::Size:
+      return "a size of at least 512M, such as 800M or 4G";
     case OptionType::Text:
       break;
   }

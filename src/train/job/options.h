@@ -24,6 +24,9 @@ enum class OptionType : uint8_t {
   Holdout,
   /// A number of steps, or a duration such as "30s".
   Interval,
+  Duration,
+  /// Bytes, as in "512M" or "4G".
+  Size,
 };
 
 /// What it means when an option differs between a run and the job that would resume it.
@@ -53,6 +56,8 @@ struct Rules {
   /// choices are words that stand in place of one.
   std::string_view choices;
   std::string_view later;
+  /// Whether a choice may be followed by a colon and any text.
+  bool takes_suffix = false;
   /// The values of its table's `name` that have this key. Empty for all.
   std::string_view only_for;
   Effect effect = Effect::Course;

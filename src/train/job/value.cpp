@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <ranges>
@@ -64,6 +65,8 @@ Value widen(OptionType type, Value value) {
     if (type == Number || type == Holdout) return static_cast<double>(*integer);
     if (type == Integers) return train::Integers{*integer};
   }
+  if (const auto* seconds = std::get_if<int64_t>(&value); seconds && type == Duration)
+    return fmt::format("{}s", *seconds);
   const auto* text = std::get_if<std::string>(&value);
   if (text && (type == Paths || type == Holdout)) return train::Texts{*text};
   return value;
@@ -87,7 +90,9 @@ struct Takes {
   }
   bool operator()(double number) const { return (type == Number || type == Holdout) && within(rules.range, number); }
   bool operator()(const std::string& text) const {
-    if (type == Interval) return parse_duration(text).has_value();
+    if (type == Interval || type == Duration) return parse_duration(text).has_value();
+    if (type == Size) return parse_size(text).has_value();
+    if (rules.takes_suffix) return listed(rules.choices, text.substr(0, text.find(':')));
     return type == Path || (type == Text && (rules.choices.empty() || listed(rules.choices, text)));
   }
   bool operator()(const train::Texts& texts) const {
@@ -148,6 +153,17 @@ std::optional<std::chrono::duration<double>> parse_duration(std::string_view tex
   const double seconds = unit * parse_number<double>(trimmed(text.substr(0, text.size() - 1))).value_or(0);
   if (!within({.most = kLongest, .least_open = true}, seconds)) return std::nullopt;
   return std::chrono::duration<double>(seconds);
+}
+
+std::optional<int64_t> parse_size(std::string_view text) {
+  const size_t letter = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string unit(trimmed(text.substr(letter)));
+  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const size_t power = unit.empty() ? std::string::npos : std::string_view("mgt").find(unit[0]);
+  if (power == std::string::npos || !(unit.size() == 1 || listed("b i ib", unit.substr(1)))) return std::nullopt;
+  const double megabytes = parse_number<double>(text.substr(0, letter)).value_or(0) * std::pow(1024, power);
+  if (!within({512, 1e9}, megabytes)) return std::nullopt;
+  return static_cast<int64_t>(megabytes) << 20;
 }
 
 void check_utf8(std::string_view text, std::string_view place) {

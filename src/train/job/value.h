@@ -28,6 +28,9 @@ Value number_or_text(std::string_view text);
 /// Reads "30s", "5m" or "1.5h".
 std::optional<std::chrono::duration<double>> parse_duration(std::string_view text);
 
+/// Reads "512M", "4g", "1.5GB" or "2GiB", all in powers of 1024. Gives nothing for less than a worker needs to start.
+std::optional<int64_t> parse_size(std::string_view text);
+
 /// Refuses text that no job file could hold.
 void check_utf8(std::string_view text, std::string_view place);
 

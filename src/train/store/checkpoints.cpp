@@ -88,7 +88,10 @@ std::vector<Shard> cut_into_shards(const TensorMap& tensors, int64_t shard_bytes
 /// Writes one checkpoint's files, noting their checksums for the manifest.
 class Writer {
  public:
-  explicit Writer(std::string folder) : folder_(std::move(folder)) {}
+  Writer(std::string folder, std::map<std::string, std::string> checksums)
+      : folder_(std::move(folder)), checksums_(std::move(checksums)) {}
+
+  const std::map<std::string, std::string>& checksums() const { return checksums_; }
 
   void add_text(const std::string& name, std::string_view bytes) {
     data::write_file(data::join_path(folder_, name), bytes);
@@ -166,31 +169,36 @@ class Reader {
 
 }  // namespace
 
-void Checkpoints::save(int64_t step, const TensorMap& tensors, const Json& state) const {
-  const std::string folder = step_folder(folder_, step);
-  remove_checkpoint(folder);
-
-  Writer writer(folder);
+std::string Checkpoints::write_shards(int64_t step, const TensorMap& tensors, int64_t generation) const {
+  Writer writer(step_folder(folder_, step), {});
   Json layout = {{"tensors", Json::object()}, {"shards", Json::object()}};
   for (const auto& [name, tensor] : tensors) {
     layout["tensors"][name] = {{"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
   }
+  const std::string mark = generation == 0 ? "" : fmt::format("-{}", generation);
   for (const Shard& shard : cut_into_shards(tensors, shard_bytes_)) {
-    const std::string file = fmt::format("shard-{:05}.safetensors", layout["shards"].size());
+    const std::string file = fmt::format("shard-{:05}{}.safetensors", layout["shards"].size(), mark);
     writer.add_tensors(file, shard.pieces);
     layout["shards"][file] = shard.first_rows;
   }
+  return Json::array({layout, writer.checksums()}).dump();
+}
+
+void Checkpoints::commit(int64_t step, std::string_view shards, const Json& state) const {
+  const std::string folder = step_folder(folder_, step);
+  const Json note = Json::parse(shards);
+  Writer writer(folder, note.at(1));
   std::string cbor;
   Json::to_cbor(state, cbor);
   writer.add_text(kState, cbor);
-  writer.add_text(kLayout, layout.dump() + "\n");
+  writer.add_text(kLayout, note.at(0).dump() + "\n");
   writer.finish(step);
 
-  // A later step can only be a damaged checkpoint that resuming passed over.
+  // A later one is being written.
   int kept = 0;
   for (const int64_t other : steps_in(folder_)) {
     const std::string path = step_folder(folder_, other);
-    if (other > step || !is_finished(path) || ++kept > kKept) remove_checkpoint(path);
+    if (other <= step && (!is_finished(path) || ++kept > kKept)) remove_checkpoint(path);
   }
 }
 
@@ -214,8 +222,10 @@ std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std
                    fmt::join(damaged, "; "));
 }
 
-void Checkpoints::clear() const {
-  for (const int64_t step : steps_in(folder_)) remove_checkpoint(step_folder(folder_, step));
+void Checkpoints::clear(int64_t step) const {
+  for (const int64_t other : steps_in(folder_)) {
+    if (other > step) remove_checkpoint(step_folder(folder_, other));
+  }
 }
 
 }  // namespace bivy::train

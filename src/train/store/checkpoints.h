@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/json.h"
@@ -26,15 +27,18 @@ class Checkpoints {
   explicit Checkpoints(std::string folder, int64_t shard_bytes = int64_t{256} << 20)
       : folder_(std::move(folder)), shard_bytes_(shard_bytes) {}
 
-  /// Returns once the checkpoint is on disk. It and the two before it are kept, and all others removed.
-  void save(int64_t step, const TensorMap& tensors, const Json& state) const;
+  /// A worker's half of saving. It gives a note of what it wrote, and removes nothing. Its files are named for its
+  /// `generation`, so a worker that was given up for dead cannot spoil those of its successor.
+  std::string write_shards(int64_t step, const TensorMap& tensors, int64_t generation) const;
+  /// The coordinator's half, which makes them a checkpoint. Of those before it, two are kept.
+  void commit(int64_t step, std::string_view shards, const Json& state) const;
 
   /// The newest sound checkpoint, or nullopt when none was ever finished. `warn` hears of each damaged one passed over.
   /// It is an InputError when all are damaged, or when one is in a newer format.
   std::optional<Checkpoint> latest(const std::function<void(const std::string&)>& warn) const;
 
-  /// Removes every checkpoint, and nothing else in the folder.
-  void clear() const;
+  /// Removes every checkpoint after `step`, and nothing else in the folder.
+  void clear(int64_t step = -1) const;
 
  private:
   std::string folder_;

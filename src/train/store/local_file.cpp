@@ -35,9 +35,8 @@ void LocalFile::sync() const {
   if (fdatasync(descriptor_) != 0) fail("write");
 }
 
-bool LocalFile::try_lock() const {
-  // Some cluster file systems are mounted without locks. Training there unguarded beats not training.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+std::optional<bool> LocalFile::try_lock() const {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return errno == EWOULDBLOCK ? std::optional(false) : std::nullopt;
   // The last holder may have removed the file after we opened it, and a lock on that one guards nothing.
   struct stat status = {};
   if (fstat(descriptor_, &status) != 0) fail("lock");

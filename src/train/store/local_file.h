@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,7 +21,8 @@ class LocalFile {
   void sync() const;
 
   /// False when someone else holds the lock. It is released with the file, however the process ends.
-  bool try_lock() const;
+  /// Null on a file system without locks.
+  std::optional<bool> try_lock() const;
 
  private:
   [[noreturn]] void fail(std::string_view action) const;

@@ -4,18 +4,20 @@
 #include <nlohmann/json.hpp>
 
 #include <chrono>
-#include <fstream>
+#include <sstream>
+
+#include "data/storage.h"
 
 namespace bivy::train {
 namespace {
 
-/// The length of the file through its last whole line of a step up to `last_step`.
-int64_t length_through(const std::string& path, int64_t last_step) {
-  std::ifstream in(path, std::ios::binary);
+/// The file through its last whole line of a step up to `last_step`.
+std::string lines_through(std::string_view path, int64_t last_step) {
+  std::istringstream in(last_step > 0 && data::exists(path) ? data::read_file(path) : "");
   int64_t read = 0;
   int64_t kept = 0;
   // A line that runs into the end of the file was torn.
-  for (std::string line; last_step > 0 && std::getline(in, line) && !in.eof();) {
+  for (std::string line; std::getline(in, line) && !in.eof();) {
     read += std::ssize(line) + 1;
     const Json record = Json::parse(line, nullptr, false);
     const auto step = record.find("step");
@@ -23,25 +25,33 @@ int64_t length_through(const std::string& path, int64_t last_step) {
     if (step->get<int64_t>() > last_step) break;
     kept = read;
   }
-  return kept;
+  return in.str().substr(0, kept);
+}
+
+std::string text_of(const MetricsLine::Position& position, std::string_view key, const Json& value) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  return fmt::format(R"({{"step":{},"epoch":{},"{}":{},"rows":{},"workers":{},"time":{:.6f}}})"
+                     "\n",
+                     position.step, position.epoch, key, value.dump(), position.rows, position.workers, now.count());
 }
 
 }  // namespace
 
-MetricsLog::MetricsLog(std::string_view path, int64_t resumed_step) : file_(path) {
-  file_.truncate(length_through(std::string(path), resumed_step));
+MetricsLine MetricsLine::of_loss(const Position& position, double loss) {
+  return {2 * position.step, text_of(position, "loss", loss)};
 }
 
-void MetricsLog::log_loss(const Position& position, double loss) const { log(position, "loss", loss); }
+MetricsLine MetricsLine::of_validation(const Position& position, const Json& metrics) {
+  return {(2 * position.step) + 1, text_of(position, "valid", metrics)};
+}
 
-void MetricsLog::log_valid(const Position& position, const Json& metrics) const { log(position, "valid", metrics); }
+MetricsLog::MetricsLog(std::string_view path, int64_t resumed_step)
+    : file_(std::string(path), lines_through(path, resumed_step)), last_order_(2 * resumed_step) {}
 
-void MetricsLog::log(const Position& position, std::string_view key, const Json& value) const {
-  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  file_.append(fmt::format(R"({{"step":{},"epoch":{},"{}":{},"rows":{},"workers":{},"time":{:.6f}}})"
-                           "\n",
-                           position.step, position.epoch, key, value.dump(), position.rows, position.workers,
-                           now.count()));
+void MetricsLog::add(const MetricsLine& line) {
+  if (line.order <= last_order_) return;
+  file_.append(line.text);
+  last_order_ = line.order;
 }
 
 }  // namespace bivy::train

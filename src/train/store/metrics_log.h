@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "base/json.h"
-#include "train/store/local_file.h"
+#include "train/store/growing_file.h"
 
 namespace bivy::train {
 
-/// A run's metrics.jsonl. A line is visible to readers as soon as it is logged. What is not finite is written as null.
-class MetricsLog {
- public:
+/// A line of metrics.jsonl. What is not finite is written as null.
+struct MetricsLine {
   struct Position {
     int64_t step = 0;
     int64_t epoch = 0;
@@ -18,20 +18,31 @@ class MetricsLog {
     int workers = 1;
   };
 
+  /// Grows from each line to the next.
+  int64_t order = 0;
+  std::string text;
+
+  static MetricsLine of_loss(const Position& position, double loss);
+  static MetricsLine of_validation(const Position& position, const Json& metrics);
+};
+
+/// A run's metrics.jsonl.
+class MetricsLog {
+ public:
   /// Keeps the whole lines up to `resumed_step` (0 for none) and drops the rest, so log all of a step's lines before
-  /// saving its checkpoint.
+  /// committing its checkpoint.
   MetricsLog(std::string_view path, int64_t resumed_step);
 
-  void log_loss(const Position& position, double loss) const;
-  void log_valid(const Position& position, const Json& metrics) const;
+  /// A line that comes again, from another worker or from a step that was redone, is dropped.
+  void add(const MetricsLine& line);
+  int64_t last_order() const { return last_order_; }
 
   /// Call before a checkpoint, so that the lines it stands for survive a power cut with it.
-  void sync() const { file_.sync(); }
+  void sync() { file_.sync(); }
 
  private:
-  void log(const Position& position, std::string_view key, const Json& value) const;
-
-  LocalFile file_;
+  GrowingFile file_;
+  int64_t last_order_;
 };
 
 }  // namespace bivy::train

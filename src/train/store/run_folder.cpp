@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "cluster/heartbeat.h"
 #include "train/job/job_file.h"
 #include "train/store/checkpoints.h"
 
@@ -62,8 +63,10 @@ bool holds_run(const RunPaths& paths) {
   return std::ranges::any_of(std::array{paths.metrics(), paths.checkpoints(), paths.model()}, has_contents);
 }
 
-bool is_worker_log(const data::FileInfo& file) {
-  return data::base_name(file.path).starts_with("worker-") && file.path.ends_with(".log");
+bool is_our_log(const data::FileInfo& file) {
+  const std::string_view name = data::base_name(file.path);
+  return (name.starts_with("worker-") || name.starts_with("launcher") || name == "coordinator.log") &&
+         name.ends_with(".log");
 }
 
 void write_json(std::string_view path, const Json& value) {
@@ -88,22 +91,40 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
   }
 
   data::make_folder(paths_.root);
-  marker_ = std::make_unique<LocalFile>(paths_.marker());
-  if (!marker_->try_lock()) {
-    throw InputError("another job is using {}. Wait for it to end, or pass another --out.", paths_.root);
-  }
+  lock();
   if (holds_run(paths_) && !job.flag("resume") && !job.flag("overwrite")) {
     throw InputError(
         "{} already holds a run. Pass --resume to continue it, --overwrite to replace it, or another --out.",
         paths_.root);
   }
-  earlier_logs_ = entries_of(paths_.logs());
+  earlier_logs_ = entries_of(logs_.emplace(paths_.logs()).local().string());
+  beacon_.emplace(paths_);
+  log_publisher_ = cluster::start_heartbeat(std::chrono::seconds(2), [this] {
+    try {
+      if (!beacon_->check_displaced()) logs_->publish();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again
+    }
+  });
+}
+
+// Remote storage and some cluster file systems have no locks, so there the sign of another job is its beacon.
+void RunFolder::lock() {
+  if (data::is_local(paths_.root)) marker_ = std::make_unique<LocalFile>(paths_.marker());
+  const std::optional<bool> locked = marker_ ? marker_->try_lock() : std::nullopt;
+  if (locked ? !*locked : !live_beacon(paths_).is_null()) {
+    throw InputError("another job is using {}. Wait for it to end, or pass another --out.", paths_.root);
+  }
+  if (!data::exists(paths_.marker())) data::write_file(paths_.marker(), "");
 }
 
 RunFolder::~RunFolder() {
+  log_publisher_ = {};
   try {
+    if (beacon_->check_displaced()) return;
     data::remove_tree(paths_.members());
     data::remove_tree(paths_.cache());
+    beacon_.reset();
+    logs_->publish();
     if (!has_contents(paths_.marker())) withdraw();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): leftovers do no harm, and the job's own error
                                      // matters more
@@ -113,8 +134,9 @@ RunFolder::~RunFolder() {
 void RunFolder::begin(const Job& job) {
   const std::string job_text = job_file_text(job);
   if (!has_contents(paths_.marker())) {
-    marker_->append(Json{{"format", kFormat}}.dump() + "\n");
-    marker_->sync();
+    const std::string format = Json{{"format", kFormat}}.dump() + "\n";
+    marker_ ? marker_->append(format) : data::write_file(paths_.marker(), format);
+    if (marker_) marker_->sync();
   }
   data::remove_tree(paths_.summary());
   if (!job.flag("resume")) remove_earlier_run();
@@ -129,13 +151,15 @@ void RunFolder::remove_earlier_run() const {
   data::remove_tree(paths_.trace());
   for (const data::FileInfo& log : earlier_logs_) {
     // This job's workers may be running already, and their logs stay.
-    if (is_worker_log(log) && data::file_info(log.path).modified == log.modified) data::remove_tree(log.path);
+    if (!is_our_log(log) || data::file_info(log.path).modified != log.modified) continue;
+    data::remove_tree(log.path);
+    data::remove_tree(logs_->shown(log.path));
   }
 }
 
 void RunFolder::withdraw() const {
   for (const data::FileInfo& log : entries_of(paths_.logs())) {
-    if (is_worker_log(log)) remove_if_empty(log.path);
+    if (is_our_log(log)) remove_if_empty(log.path);
   }
   if (has_contents(paths_.logs())) return;
   data::remove_tree(paths_.logs());
@@ -151,8 +175,11 @@ void RunFolder::write_members(std::span<const RunMember> members) const {
   write_json(paths_.members(), list);
 }
 
-void RunFolder::write_summary(const RunSummary& summary, const Json& valid) const {
-  if (!begun_) return;
+void RunFolder::write_summary(const RunSummary& summary, const Json& valid) {
+  if (begun_ && !beacon_->check_displaced()) train::write_summary(paths_, summary, valid);
+}
+
+void write_summary(const RunPaths& paths, const RunSummary& summary, const Json& valid) {
   constexpr std::array kStatusNames = {"done", "failed", "stopped"};
   Json record = {{"status", kStatusNames.at(static_cast<size_t>(summary.status))},
                  {"steps", summary.steps},
@@ -160,7 +187,7 @@ void RunFolder::write_summary(const RunSummary& summary, const Json& valid) cons
                  {"seconds", summary.seconds},
                  {"valid", valid}};
   if (!summary.error.empty()) record["error"] = summary.error;
-  write_json(paths_.summary(), record);
+  write_json(paths.summary(), record);
 }
 
 }  // namespace bivy::train

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,26 +11,12 @@
 #include "base/json.h"
 #include "data/storage.h"
 #include "train/job/job.h"
+#include "train/store/beacon.h"
 #include "train/store/local_file.h"
+#include "train/store/run_logs.h"
+#include "train/store/run_paths.h"
 
 namespace bivy::train {
-
-/// Where things are in a run folder.
-struct RunPaths {
-  std::string root;
-
-  std::string job() const { return data::join_path(root, "job.toml"); }
-  std::string model() const { return data::join_path(root, "model"); }
-  std::string checkpoints() const { return data::join_path(root, "checkpoints"); }
-  std::string metrics() const { return data::join_path(root, "metrics.jsonl"); }
-  std::string members() const { return data::join_path(root, "members.json"); }
-  std::string summary() const { return data::join_path(root, "summary.json"); }
-  std::string trace() const { return data::join_path(root, "trace.json"); }
-  std::string logs() const { return data::join_path(root, "logs"); }
-  std::string cache() const { return data::join_path(root, "cache"); }
-  /// Marks the folder as Bivy's, gives its format version, and carries the lock.
-  std::string marker() const { return data::join_path(root, "bivy-run.json"); }
-};
 
 struct RunMember {
   std::string role = "worker";
@@ -65,24 +52,35 @@ class RunFolder {
 
   /// Absolute.
   const RunPaths& paths() const { return paths_; }
+  const RunLogs& logs() const { return *logs_; }
+  Beacon& beacon() { return *beacon_; }
 
   /// Call once the data and the checkpoint to resume from have been accepted. Unless the job resumes, this removes the
   /// earlier run. Then it writes job.toml.
   void begin(const Job& job);
 
   void write_members(std::span<const RunMember> members) const;
-  /// `valid` is the validation metrics, or null. Does nothing before `begin`: the summary there is the earlier run's.
-  void write_summary(const RunSummary& summary, const Json& valid) const;
+  /// Does nothing before `begin`: the summary there is the earlier run's.
+  void write_summary(const RunSummary& summary, const Json& valid);
 
  private:
+  void lock();
   void remove_earlier_run() const;
   void withdraw() const;
 
   RunPaths paths_;
   bool made_folder_ = false;
   bool begun_ = false;
+  /// Only of a local folder.
   std::unique_ptr<LocalFile> marker_;
   std::vector<data::FileInfo> earlier_logs_;
+  std::optional<RunLogs> logs_;
+  std::optional<Beacon> beacon_;
+  /// Apart from the beacon's thread, which many logs would silence.
+  std::jthread log_publisher_;
 };
+
+/// `valid` is the validation metrics, or null.
+void write_summary(const RunPaths& paths, const RunSummary& summary, const Json& valid);
 
 }  // namespace bivy::train

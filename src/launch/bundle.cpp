@@ -1,0 +1,107 @@
+#include "launch/bundle.h"
+
+#include <fmt/ranges.h>
+#include <openssl/sha.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "data/scratch_folder.h"
+#include "data/storage.h"
+#include "launch/clients.h"
+
+namespace bivy::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The bundle of another installation is removed once no job has used it for this long.
+constexpr std::chrono::days kKeptUnused(7);
+constexpr size_t kAlwaysKept = 3;
+
+fs::path prefix_of(const fs::path& program) { return program.parent_path().parent_path(); }
+
+std::string sha256_of(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+/// What it holds will run, so it must be the user's alone.
+fs::path cache_folder() {
+  std::vector<fs::path> places;
+  for (const auto& [variable, rest] : {std::pair("BIVY_CACHE", "bundles"), std::pair("XDG_CACHE_HOME", "bivy/bundles"),
+                                       std::pair("HOME", ".cache/bivy/bundles")}) {
+    if (!environment(variable).empty()) places.push_back(fs::absolute(environment(variable)) / rest);
+  }
+  places.push_back(fs::temp_directory_path() / fmt::format("bivy-bundles-{}", geteuid()));
+  for (const fs::path& place : places) {
+    std::error_code ignored;
+    fs::create_directories(place, ignored);
+    struct stat status = {};
+    if (lstat(place.c_str(), &status) == 0 && status.st_uid == geteuid() && access(place.c_str(), W_OK) == 0)
+      return place;
+  }
+  throw InputError("there is no folder to keep Bivy's bundle in. Set BIVY_CACHE to one that you own.");
+}
+
+void remove_old_bundles(const fs::path& folder) {
+  std::vector<data::FileInfo> bundles = data::list_folder(folder.string());
+  std::ranges::sort(bundles, std::greater(), &data::FileInfo::modified);
+  const std::chrono::nanoseconds limit = std::chrono::system_clock::now().time_since_epoch() - kKeptUnused;
+  for (size_t i = kAlwaysKept; i < bundles.size(); ++i) {
+    if (bundles[i].modified < limit.count()) data::remove_tree(bundles[i].path);
+  }
+}
+
+}  // namespace
+
+void write_bundle(const fs::path& program, const std::string& out) {
+  data::NewFile file(out);
+  const data::ScratchFolder folder;
+  const fs::path scratch = folder.path();
+
+  fs::path prefix = prefix_of(program);
+  if (const fs::path installer = prefix / "lib/bivy/install.sh"; fs::exists(installer)) {  // a build folder
+    prefix = scratch / "installed";
+    output_of({{"/bin/sh", installer, prefix}});
+  }
+
+  const fs::path root = scratch / "bivy";
+  for (const char* name : {"bin", "lib", "libexec"}) fs::create_directories(root / name);
+  fs::copy_file(prefix / "lib/bivy/bundle/start", root / "bin/bivy");
+  const bool from_bundle = fs::exists(prefix / "libexec/bivy");
+  fs::copy_file(prefix / (from_bundle ? "libexec/bivy" : "bin/bivy"), root / "libexec/bivy");
+  fs::create_symlink(prefix / "lib/bivy", root / "lib/bivy");  // tar follows it
+
+  const fs::path archive = scratch / "bivy.tar.gz";
+  output_of({{need_program("tar"), "-czhf", archive, "-C", scratch, "bivy"}});
+  file.write(data::read_file(archive.string()));
+  file.commit();
+}
+
+Bundle cached_bundle(const fs::path& program, const std::function<void(std::string_view)>& note) {
+  const data::FileInfo info = data::file_info(program.string());
+  const std::string key = sha256_of(fmt::format("{} {} {}", info.path, info.size, info.modified)).substr(0, 16);
+  // Spark would unpack a file named .tar.gz, once more.
+  const fs::path file = cache_folder() / fmt::format("bivy-{}.bundle", key);
+  if (!fs::exists(file)) {
+    note("Packing Bivy for the nodes. This happens once.");
+    write_bundle(program, file);
+    remove_old_bundles(file.parent_path());
+  }
+  fs::last_write_time(file, fs::file_time_type::clock::now());
+  return {file, sha256_of(data::read_file(file.string()))};
+}
+
+fs::path launch_file(const fs::path& program, std::string_view name) {
+  fs::path file = prefix_of(program) / "lib/bivy/launch" / name;
+  if (fs::exists(file)) return file;
+  throw InputError("{} is missing. Install Bivy again, or in a checkout run `make`.", file.string());
+}
+
+}  // namespace bivy::launch

@@ -1,0 +1,50 @@
+# Runs on a node: finds or fetches the bundle, unpacks it, and becomes `bivy "$@"`, which then removes it.
+# The launcher puts above this the bundle's $sum, which may be empty, its $machine, and the $places to look, one a line.
+# shellcheck shell=sh disable=SC2154
+fail() {
+  echo "bivy: on $(uname -n), $*" >&2
+  exit 2
+}
+
+download() {
+  if command -v curl >/dev/null; then
+    curl --fail --silent --location --connect-timeout 3 --speed-limit 1 --speed-time 60 "$1"
+  elif command -v wget >/dev/null; then
+    wget -q -t 1 -T 20 -O - "$1"
+  else
+    # shellcheck disable=SC2016
+    timeout 300 bash -c 'url=${0#http://}; place=${url%%/*}; host=${place%:*}
+      exec 3<>"/dev/tcp/${host//[][]/}/${place##*:}" || exit
+      printf "GET /%s HTTP/1.0\r\n\r\n" "${url#*/}" >&3
+      while read -r line && [ ${#line} -gt 1 ]; do :; done <&3
+      exec cat <&3' "$1" 2>/dev/null
+  fi
+}
+
+fetch() {
+  case $1 in
+    # A bundle with a sum is on the coordinator, to which a proxy may have no route.
+    http://* | https://*) (if [ -n "$sum" ]; then unset http_proxy all_proxy ALL_PROXY; fi && download "$1") ;;
+    *) cat "$1" 2>/dev/null ;;
+  esac >"$home/bundle" </dev/null || return
+  [ -z "$sum" ] || [ "$(sha256sum <"$home/bundle")" = "$sum  -" ]
+}
+
+for parent in "${BIVY_TMPDIR-}" "${TMPDIR-}" /tmp /var/tmp "$PWD" "${HOME-}" /dev/shm; do
+  [ -n "$parent" ] && home=$(mktemp -d "$parent/bivy-XXXXXX" 2>/dev/null) || continue
+  echo 'exit 0' >"$home/trial" && chmod +x "$home/trial" && "$home/trial" 2>/dev/null && break
+  rm -rf "$home"
+done
+[ -d "${home-}" ] || fail "no folder lets programs be written and run. Set BIVY_TMPDIR there to one that does."
+trap 'rm -rf "$home"' EXIT
+trap 'exit 143' TERM HUP INT
+
+printf '%s\n' "${BIVY_ARCHIVE-}" "$places" | (
+  while read -r place; do fetch "$place" && exit; done
+  exit 1
+) || fail "Bivy's bundle could not be fetched. Check that nodes can reach the coordinator, or set cluster.bundle."
+gzip -dc "$home/bundle" | tar -xof - -C "$home" || fail "Bivy's bundle could not be unpacked in $home. Free 250 MB there."
+rm "$home/bundle"
+[ -z "$sum" ] || [ "$(uname -m)" = "$machine" ] || fail "the CPU is $(uname -m), and Bivy's bundle is for $machine. Submit from such a host."
+export BIVY_UNPACKED="$home"
+exec "$home/bivy/bin/bivy" "$@"

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/json.h"
+
+// Looking at a job and stopping it, from any host that sees its run folder.
+namespace bivy::train {
+
+/// `status` is "running", with what the beacon shows; "done", "failed" or "stopped", with the summary; "submitted"; or
+/// "lost". A detached job that may yet start also has `on`, `id` and the engine's own word in `engine`.
+Json run_status(const std::string& run, const std::filesystem::path& program);
+
+/// Stops a running job after a checkpoint, withdraws a detached one, and returns when it has ended.
+void stop_run(const std::string& run, const std::filesystem::path& program);
+
+}  // namespace bivy::train

@@ -1,0 +1,27 @@
+#include "train/job/needs.h"
+
+#include "launch/shell.h"
+#include "net/listening.h"
+
+namespace bivy::train {
+
+launch::Needs needs_of(const Job& job, const std::filesystem::path& program) {
+  const auto text = [&](std::string_view key) { return job.text(key).value_or(""); };
+  net::PortRange::parse(text("ports"));  // a detached job would refuse it only in the cluster
+  const auto workers = static_cast<int>(*job.integer("workers"));
+  return {.program = program,
+          .on = text("on"),
+          .workers = workers,
+          .min_workers = static_cast<int>(job.integer("min_workers").value_or(workers)),
+          .cores = job.integer("threads"),
+          .memory = parse_size(text("memory")),
+          .rdma = text("transport") == "rdma",
+          .queue = text("cluster.queue"),
+          .arguments = launch::split_words(text("cluster.args"), "cluster.args"),
+          .bundle = text("cluster.bundle"),
+          .image = text("cluster.image"),
+          .volume = text("cluster.volume"),
+          .manifest = text("cluster.manifest")};
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <vector>
+
+#include "graph/graph.h"
+#include "net/communicator.h"
+#include "train/messages.h"
+#include "train/store/run_paths.h"
+
+namespace bivy::train {
+
+/// A worker's copy of the whole state of training. It outlives any one group, so that survivors need no checkpoint.
+class Replica {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// Grows with each step and each validation, and is -1 while the copy is empty. Copies at one position are the same.
+  int64_t position() const { return filled_ ? (2 * standing.step) + (owes_validation ? 0 : 1) : -1; }
+
+  /// Starts from the order's checkpoint, or from its first weights.
+  void restore(const RunPaths& paths, const Train& order);
+  /// Takes the state of the order's source, with all of the group. Every variable of `graph` has been made, and
+  /// `weights` are those that `best` copies. If it fails, this copy is as it was.
+  void catch_up(const Train& order, const Graph& graph, const TensorMap& weights, net::Communicator& group);
+
+  /// What a checkpoint holds.
+  TensorMap tensors() const;
+
+  /// Every worker keeps recent lines, since the first may be lost before it has passed them on.
+  void remember(MetricsLine line);
+  std::vector<MetricsLine> lines_after(int64_t order) const;
+
+  Standing standing;
+  bool owes_validation = false;
+  TensorMap variables;
+  /// When stopping early, the best weights so far.
+  TensorMap best;
+  Clock::time_point saved_at = Clock::now();
+
+ private:
+  bool filled_ = false;
+  std::deque<std::pair<Clock::time_point, MetricsLine>> lines_;
+};
+
+}  // namespace bivy::train

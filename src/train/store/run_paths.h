@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+
+#include "data/storage.h"
+
+namespace bivy::train {
+
+/// Where things are in a run folder.
+struct RunPaths {
+  std::string root;
+
+  std::string job() const { return data::join_path(root, "job.toml"); }
+  std::string model() const { return data::join_path(root, "model"); }
+  std::string checkpoints() const { return data::join_path(root, "checkpoints"); }
+  std::string metrics() const { return data::join_path(root, "metrics.jsonl"); }
+  std::string members() const { return data::join_path(root, "members.json"); }
+  std::string summary() const { return data::join_path(root, "summary.json"); }
+  std::string trace() const { return data::join_path(root, "trace.json"); }
+  std::string logs() const { return data::join_path(root, "logs"); }
+  std::string cache() const { return data::join_path(root, "cache"); }
+  /// Marks the folder as Bivy's, gives its format version, and carries the lock.
+  std::string marker() const { return data::join_path(root, "bivy-run.json"); }
+  /// Where the first worker of a group leaves the model, for the coordinator to move.
+  std::string model_draft(int64_t generation) const {
+    return data::join_path(cache(), "model-" + std::to_string(generation));
+  }
+  std::string beacon() const { return data::join_path(root, "bivy-status.json"); }
+  std::string stop_request() const { return data::join_path(root, "bivy-stop"); }
+  /// What a detached job needs in order to start.
+  std::string submission() const { return data::join_path(root, "bivy-submitted"); }
+  /// Until this is removed, the processes of a detached job wait for each other and start again.
+  std::string still_wanted() const { return data::join_path(submission(), "wanted"); }
+  /// Holds the engine's name for the job.
+  std::string submission_id() const { return data::join_path(submission(), "id"); }
+};
+
+}  // namespace bivy::train

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "train/crew.h"
+#include "train/driver.h"
+
+namespace bivy::train {
+
+/// Sees training through to its end, and keeps `outcome` up to date. It forms a new group whenever a worker is lost or
+/// joins, and is the one writer of the metrics, and of what makes a draft a checkpoint or the model.
+void supervise(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Outcome& outcome);
+
+}  // namespace bivy::train

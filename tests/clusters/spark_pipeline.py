@@ -1,0 +1,38 @@
+"""A user's program. test_spark.py runs it on each Spark, with a table and a folder that the executors see."""
+
+import sys
+
+import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
+from pyspark.ml.feature import SQLTransformer, VectorAssembler
+from pyspark.sql import SparkSession
+
+import bivy
+
+table, shared = sys.argv[1:]
+spark = SparkSession.builder.getOrCreate()
+rows = spark.read.csv(table, header=True, inferSchema=True).repartition(3).cache()
+
+query = (
+    "SELECT size AS `size.cm`, count, colour, day, sold = 'yes' AS sold, double(sold = 'yes') AS label FROM __THIS__"
+)
+network = {"hidden": 16, "ensemble": 1}
+estimator = bivy.spark.Estimator(
+    label="sold", features=["size.cm", "packed", "colour", "day"], workers=2, epochs=15, model=network, staging=shared
+)
+stages = [SQLTransformer(statement=query), VectorAssembler(inputCols=["count"], outputCol="packed"), estimator]
+
+with pytest.raises(bivy.InputError, match="colour"):
+    bivy.spark.Estimator(label="sold", columns={"colour": {"kind": "number"}}, staging=shared).fit(rows)
+with pytest.raises(bivy.Error, match="could not be unpacked"):
+    bivy.train(table, label="sold", on="spark", cluster={"bundle": table})
+
+fitted = Pipeline(stages=stages).fit(rows)
+assert {line["workers"] for line in fitted.stages[-1].run.metrics} == {2}
+scored = fitted.transform(rows)
+assert BinaryClassificationEvaluator().evaluate(scored) > 0.9
+assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(scored) > 0.8
+assert scored.count() == rows.count()
+assert scored.columns[-4:] == ["packed", "prediction", "probability", "rawPrediction"]
+print("The pipeline ran on Spark", spark.version)

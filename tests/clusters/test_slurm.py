@@ -1,0 +1,72 @@
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from daemons import eventually
+from every_engine import Detached, Engine, OnASmallCluster, Recovers, assert_nothing_is_left, status_of
+
+SETTINGS = """
+ClusterName=test
+SlurmctldHost=head
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/%n.pid
+SlurmdSpoolDir={folder}/%n
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+MailProg=/bin/true
+NodeName=n[1-2] NodeHostname=head Port=[17001-17002] CPUs=1 RealMemory=4000
+PartitionName=main Nodes=ALL Default=YES
+PartitionName=closed Nodes=ALL State=DOWN
+"""
+
+
+@pytest.fixture(scope="module")
+def engine(daemons):
+    folder = daemons.folder
+    (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder))
+    (folder / "munge.key").write_bytes(os.urandom(64))
+    variables = {"SLURM_CONF": str(folder / "slurm.conf"), "BIVY_TMPDIR": str(daemons.scratch)}
+    files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
+    daemons.start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
+    daemons.wait_for((folder / "munge.socket").exists)
+    daemons.start("slurmctld", "-D", **variables)
+    for node in ("n1", "n2"):
+        daemons.start("slurmd", "-D", "-N", node, **variables)
+
+    def ask(*command):
+        return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False).stdout
+
+    daemons.wait_for(lambda: ask("sinfo", "-h", "-p", "main", "-o", "%D %t") == "2 idle\n")
+    return Engine(("--on", "slurm", "--memory", "1G"), variables, lambda: ask("squeue", "-h") == "")
+
+
+class TestSlurm(OnASmallCluster, Recovers, Detached):
+    def test_inside_an_allocation_it_uses_that(self, bivy, job, local_losses):
+        def train(*options):
+            command = ["salloc", "--ntasks=2", bivy.program, "train", *job, "--steps", 40, "--out", "run", *options]
+            return bivy.start_command(list(map(str, command)))
+
+        assert "has room for 2 of the 3 workers" in train("--workers", 3).finish(2)
+        train().finish(0)
+        np.testing.assert_allclose(bivy.run_named("run").losses(), local_losses, rtol=1e-3)
+
+    def test_a_queued_job_can_be_withdrawn(self, bivy, detach, engine, daemons):
+        run = detach("--set", "cluster.queue=closed")
+        assert status_of(bivy, run)["status"] == "submitted"
+        eventually(lambda: "PENDING" in bivy("status", run).stdout)
+        assert bivy("stop", run).stdout == "stopped after 0 steps\n"
+        assert_nothing_is_left(engine, daemons)
+
+    def test_a_detached_job_that_fails_says_why_and_ends(self, bivy, detach, engine, daemons):
+        run = detach("--set", "columns.colour.kind=number")
+        eventually((run.path / "summary.json").exists)
+        assert_nothing_is_left(engine, daemons)
+        assert '"colour"' in status_of(bivy, run)["error"]

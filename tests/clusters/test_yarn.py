@@ -1,0 +1,92 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from daemons import CHECKOUT, LEAN_JVM, eventually
+from every_engine import Detached, Engine, OnASmallCluster, Recovers, assert_nothing_is_left, status_of
+from program import Run
+
+JARS = f"{CHECKOUT}/build/hadoop/*"
+
+
+def start_hadoop(daemons, mode):
+    folder = daemons.folder / mode
+    folder.mkdir()
+    source = Path(__file__).with_name("hadoop") / "MiniHadoop.java"
+    java = ["java", *LEAN_JVM.split(), "--add-opens=java.base/java.lang=ALL-UNNAMED", "-cp", JARS]
+    opened = "--add-opens=java.security.jgss/sun.security.krb5=ALL-UNNAMED"
+    daemons.start("env", "--chdir", folder, *java, opened, source, mode, HADOOP_CLASSPATH=JARS)
+    daemons.wait_for((folder / "conf/core-site.xml").exists)
+    variables = {"HADOOP_CONF_DIR": str(folder / "conf"), "HADOOP_CLASSPATH": JARS, "HADOOP_USER_NAME": "tester"}
+
+    def is_idle():
+        return subprocess.run(["pgrep", "-f", "bivy.yarn.Master"], capture_output=True, check=False).returncode != 0
+
+    return Engine(("--on", "yarn", "--memory", "1G", "--set", "cluster.queue=training"), variables, is_idle)
+
+
+def hadoop(bivy, tool, *arguments):
+    command = ["java", *LEAN_JVM.split(), "-cp", f"{bivy.environment['HADOOP_CONF_DIR']}:{JARS}"]
+    return bivy.start_command([*command, f"org.apache.hadoop.{tool}", *map(str, arguments)]).finish(0)
+
+
+def fetched(bivy, url):
+    """Through Hadoop's own client."""
+    hadoop(bivy, "fs.FsShell", "-get", url, bivy.folder / "fetched")
+    return Run(bivy.folder / "fetched")
+
+
+class TestYarn(OnASmallCluster, Recovers, Detached):
+    room = 3
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, daemons):
+        yield start_hadoop(daemons, "simple")
+        daemons.close()
+
+    def test_data_and_the_run_folder_may_be_on_hdfs(self, bivy, job, sales, local_losses):
+        hadoop(bivy, "fs.FsShell", "-put", sales, "hdfs:///user/tester/a 50+ é.csv".replace(" ", "%20"))
+        run = "hdfs:///user/tester/runs/first run"
+        job = ("hdfs:///user/tester/a*.csv", *job[1:], "--out", run)
+        bivy("train", *job, "--steps", 30)
+        bivy.refuses("train", *job, "--steps", 30, saying=["already holds a run"])
+        assert "Resuming after step 30" in bivy("train", *job, "--steps", 40, "--resume", "--on", "local").stderr
+        copy = fetched(bivy, run)
+        np.testing.assert_allclose(copy.losses(), local_losses, rtol=1e-3)
+        assert "out of reach" not in (copy.path / "logs/worker-1.log").read_text()
+        assert bivy.evaluate(run, job[0]) == bivy.evaluate(copy, sales)
+        code = f"import bivy; run = bivy.load({run!r}); assert run.summary['steps'] == len(run.metrics) == 40"
+        bivy.start_command([sys.executable, "-c", code]).finish(0)
+
+    def test_what_hdfs_or_yarn_refuses_is_said_plainly(self, bivy, job):
+        bivy.refuses("train", *job, "--out", "hdfs:///not-mine", saying=["Permission denied", "tester"])
+        bivy.refuses("train", *job, "--out", "run", "--set", "cluster.queue=nope", saying=["nope"])
+        bivy.refuses("train", *job, "--out", "run", "--memory", "900G", saying=["a container may have", "--memory"])
+
+
+class TestYarnWithKerberos:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, daemons):
+        return start_hadoop(daemons, "secure")
+
+    def test_a_ticket_serves_the_submitter_and_a_token_the_containers(
+        self, bivy, engine, daemons, sales, settings, local_losses
+    ):
+        folder = daemons.folder / "secure"
+        bivy.environment |= engine.variables | {"KRB5CCNAME": str(bivy.folder / "ticket")}
+        bivy.environment["KRB5_CONFIG"] = str(folder / "krb5.conf")
+        bivy.environment["JAVA_TOOL_OPTIONS"] = f"-Djava.security.krb5.conf={folder}/krb5.conf"
+        data, run = "hdfs:///user/tester/sales.csv", "hdfs:///user/tester/run"
+        bivy.refuses("inspect", data, saying=[data, "HDFS refused the login", "kinit"])
+
+        bivy.start_command(["kinit", "-kt", str(folder / "keytab"), "tester"]).finish(0)
+        hadoop(bivy, "fs.FsShell", "-put", sales, data)
+        bivy("train", data, *settings, "--steps", 40, "--workers", 2, *engine.options, "--detach", "--out", run)
+        eventually(lambda: status_of(bivy, run)["status"] not in ("submitted", "running"))
+        assert_nothing_is_left(engine, daemons)
+        np.testing.assert_allclose(fetched(bivy, run).losses(), local_losses, rtol=1e-3)
