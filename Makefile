@@ -84,6 +84,7 @@ bench: python
 	build/bin/python bench/scaling.py
 	build/bin/python bench/network.py
 	build/bin/python bench/recovery.py
+	build/bin/python bench/servers.py
 
 python:
 	@$(call cmake,build,all bivy_python)

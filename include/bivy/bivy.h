@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "bivy/optim.h"
 #include "bivy/train.h"
+#include "graph/control.h"
 #include "graph/gradient.h"
 #include "graph/ops.h"
 #include "nn/activations.h"
@@ -14,4 +15,5 @@
 #include "nn/norms.h"
 #include "nn/sequences.h"
 #include "nn/spatial.h"
+#include "session/cluster.h"
 #include "session/session.h"

@@ -6,6 +6,7 @@ import importlib
 from typing import Any
 
 from bivy import _core, nn, ops, optim
+from bivy._cluster import Cluster
 from bivy._core import Graph, Value, gradients
 from bivy._dim import Dim
 from bivy._errors import Error, InputError
@@ -14,6 +15,7 @@ from bivy._session import Session
 from bivy._train import inspect, train
 
 __all__ = [
+    "Cluster",
     "Dim",
     "Error",
     "Graph",

@@ -51,8 +51,12 @@ class Graph:
         return self._inside("enter_scope", name)
 
     def device(self, name: str) -> contextlib.AbstractContextManager[None]:
-        """Within it, new ops are marked for a device, such as "/job:ps/task:0". A `Session` runs them all here."""
+        """Within it, new ops and variables go to a device such as "/job:ps/task:0". Any part may be left out."""
         return self._inside("enter_device", name)
+
+    def colocate(self, value: Value) -> contextlib.AbstractContextManager[None]:
+        """Within it, new ops and variables go wherever `value` does."""
+        return self._inside("enter_colocation", value)
 
     def set_output(self, name: str, value: Value) -> None:
         """Names a value. A graph with an "output" can be a `Model`."""
@@ -67,7 +71,7 @@ class Graph:
         return dict(call("outputs", self))
 
     @contextlib.contextmanager
-    def _inside(self, enter: str, name: str) -> Iterator[None]:
+    def _inside(self, enter: str, name: str | Value) -> Iterator[None]:
         call(enter, self, name)
         try:
             yield

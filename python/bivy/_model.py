@@ -91,9 +91,12 @@ class Model:
         """Writes one file, such as net.bivy, for `bivy.load`, or for the command line's `--model` or RUN."""
         self._ask("save_model", out=path_text(path))
 
-    def export(self, path: str | Path) -> None:
-        """Writes an ONNX file, with the preprocessing, as `bivy export` does. See docs/onnx-export.md."""
-        self._ask("export_model", out=path_text(path))
+    def export(self, path: str | Path, format: str = "onnx") -> None:
+        """Writes an ONNX file, with the preprocessing, as `bivy export` does. See docs/onnx-export.md.
+
+        For word vectors, `format` is word2vec, word2vec-binary or swivel.
+        """
+        self._ask("export_model", out=path_text(path), format=str(format))
 
     def _ask(self, name: str, **fields: Any) -> Reply:
         with Engine() as engine:
@@ -150,6 +153,11 @@ class Run(Model):
     def metrics(self) -> list[dict[str, Any]]:
         """A dict for each logged step, with `step`, `epoch`, `rows`, `time`, and `loss` or `valid`."""
         return [json.loads(line) for line in self._read("metrics.jsonl").split("\n")[:-1]]
+
+    def nearest(self, *words: str, top: int = 10) -> list[tuple[str, float]]:
+        """Of word vectors: the words closest to one, or to the sum of several, each with its cosine."""
+        found = self._ask("nearest_words", words=[str(word) for word in words], top=int(top)).result
+        return [(item["word"], item["cosine"]) for item in found]
 
     def status(self) -> dict[str, Any]:
         """What `bivy status --json` prints. Its `status` is submitted, running, done, failed, stopped or lost."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from bivy._arrays import Array, to_array
+from bivy._cluster import Cluster
 from bivy._core import Graph, Value, call
 from bivy._engine import Engine
 from bivy._errors import InputError, did_you_mean
@@ -18,18 +19,35 @@ Feeds = Mapping[Any, Any] | None
 
 
 class Session:
-    """Runs a graph on this machine, in a child process, and holds its variables' values.
+    """Runs a graph in a child process, which holds its variables' values, or else on a cluster's tasks.
 
     The graph may grow between runs. `threads` is every usable core by default, and `seed` decides the first values of
     `nn`'s layers and the results of random ops. Close it, or use it in a `with`; dropping it does the same.
+
+    On a cluster, a variable that is there already, by name, is shared as it is. `device` is where the ops go that the
+    graph does not place, such as "/job:worker/task:1".
     """
 
     __module__ = "bivy"
 
-    def __init__(self, graph: Graph, *, threads: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        cluster: Cluster | None = None,
+        *,
+        threads: int | None = None,
+        seed: int = 0,
+        device: str = "",
+    ) -> None:
         if not isinstance(graph, Graph):
             raise InputError(f"a Session needs a bivy.Graph, but got a {type(graph).__name__}.")
-        self._options = {"threads": operator.index(threads or 0), "seed": operator.index(seed)}
+        if not isinstance(cluster, Cluster | None):
+            raise InputError(f"a Session runs on a bivy.Cluster, but got a {type(cluster).__name__}.")
+        self._options: dict[str, Any] = {
+            "device": device,
+            "threads": operator.index(threads or 0),
+            "seed": operator.index(seed),
+        }
         if not 0 <= self._options["seed"] < 2**64 or not 0 <= self._options["threads"] < 2**31:
             raise InputError(f"threads and seed must be whole numbers from 0 up, but are {threads} and {seed}.")
         self.graph = graph
@@ -38,6 +56,14 @@ class Session:
         self._sent_variables: set[str] = set()
         self._inputs: dict[str, Value] = {}
         self._engine = Engine()
+        self._cluster = cluster  # which would end its tasks if it were dropped
+        if cluster is not None:
+            try:
+                self._engine.ask("open_cluster", spec=cluster.spec, secret=cluster.secret, wait=1)
+                self._catch_up()
+            except BaseException:
+                self.close()
+                raise
 
     def __enter__(self) -> Session:
         return self
@@ -46,7 +72,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        """Ends the child process. The variables' values go with it."""
+        """Ends the child process. The variables' values go with it, unless they are on a cluster."""
         self._engine.close()
 
     @overload

@@ -12,6 +12,9 @@ from typing import TypeAlias, TypedDict
 from numpy.typing import DTypeLike
 
 from bivy._arrays import dtype_name
+from bivy._control import cond as cond
+from bivy._control import map_fn as map_fn
+from bivy._control import scan as scan
 from bivy._core import Graph, Length, Shape, Value, call, op
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -226,6 +229,11 @@ def convolution(x: Value, weight: Value, window: Window | None = None, groups: i
 def convolution_input(y: Value, weight: Value, shape: Shape, window: Window, groups: int = 1) -> Value:
     """The transpose of `convolution`: from a tensor shaped like its output to one of `shape`, that of its input."""
     return op("convolution_input", y, weight, shape, window, groups)
+
+
+def lstsq(a: Value, b: Value) -> Value:
+    """The shortest x that brings `a @ x` closest to `b`, for one matrix or a stack. `b` may lack its last axis."""
+    return op("lstsq", a, b)
 
 
 def argsort(x: Value) -> Value:

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "call.h"
+#include "graph/body.h"
 #include "graph/file.h"
 #include "graph/gradient.h"
 #include "nn/arrays.h"
@@ -34,7 +35,26 @@ void enter_scope(Builder* builder, const std::string& name) {
 void enter_device(Builder* builder, const std::string& name) {
   builder->contexts.emplace_back(new Graph::Context(builder->graph.device(name)));
 }
+void enter_colocation(Builder* builder, const Value& value) {
+  builder->contexts.emplace_back(new Graph::Context(builder->graph.colocate(value)));
+}
 // NOLINTEND(modernize-make-unique)
+
+// Python calls a body's function itself, between the first of these and one of the others.
+using Values = std::vector<Value>;
+Values begin_body(const Graph& graph, const Values& state, const Values& items) {
+  return Sketch::begin(graph, state, items).arguments;
+}
+Values end_map(int64_t start, const Values& arguments, const Values& results, const Values& items) {
+  return add_scan({static_cast<int>(start), arguments, results}, {}, items);
+}
+Values end_scan(int64_t start, const Values& arguments, const Values& results, const Values& items,
+                const Values& initial, bool reverse) {
+  return add_scan_of_states({static_cast<int>(start), arguments, results}, initial, items, reverse);
+}
+Values end_cond(const Value& condition, int64_t yes_start, const Values& yes, int64_t no_start, const Values& no) {
+  return add_cond(condition, {static_cast<int>(yes_start), {}, yes}, {static_cast<int>(no_start), {}, no});
+}
 
 Value input(const Graph& graph, const std::string& name, const Shape& shape, DType dtype) {
   return graph.input(name, shape, dtype);
@@ -144,7 +164,12 @@ constexpr auto kFunctions = std::to_array<Row>({
     BIVY_FUNCTION(python, size),
     BIVY_FUNCTION(python, enter_scope),
     BIVY_FUNCTION(python, enter_device),
+    BIVY_FUNCTION(python, enter_colocation),
     BIVY_FUNCTION(python, leave),
+    BIVY_FUNCTION(python, begin_body),
+    BIVY_FUNCTION(python, end_map),
+    BIVY_FUNCTION(python, end_scan),
+    BIVY_FUNCTION(python, end_cond),
     BIVY_FUNCTION(python, scoped),
     BIVY_FUNCTION(python, input),
     BIVY_FUNCTION(python, constant),
@@ -204,6 +229,7 @@ constexpr auto kFunctions = std::to_array<Row>({
     BIVY_FUNCTION(ops, max),
     BIVY_FUNCTION(python, mean),
     BIVY_FUNCTION(ops, matmul),
+    BIVY_FUNCTION(ops, lstsq),
     BIVY_FUNCTION(ops, convolution),
     BIVY_FUNCTION(ops, convolution_input),
     BIVY_FUNCTION(ops, argsort),

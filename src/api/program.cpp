@@ -1,6 +1,5 @@
 #include "api/program.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,6 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "launch/process.h"
+#include "launch/this_program.h"
 #include "net/descriptor.h"
 
 namespace bivy::api {
@@ -20,12 +20,6 @@ namespace {
 
 constexpr int kUsersFault = 2;
 constexpr std::string_view kComplaint = "bivy: ";
-
-std::string program_path() {
-  Dl_info library{};
-  BIVY_CHECK(dladdr(reinterpret_cast<void*>(&program_path), &library) != 0);
-  return std::filesystem::weakly_canonical(library.dli_fname).parent_path().parent_path() / "bin/bivy";
-}
 
 /// Both of the program's streams, in a file that has no name.
 class Output {
@@ -69,7 +63,7 @@ std::string run_program(std::vector<std::string> arguments) {
     if (argument.find('\0') != std::string::npos) throw InputError("{} holds a zero byte. Remove it.", quote(argument));
   }
   const std::string command = arguments.at(0);
-  arguments.insert(arguments.begin(), program_path());
+  arguments.insert(arguments.begin(), launch::installed_program());
 
   Output output;
   launch::Process program({.arguments = std::move(arguments), .own_session = false}, output.path());

@@ -24,6 +24,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 /// 1234567 as "1,234,567".
 std::string with_commas(int64_t number);
 
+/// 1234567 as "1.23 MB".
+std::string size_text(int64_t bytes);
+
 /// "1 row" or "2,000 rows".
 std::string counted(int64_t number, std::string_view noun);
 

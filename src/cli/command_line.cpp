@@ -24,6 +24,8 @@ struct Arguments {
   std::vector<std::string> keep;
   bool json = false;
   train::WorkerOptions worker;
+  ServerFlags server;
+  VectorsQuestion question;
   bool rdma = false;
   bool profile = false;
 };
@@ -92,6 +94,37 @@ void add_job_commands(CLI::App& app, Arguments& arguments) {
   worker.add_flag("--rdma", arguments.rdma)->group("");  // see launch::Guest
 }
 
+void add_server_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& server = *app.add_subcommand("server", "Be one task of a cluster that Sessions attach to.");
+  server.add_option("--job", arguments.server.job, "Its job, such as ps or worker.")->type_name("NAME");
+  server.add_option("--task", arguments.server.task, "Its number in that job.")->type_name("N");
+  server.add_option("--cluster", arguments.server.cluster, "The addresses of every job's tasks. Default: TF_CONFIG.")
+      ->type_name("SPEC.json");
+  server.add_option("--listen", arguments.server.listen, "Where to listen, if not at its address.")
+      ->type_name("HOST:PORT");
+  borrow_option(server, "threads", arguments, "N");
+  const auto set_linger = [&](const std::string& text) { arguments.job.set("wait", text, "--linger"); };
+  server.add_option_function<std::string>("--linger", set_linger, "How long to outlive the last client. Default: 10s.")
+      ->type_name("DURATION");
+}
+
+void add_vectors_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& vectors = *app.add_subcommand("vectors", "Question the word vectors that Swivel has learnt.");
+  vectors.require_subcommand(1);
+  const auto add = [&](const std::string& kind, const std::string& help, const std::string& words) {
+    CLI::App& command = *vectors.add_subcommand(kind, help);
+    command.callback([&arguments, kind] { arguments.question.kind = kind; });
+    command.add_option("RUN", arguments.run, "A run folder.")->required()->type_name("");
+    command.add_option("WORDS", arguments.question.words, words)->required()->type_name("");
+    if (kind != "similarity")
+      command.add_option("--top", arguments.question.top, "How many to list. Default: 10.")->type_name("N");
+    command.add_flag("--json", arguments.json, "Print JSON.");
+  };
+  add("nearest", "List the words nearest to a word.", "A word, or several to add up.");
+  add("similarity", "Compare two words, or score a test of similarity.", "Two words, or a file of rated pairs.");
+  add("analogy", "Complete an analogy, or score a test of them.", "Three words, or a file of four on each line.");
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments, {"csv"});
   predict.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
@@ -109,8 +142,13 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   exporting.add_option("RUN", arguments.run, "A run folder, its model/ folder, or a model file.")
       ->required()
       ->type_name("");
-  exporting.add_option("--format", arguments.format, "onnx, the default.")->type_name("FORMAT");
-  exporting.add_option("--out", arguments.out, "The file to write.")->required()->type_name("PATH");
+  exporting
+      .add_option("--format", arguments.format,
+                  "onnx, the default; for word vectors, word2vec, word2vec-binary or swivel.")
+      ->type_name("FORMAT");
+  exporting.add_option("--out", arguments.out, "The file to write, or for swivel the folder.")
+      ->required()
+      ->type_name("PATH");
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show what training would make of each column.");
   add_table(inspect, arguments, {"csv", "columns"});
@@ -123,7 +161,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("FILE");
 
+  add_vectors_command(app, arguments);
   add_job_commands(app, arguments);
+  add_server_command(app, arguments);
   app.add_subcommand("engine")->group("");  // not for people, so not in the help
 }
 
@@ -167,6 +207,8 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
   if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
+  if (app.got_subcommand("vectors")) vectors_command(arguments.run, arguments.question, arguments.json);
+  if (app.got_subcommand("server")) server_command(arguments.server, arguments.job);
   if (app.got_subcommand("bundle")) bundle_command(arguments.out);
   if (app.got_subcommand("worker")) return worker_command(arguments.worker);
   if (app.got_subcommand("coordinate")) coordinate_command(arguments.run, arguments.profile);

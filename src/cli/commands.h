@@ -23,6 +23,29 @@ void status_command(const std::string& run, bool as_json);
 void stop_command(const std::string& run);
 void bundle_command(const std::string& out);
 void export_command(const std::string& run, const std::string& format, const std::string& out);
+/// Any format but ONNX. Gives a line for the user.
+std::string export_vectors(const std::string& run, const std::string& format, const std::string& out);
+
+struct VectorsQuestion {
+  /// nearest, similarity or analogy.
+  std::string kind;
+  /// Or the one file of a test.
+  std::vector<std::string> words;
+  int64_t top = 10;
+};
+
+Json ask_vectors(const std::string& run, const VectorsQuestion& question);
+void vectors_command(const std::string& run, const VectorsQuestion& question, bool as_json);
+
+struct ServerFlags {
+  std::string job;
+  std::optional<int64_t> task;
+  std::string cluster;
+  std::string listen;
+};
+
+/// `job` holds the threads, and as `wait` how long to outlive the last client.
+void server_command(const ServerFlags& flags, const train::Job& job);
 /// Serves the Python package, over the socket that is standard input.
 void engine_command();
 

@@ -5,29 +5,33 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "data/storage.h"
+#include "models/swivel/export.h"
 #include "onnx/export.h"
 #include "train/model_source.h"
 
 namespace bivy::cli {
-namespace {
 
-void check_format(const std::string& format) {
-  if (format == "onnx") return;
-  const std::vector<std::string> for_vectors = {"word2vec", "word2vec-binary", "swivel"};
-  if (std::ranges::count(for_vectors, format) > 0) {
-    throw InputError("--format: {} is for word vectors, which this version does not train. Use onnx.", format);
+std::string export_vectors(const std::string& run, const std::string& format, const std::string& out) {
+  const std::vector<std::string> formats = {"onnx", "word2vec", "word2vec-binary", "swivel"};
+  if (std::ranges::count(formats, format) == 0) {
+    throw InputError("there is no format {}. The formats are {}.", quote(format), quote_list(formats));
   }
-  throw InputError("--format: there is no format {}. Use onnx.", quote(format));
+  const models::swivel::Vectors vectors(run);
+  const int64_t changed =
+      format == "swivel" ? export_original(vectors, out) : export_word2vec(vectors, out, format == "word2vec-binary");
+  return fmt::format("Wrote {} to {}.{}", counted(vectors.of_rows().rows(), "vector"), out,
+                     changed > 0 ? fmt::format(" In {}, white space became _.", counted(changed, "name")) : "");
 }
 
-}  // namespace
-
 void export_command(const std::string& run, const std::string& format, const std::string& out) {
-  check_format(format);
-  const models::TrainedModel trained = train::open_model(run, {});
-  if (data::same_file(run, out)) {
+  if (format != "swivel" && data::same_file(run, out)) {
     throw InputError("--out: {} is the model itself, and would be replaced. Name another file.", out);
   }
+  if (format != "onnx") {
+    fmt::println(stderr, "{}", export_vectors(run, format, out));
+    return;
+  }
+  const models::TrainedModel trained = train::open_model(run, {});
   const auto [inputs, outputs, weights_file] =
       onnx::export_model(trained.model.graph, trained.weights, trained.model.preprocessing, out);
   fmt::println(stderr, "Wrote {}{}.\nInputs:\n  {}\nOutputs:\n  {}", out,

@@ -44,6 +44,12 @@ std::string outcome_text(const train::Outcome& outcome, std::string_view out) {
   }
   text += fmt::format("{} {} on {} in {:.1f} s. The model is in {}.", outcome.stopped ? "Stopped after" : "Trained for",
                       counted(standing.step, "step"), counted(standing.rows, "row"), outcome.seconds, out);
+  if (standing.server_bytes > 0 && standing.step > 0) {
+    text +=
+        fmt::format("\nEach step moved {} to and from the servers.", size_text(standing.server_bytes / standing.step));
+  }
+  if (standing.dropped > 0)
+    text += fmt::format(" {} came late, and went unused.", counted(standing.dropped, "gradient"));
   if (!standing.valid) return text;
   return fmt::format("{}\nValidation at step {}: {}.", text, with_commas(standing.valid_step), standing.valid->text());
 }

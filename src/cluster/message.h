@@ -7,7 +7,10 @@ namespace bivy::cluster {
 
 constexpr size_t kMaxBodyBytes = size_t{2} << 30U;
 
-/// What the coordinator and a member say to each other. The cluster gives it no meaning.
+/// The kind of message that ends a worker.
+inline constexpr const char* kDismissal = "dismissal";
+
+/// What the coordinator and a member say to each other. The cluster gives no other kind a meaning.
 struct Message {
   std::string kind;
   /// Any bytes, up to kMaxBodyBytes.

@@ -80,6 +80,10 @@ std::string describe(const Step& step) {
   if (const auto* band = std::get_if<Band>(&step.work)) return fmt::format("band of {} parts", band->parts);
   if (std::holds_alternative<RowUpdate>(step.work))
     return fmt::format("update rows of {}", fmt::join(step.outputs[0].shape, "x"));
+  if (step.is(Op::Scan)) {
+    const int64_t states = std::get<Node>(step.work).get<int64_t>("states");
+    return fmt::format("{} over {} items", states == 0 ? "map_fn" : "scan", step.inputs[states].shape[0]);
+  }
   const auto* loop = std::get_if<Loop>(&step.work);
   Extents shape = (loop != nullptr ? step.inputs[0] : step.outputs[0]).shape;
   if (step.is(Op::Matmul)) shape.insert(shape.end() - 1, step.inputs[0].shape.back());

@@ -38,6 +38,9 @@ Program extract_program(const std::vector<Value>& fetches, const std::vector<Val
 
   std::map<std::string, int> first_assignments;
   rewriter.apply(old.ancestors(roots), [&](int id, const Node& node, std::vector<Value> inputs) {
+    if (node.op == Op::Argument) {
+      throw InputError("a value from inside the function of map_fn or scan is used outside it. Have it given back.");
+    }
     if (node.op == Op::Read) {
       const auto first = first_assignments.find(node.get<std::string>("variable"));
       const auto last = first == first_assignments.end() ? std::nullopt : last_assignment(old, node, first->second);

@@ -20,17 +20,34 @@ Tensor evaluate(const Node& node) {
   return positions;
 }
 
-}  // namespace
+Subgraph specialize_body(const Graph& body, const Bindings& lengths);
 
-Program specialize(const Program& program, const Bindings& lengths) {
-  Rewriter rewriter(program.graph);
-  rewriter.apply(program.nodes(), [&](int /*id*/, Node node, const std::vector<Value>& inputs) {
+void rewrite(Rewriter& rewriter, const std::vector<int>& nodes, const Bindings& lengths) {
+  rewriter.apply(nodes, [&](int /*id*/, Node node, const std::vector<Value>& inputs) {
     for (auto& [name, attribute] : node.attributes) {
       if (auto* shape = std::get_if<Shape>(&attribute)) *shape = substitute(*shape, lengths);
+      if (auto* body = std::get_if<Subgraph>(&attribute)) *body = specialize_body(**body, lengths);
     }
     if (node.op == Op::Iota || node.op == Op::Extent) return std::vector{rewriter.graph().constant(evaluate(node))};
     return rewriter.copy(node, inputs);
   });
+}
+
+// All its nodes, since it keeps the inputs that it does not use.
+Subgraph specialize_body(const Graph& body, const Bindings& lengths) {
+  Rewriter rewriter(body);
+  std::vector<int> nodes(body.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  rewrite(rewriter, nodes, lengths);
+  for (const auto& [name, port] : body.outputs()) rewriter.graph().set_output(name, rewriter.mapped(port));
+  return std::make_shared<const Graph>(rewriter.graph());
+}
+
+}  // namespace
+
+Program specialize(const Program& program, const Bindings& lengths) {
+  Rewriter rewriter(program.graph);
+  rewrite(rewriter, program.nodes(), lengths);
   return rewriter.mapped(program);
 }
 

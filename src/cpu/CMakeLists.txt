@@ -1,6 +1,7 @@
 find_package(dnnl REQUIRED)
 find_package(hwy REQUIRED)
-bivy_room(cpu PUBLIC bivy_compile PRIVATE DNNL::dnnl hwy::hwy)
+find_package(Eigen3 REQUIRED NO_MODULE)
+bivy_room(cpu PUBLIC bivy_compile PRIVATE DNNL::dnnl hwy::hwy Eigen3::Eigen)
 
 # Targets that would add build time and no instruction that we use. SVE's vectors cannot be kept in arrays.
 set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")

@@ -1,5 +1,6 @@
 #include "cpu/backend.h"
 
+#include "cpu/control.h"
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
 #include "graph/primitives/primitive.h"
@@ -58,6 +59,12 @@ class CpuBackend final : public Backend {
         return unique_kernel(step);
       case Op::Argsort:
         return argsort_kernel(step, pool_);
+      case Op::Lstsq:
+        return lstsq_kernel(step, pool_);
+      case Op::Scan:
+        return scan_kernel(step, pool_, *this, [this](ThreadPool& pool) { return make_backend(pool, precision_); });
+      case Op::Cond:
+        return cond_kernel(step, *this);
       default:
         throw InternalError("the CPU has no kernel for {}.", primitive(op).name);
     }

@@ -1,13 +1,14 @@
 find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(CURL REQUIRED)
+find_package(Protobuf REQUIRED CONFIG)
 find_package(pugixml REQUIRED)
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(data
           PUBLIC bivy_base
-          PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl pugixml::pugixml ${ICONV_LIBRARY}
-                  ${XXHASH_LIBRARY}
+          PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl protobuf::libprotobuf pugixml::pugixml
+                  ${ICONV_LIBRARY} ${XXHASH_LIBRARY}
           TEST bivy_net Arrow::arrow_shared Parquet::parquet_shared)
 file(GLOB stores stores/*.cpp)
 bivy_light(${stores})

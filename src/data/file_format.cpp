@@ -88,14 +88,15 @@ std::string_view unmarked_encoding(std::string_view head) {
   return "";
 }
 
-[[noreturn]] void refuse(const TableFile& file, std::string_view what) {
-  throw InputError("{} is {}. Bivy reads Parquet, and CSV that is plain, gzip or zstd: save the table as one of those.",
-                   file.name, what);
-}
-
 }  // namespace
 
-void detect_format(TableFile& file, const std::string& encoding) {
+void detect_format(TableFile& file, const ReadOptions& options) {
+  const auto refuse = [&](std::string_view what) {
+    throw InputError("{} is {}. {}", file.name, what,
+                     options.content == ReadOptions::Content::Lines
+                         ? "A corpus is text that is plain, gzip or zstd: save it as one of those."
+                         : "Bivy reads Parquet, and CSV that is plain, gzip or zstd: save the table as one of those.");
+  };
   const auto read_head = [&] {
     std::string head;
     TextStream(file, 0, file.size).append(head, kHeadBytes, 1);
@@ -108,16 +109,16 @@ void detect_format(TableFile& file, const std::string& encoding) {
 
   const Signature* foreign = match(kForeignTexts, head);
   if (foreign == nullptr && has_control_bytes(head)) foreign = match(kForeignBinaries, head);
-  if (foreign != nullptr) refuse(file, foreign->meaning);
+  if (foreign != nullptr) refuse(foreign->meaning);
 
   if (const Signature* mark = match(kEncodingMarks, head)) {
     file.text.encoding = mark->meaning;
   } else {
-    file.text.encoding = encoding.empty() ? unmarked_encoding(head) : encoding;
+    file.text.encoding = options.encoding.empty() ? unmarked_encoding(head) : options.encoding;
   }
   if (const size_t zero = head.find('\0'); !file.is_transcoded() && zero != std::string::npos) {
     const auto line = 1 + std::ranges::count(head.substr(0, zero), '\n');
-    refuse(file, fmt::format("a binary or damaged file, with a NUL byte in line {}", line));
+    refuse(fmt::format("a binary or damaged file, with a NUL byte in line {}", line));
   }
 }
 

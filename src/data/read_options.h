@@ -9,6 +9,14 @@ namespace bivy::data {
 
 /// How to read text files. What is left empty is worked out from each file.
 struct ReadOptions {
+  enum class Content : uint8_t {
+    Columns,
+    Lines,   ///< text without columns: see data/words.h
+    Opaque,  ///< each file is one piece, for the caller to make sense of
+  };
+
+  Content content = Content::Columns;
+
   /// csv.delimiter: one character, or "tab".
   std::string delimiter;
   /// csv.encoding: any name that iconv knows.

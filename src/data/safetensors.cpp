@@ -42,20 +42,24 @@ struct Entry {
   int64_t end = 0;
 };
 
-std::string checksum_of(const TensorMap& tensors) {
-  uint64_t hash = 0;
-  for (const auto& [name, tensor] : tensors) {
-    hash = XXH3_64bits_withSeed(tensor.bytes().data(), tensor.bytes().size(), hash);
+template <typename Visit>
+void for_each_part(const TensorSource& source, const Visit& visit) {
+  for (const Range rows : source.parts({0, source.rows()})) {
+    const Tensor part = source.read(rows);
+    visit(std::string_view(reinterpret_cast<const char*>(part.bytes().data()), part.bytes().size()));
   }
-  return fmt::format("{:016x}", hash);
 }
 
-// Files that other programs wrote have no checksum.
-void verify(const Json& header, const TensorMap& tensors) {
-  const auto metadata = header.find(kMetadata);
-  if (metadata != header.end() && metadata->contains(kChecksum) && metadata->at(kChecksum) != checksum_of(tensors)) {
-    throw InputError("its values do not match the checksum {} in its metadata.", kChecksum);
+// Each tensor's hash is the seed of the next.
+std::string checksum_of(const TensorSources& tensors) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);
+  uint64_t hash = 0;
+  for (const auto& [name, tensor] : tensors) {
+    BIVY_CHECK(XXH3_64bits_reset_withSeed(state.get(), hash) == XXH_OK);
+    for_each_part(tensor, [&](std::string_view bytes) { XXH3_64bits_update(state.get(), bytes.data(), bytes.size()); });
+    hash = XXH3_64bits_digest(state.get());
   }
+  return fmt::format("{:016x}", hash);
 }
 
 /// The whole numbers in `description[key]`, none of them negative.
@@ -108,54 +112,94 @@ std::vector<Entry> read_header(const Json& header, int64_t data_size) {
 /// Fills its second argument from an offset.
 using ReadAt = std::function<void(int64_t, std::span<std::byte>)>;
 
-// Straight into the tensors, so that a model never needs twice its size.
-TensorMap parse(uint64_t size, const ReadAt& read) {
-  uint64_t header_size = 0;
-  if (size < kLengthBytes) throw InputError("it is too short to hold a header.");
-  read(0, std::as_writable_bytes(std::span(&header_size, 1)));
-  if (header_size > std::min<uint64_t>(size - kLengthBytes, kLargestHeader)) {
-    throw InputError("its header claims to be {} bytes long.", header_size);
-  }
-  std::string text(header_size, ' ');
-  read(kLengthBytes, std::as_writable_bytes(std::span(text)));
-  const Json header = Json::parse(text, nullptr, false);
-  const uint64_t start = kLengthBytes + header_size;
-  TensorMap tensors;
-  for (const Entry& entry : read_header(header, size - start)) {
-    const Tensor tensor(entry.dtype, entry.shape, allocate_aligned(entry.end - entry.begin));
-    read(start + entry.begin, tensor.bytes());
-    if (entry.dtype == DType::Bool &&
-        std::ranges::any_of(tensor.bytes(), [](std::byte b) { return b > std::byte{1}; })) {
-      throw InputError("tensor {} holds a BOOL that is neither 0 nor 1.", quote(entry.name));
-    }
-    tensors.emplace(entry.name, tensor);
-  }
-  verify(header, tensors);
-  return tensors;
-}
-
-TensorMap parse_file(std::string_view path, uint64_t size, const ReadAt& read) {
+template <typename Work>
+auto blaming(std::string_view path, const Work& work) {
   try {
-    return parse(size, read);
+    return work();
   } catch (const InputError& error) {
     throw InputError("cannot read {} as safetensors: {} Copy or write the file again.", path, error.what());
   }
 }
 
-}  // namespace
+/// A file whose header has been read.
+class Opened {
+ public:
+  Opened(uint64_t size, ReadAt read) : read_(std::move(read)) {
+    uint64_t header_size = 0;
+    if (size < kLengthBytes) throw InputError("it is too short to hold a header.");
+    read_(0, std::as_writable_bytes(std::span(&header_size, 1)));
+    if (header_size > std::min<uint64_t>(size - kLengthBytes, kLargestHeader)) {
+      throw InputError("its header claims to be {} bytes long.", header_size);
+    }
+    std::string text(header_size, ' ');
+    read_(kLengthBytes, std::as_writable_bytes(std::span(text)));
+    header_ = Json::parse(text, nullptr, false);
+    start_ = kLengthBytes + header_size;
+    entries_ = read_header(header_, size - start_);
+  }
 
-void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink) {
+  const std::vector<Entry>& entries() const { return entries_; }
+
+  /// The part of a tensor that has this shape and begins `offset` bytes into it.
+  Tensor read(const Entry& entry, const Extents& shape, int64_t offset) const {
+    Tensor tensor(entry.dtype, shape, allocate_aligned(element_count(shape) * size_of(entry.dtype)));
+    read_(start_ + entry.begin + offset, tensor.bytes());
+    if (entry.dtype == DType::Bool &&
+        std::ranges::any_of(tensor.bytes(), [](std::byte b) { return b > std::byte{1}; })) {
+      throw InputError("tensor {} holds a BOOL that is neither 0 nor 1.", quote(entry.name));
+    }
+    return tensor;
+  }
+
+  // Straight into the tensors, so that a model never needs twice its size.
+  TensorMap read_all() const {
+    TensorMap tensors;
+    for (const Entry& entry : entries_) tensors.emplace(entry.name, read(entry, entry.shape, 0));
+    if (!matches(sources_of(tensors))) mismatch();
+    return tensors;
+  }
+
+  // Files that other programs wrote have no checksum.
+  bool matches(const TensorSources& tensors) const {
+    const auto metadata = header_.find(kMetadata);
+    return metadata == header_.end() || !metadata->contains(kChecksum) ||
+           metadata->at(kChecksum) == checksum_of(tensors);
+  }
+
+  [[noreturn]] static void mismatch() {
+    throw InputError("its values do not match the checksum {} in its metadata.", kChecksum);
+  }
+
+ private:
+  ReadAt read_;
+  Json header_;
+  int64_t start_ = 0;
+  std::vector<Entry> entries_;
+};
+
+Opened open_path(std::string_view path) {
+  const auto file = open_file(path);
+  const int64_t size = check(file->GetSize(), "read", path);
+  const ReadAt read = [file, name = std::string(path)](int64_t at, std::span<std::byte> into) {
+    if (check(file->ReadAt(at, std::ssize(into), into.data()), "read", name) != std::ssize(into)) {
+      throw InputError("it was cut short while it was being read.");
+    }
+  };
+  return blaming(path, [&] { return Opened(size, read); });
+}
+
+void emit(const TensorSources& tensors, const std::function<void(std::string_view)>& sink) {
   BIVY_CHECK(!tensors.contains(kMetadata));
   std::string header = fmt::format(R"({{"{}":{{"{}":"{}"}})", kMetadata, kChecksum, checksum_of(tensors));
-  std::vector<std::string_view> values;
+  std::vector<const TensorSource*> in_order;
   size_t offset = 0;
   for (const TypeName& type : kTypes) {
     for (const auto& [name, tensor] : tensors) {
-      if (tensor.dtype() != type.dtype) continue;
-      const size_t size = tensor.bytes().size();
+      if (tensor.dtype != type.dtype) continue;
+      const size_t size = tensor.bytes();
       header += fmt::format(R"(,{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", Json(name).dump(), type.name,
-                            Json(tensor.shape()).dump(), offset, offset + size);
-      values.emplace_back(reinterpret_cast<const char*>(tensor.bytes().data()), size);
+                            Json(tensor.shape).dump(), offset, offset + size);
+      in_order.push_back(&tensor);
       offset += size;
     }
   }
@@ -165,30 +209,51 @@ void emit_safetensors(const TensorMap& tensors, const std::function<void(std::st
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{header.size()});
   sink({length.data(), length.size()});
   sink(header);
-  for (const std::string_view bytes : values) {
-    if (!bytes.empty()) sink(bytes);
-  }
+  for (const TensorSource* tensor : in_order) for_each_part(*tensor, sink);
+}
+
+}  // namespace
+
+void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink) {
+  emit(sources_of(tensors), sink);
 }
 
 TensorMap parse_safetensors(std::string_view bytes, std::string_view path) {
-  return parse_file(path, bytes.size(), [&](int64_t at, std::span<std::byte> into) {
+  const ReadAt read = [&](int64_t at, std::span<std::byte> into) {
     std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(at, into.size()), into.begin());
-  });
+  };
+  return blaming(path, [&] { return Opened(bytes.size(), read).read_all(); });
 }
 
 void write_safetensors(std::string_view path, const TensorMap& tensors) {
+  write_safetensors(path, sources_of(tensors));
+}
+
+void write_safetensors(std::string_view path, const TensorSources& tensors) {
   NewFile file(path);
-  emit_safetensors(tensors, [&](std::string_view bytes) { file.write(bytes); });
+  emit(tensors, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 
 TensorMap read_safetensors(std::string_view path) {
-  const auto file = open_file(path);
-  return parse_file(path, check(file->GetSize(), "read", path), [&](int64_t at, std::span<std::byte> into) {
-    if (check(file->ReadAt(at, std::ssize(into), into.data()), "read", path) != std::ssize(into)) {
-      throw InputError("it was cut short while it was being read.");
-    }
-  });
+  const Opened file = open_path(path);
+  return blaming(path, [&] { return file.read_all(); });
+}
+
+TensorSources open_safetensors(std::string_view path, bool verify) {
+  const auto file = std::make_shared<const Opened>(open_path(path));
+  TensorSources tensors;
+  for (const Entry& entry : file->entries()) {
+    const TensorSource whole(entry.dtype, entry.shape, {});
+    const auto read = [file, &entry, whole, name = std::string(path)](Range rows) {
+      BIVY_CHECK(rows.begin >= 0 && rows.size() >= 0 && rows.end <= whole.rows());
+      const int64_t offset = whole.bytes() / std::max<int64_t>(whole.rows(), 1) * rows.begin;
+      return blaming(name, [&] { return file->read(entry, whole.shape_of_rows(rows.size()), offset); });
+    };
+    tensors.try_emplace(entry.name, entry.dtype, entry.shape, read);
+  }
+  if (verify && !file->matches(tensors)) blaming(path, Opened::mismatch);
+  return tensors;
 }
 
 }  // namespace bivy::data

@@ -57,15 +57,28 @@ std::string hash_of(const FileInfo& info) {
   return fmt::format("xxh3:{:016x}", hash);
 }
 
+std::vector<Piece> pieces_of_bytes(const TableFile& file, int64_t piece_bytes) {
+  std::vector<Piece> pieces;
+  for (int64_t begin = 0; begin < file.size || pieces.empty(); begin += piece_bytes) {
+    const int64_t bytes = std::min(piece_bytes, file.size - begin);
+    pieces.push_back({.begin = begin, .end = begin + bytes, .bytes = bytes});
+  }
+  return pieces;
+}
+
 void add_file(TableContents& table, const FileInfo& info, bool hashed, const ReadOptions& options) {
   TableFile file{
       .name = info.path, .absolute_path = absolute_path(info.path), .size = info.size, .modified = info.modified};
   check_utf8(file.absolute_path, "path");
   file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
-  detect_format(file, options.encoding);
+  using enum ReadOptions::Content;
+  if (options.content != Opaque) detect_format(file, options);
 
   std::vector<Piece> pieces;
-  if (file.format == Format::Parquet) {
+  if (options.content != Columns) {
+    file.has_rows = true;
+    pieces = pieces_of_bytes(file, options.content == Lines && file.is_seekable() ? options.piece_bytes : file.size);
+  } else if (file.format == Format::Parquet) {
     pieces = open_parquet(file, options.piece_bytes, table.notes);
   } else {
     detect_layout(file, options, table.notes);
@@ -165,9 +178,8 @@ const std::string& Table::column_named(std::string_view name, std::string_view r
   return leader.columns[ColumnIndex(leader).at(name, role)];
 }
 
-std::unique_ptr<Reader> Table::read(size_t piece, std::span<const std::string> columns) const {
-  const Piece& part = contents_->pieces.at(piece);
-  const TableFile& file = contents_->files.at(part.file);
+const TableFile& Table::file_of(size_t piece) const {
+  const TableFile& file = contents_->files.at(contents_->pieces.at(piece).file);
   const FileInfo now = file_info(file.absolute_path);
   if (now.kind != FileKind::File) {
     throw InputError("{} has gone, or is not on this machine. Keep the data where every worker can read it.",
@@ -176,11 +188,15 @@ std::unique_ptr<Reader> Table::read(size_t piece, std::span<const std::string> c
   if (now.size != file.size) {
     throw InputError("{} has changed since the job opened it. Start again once it is fully written.", file.name);
   }
+  return file;
+}
 
+std::unique_ptr<Reader> Table::read(size_t piece, std::span<const std::string> columns) const {
+  const TableFile& file = file_of(piece);
   Projection projection{.names = {columns.begin(), columns.end()}};
   const ColumnIndex index(file);
   for (const std::string& name : columns) projection.indices.push_back(index.at(name));
-  return (file.format == Format::Parquet ? read_parquet : read_csv)(file, part, std::move(projection));
+  return (file.format == Format::Parquet ? read_parquet : read_csv)(file, pieces()[piece], std::move(projection));
 }
 
 }  // namespace bivy::data

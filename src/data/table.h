@@ -29,6 +29,7 @@ struct Piece {
 };
 
 struct TableContents;
+struct TableFile;
 
 /// CSV and Parquet files read as one table. Immutable, cheap to copy, and safe to share between threads.
 class Table {
@@ -59,6 +60,8 @@ class Table {
 
   /// In the order of their rows. They depend only on the data.
   const std::vector<Piece>& pieces() const;
+  /// Refuses one that has gone, or has changed in size.
+  const TableFile& file_of(size_t piece) const;
   /// Reads these columns of `pieces()[piece]`. A name matches exactly or, failing that, ignoring case.
   std::unique_ptr<Reader> read(size_t piece, std::span<const std::string> columns) const;
   /// Reads a whole piece, calling `visit` with each chunk.

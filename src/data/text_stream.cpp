@@ -2,6 +2,7 @@
 
 #include <arrow/io/compressed.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/utf8.h>
 #include <iconv.h>
 
 #include <algorithm>
@@ -102,6 +103,11 @@ std::string utf8_from_windows_1252(std::string_view text) {
     utf8 += static_cast<char>(code < 0x80 ? code : 0x80U | (code & 0x3FU));
   }
   return utf8;
+}
+
+std::string as_utf8(std::string_view text) {
+  arrow::util::InitializeUTF8();
+  return arrow::util::ValidateUTF8(text) ? std::string(text) : utf8_from_windows_1252(text);
 }
 
 }  // namespace bivy::data

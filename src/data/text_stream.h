@@ -42,5 +42,7 @@ class TextStream {
 std::string checked_encoding(std::string_view name);
 
 std::string utf8_from_windows_1252(std::string_view text);
+/// As it is if it is UTF-8, and otherwise read as Windows-1252.
+std::string as_utf8(std::string_view text);
 
 }  // namespace bivy::data

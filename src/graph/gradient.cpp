@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/device.h"
 #include "graph/gradient_terms.h"
 #include "graph/ops.h"
 #include "graph/primitives/primitive.h"
@@ -43,6 +44,8 @@ class Backpropagation {
     Gradient total;
     int slices = 0;
     int matmuls = 0;
+    /// Of those. Joining across devices would move activations in place of gradients.
+    std::set<std::string> devices;
     std::map<Stretch, Value> windows;
     std::vector<Product> products;
   };
@@ -65,26 +68,48 @@ class Backpropagation {
     return turned && !wanted_.contains(second.port()) ? second.operand(0) : second;
   }
 
+  bool carries(Port port) const { return carries_[port.node] && graph_.type(port).dtype == DType::Float32; }
+
   // Finds whether a node carries a gradient towards a wanted value, and counts its uses of its inputs.
   void survey(const Value& y) {
     const Node& node = y.node();
-    const bool passes = primitive(node.op).gradient != nullptr &&
-                        std::ranges::any_of(node.inputs, [&](Port input) { return carries_[input.node]; });
-    carries_[y.port().node] = y.dtype() == DType::Float32 && (passes || wanted_.contains(port_of(y)));
+    const Primitive& rules = primitive(node.op);
+    const bool passes = (rules.gradient != nullptr || rules.joint_gradient != nullptr) &&
+                        std::ranges::any_of(node.inputs, [&](Port input) { return carries(input); });
+    for (int output = 0; output < std::ssize(node.types); ++output) {
+      const Value each = y.sibling(output);
+      if (each.dtype() == DType::Float32 && (passes || wanted_.contains(port_of(each)))) carries_[y.port().node] = true;
+    }
     if (passes && node.op == Op::Slice) ++sum_for(y.operand(0)).slices;
-    if (passes && is_matrix_product(y)) ++sum_for(weight_of(y)).matmuls;
+    if (!passes || !is_matrix_product(y)) return;
+    Sum& sum = sum_for(weight_of(y));
+    ++sum.matmuls;
+    sum.devices.insert(node.device);
   }
 
   void pass_back(const Value& y) {
     const Node& node = y.node();
+    const Graph::Context like_forward(graph_, node.scope, Device{.beside = y.port().node}.text());
+    if (primitive(node.op).joint_gradient != nullptr) pass_back_jointly(y);
     if (primitive(node.op).gradient == nullptr) return;
-    const Graph::Context like_forward(graph_, node.scope, node.device);
     const Gradient& gradient = gradient_of(y);
     if (gradient.empty()) return;
     const Value dy = gradient.dense();
     for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (carries_[node.inputs[input].node]) pass_to({y, dy, input});
+      if (carries(node.inputs[input])) pass_to({y, dy, input});
     }
+  }
+
+  void pass_back_jointly(const Value& y) {
+    JointBackward b{y};
+    for (int output = 0; output < std::ssize(y.node().types); ++output) {
+      if (const Gradient& dy = gradient_of(y.sibling(output)); !dy.empty()) b.dys.emplace(output, dy.dense());
+    }
+    for (size_t input = 0; input < y.node().inputs.size(); ++input) {
+      if (carries(y.node().inputs[input])) b.wanted.push_back(input);
+    }
+    if (b.dys.empty() || b.wanted.empty()) return;
+    for (const auto& [input, dx] : primitive(y.node().op).joint_gradient(b)) sum_for(y.operand(input)).total.add(dx);
   }
 
   void pass_to(const Backward& b) {
@@ -93,7 +118,8 @@ class Backpropagation {
       const Value weight = weight_of(b.y);
       Sum& sum = sum_for(weight);
       sum.products.push_back(weight.port() == node.inputs[1] ? Product{b.x(), b.dy} : Product{b.dy, b.x()});
-      if (sum.matmuls < kLeastToJoin) add_products(std::exchange(sum.products, {}), sum.total);
+      if (sum.matmuls < kLeastToJoin || sum.devices.size() > 1)
+        add_products(std::exchange(sum.products, {}), sum.total);
       return;
     }
     Sum& sum = sum_for(b.x(b.wanted));
@@ -118,6 +144,7 @@ class Backpropagation {
 
 void Gradient::add(const Value& dense) {
   BIVY_CHECK(dense.type() == of_.type());
+  const auto beside = of_.graph().colocate(of_);
   dense_ = dense_ ? *dense_ + dense : dense;
 }
 

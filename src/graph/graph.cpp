@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "graph/device.h"
 #include "graph/primitives/primitive.h"
 
 namespace bivy {
@@ -87,7 +88,14 @@ Value Graph::variable(const Variable& variable) const {
 
 Graph::Context Graph::scope(const std::string& name) const { return {*this, scoped(name), contents_->device}; }
 
-Graph::Context Graph::device(const std::string& name) const { return {*this, contents_->scope, name}; }
+Graph::Context Graph::device(const std::string& name) const {
+  return {*this, contents_->scope, Device::parse(name).within(Device::parse(contents_->device)).text()};
+}
+
+Graph::Context Graph::colocate(const Value& value) const {
+  if (value.graph() != *this) throw InputError("colocate: the value belongs to another graph.");
+  return {*this, contents_->scope, Device{.beside = value.port().node}.text()};
+}
 
 std::string Graph::scoped(const std::string& name) const {
   return contents_->scope.empty() ? name : contents_->scope + "." + name;

@@ -49,7 +49,10 @@ class Graph {
 
   /// Nests a layer's name under the current one.
   Context scope(const std::string& name) const;
+  /// Such as "/job:ps/task:0/cpu:0". What it leaves out comes from the device around it, or is the placer's choice.
   Context device(const std::string& name) const;
+  /// New nodes go wherever `value` does.
+  Context colocate(const Value& value) const;
   /// `name` under the current scope, as in "layer1.weight".
   std::string scoped(const std::string& name) const;
 

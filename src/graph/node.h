@@ -24,6 +24,7 @@ enum class Op : uint8_t {
   Sum, Max, Matmul, AllReduce, AllGather,
   Take, ScatterAdd, ScatterSet, Unique, Argsort,
   Convolution, ConvolutionInput, ConvolutionWeight,
+  Lstsq, Argument, Scan, Cond,
 };
 // clang-format on
 
@@ -56,6 +57,7 @@ struct Node {
   std::vector<int> after;
   /// The layer that the node belongs to, for messages.
   std::string scope;
+  /// As the user named it, or as Graph::colocate does.
   std::string device;
 
   template <typename T>

@@ -87,6 +87,8 @@ Value sum(const Value& x);
 Value mean(const Value& x);
 /// Of matrices, or of stacks of them, which broadcast.
 Value matmul(const Value& a, const Value& b);
+/// The shortest x that brings `a @ x` closest to `b`, for a matrix or a stack of them. `b` may lack its last axis.
+Value lstsq(const Value& a, const Value& b);
 
 /// How a kernel moves over each axis of space. An empty list stands for ones, or for no padding.
 struct Window {

@@ -206,6 +206,12 @@ Value scatter_set(const Value& table, const Value& ids, const Value& updates, in
   return indexed(Op::ScatterSet, {table, ids, updates}, axis, batch_axes);
 }
 
+Value lstsq(const Value& a, const Value& b) {
+  if (b.rank() + 1 != a.rank() || b.rank() == 0) return a.graph().add(Op::Lstsq, {a, b});
+  const Value x = a.graph().add(Op::Lstsq, {a, expand_dims(b, b.rank())});
+  return reshape(x, {x.shape().begin(), x.shape().end() - 1});
+}
+
 Distinct unique(const Value& ids) {
   const Value distinct =
       ids.graph().add(Op::Unique, {ids}, {{"length", fmt::format("distinct#{}", ids.graph().size())}});

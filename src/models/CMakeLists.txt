@@ -1,1 +1,2 @@
-bivy_room(models PUBLIC bivy_exec bivy_features PRIVATE bivy_cpu bivy_nn TEST bivy_cpu bivy_nn)
+find_package(absl REQUIRED)
+bivy_room(models PUBLIC bivy_exec bivy_features absl::flat_hash_map PRIVATE bivy_cpu bivy_nn TEST bivy_cpu bivy_nn)

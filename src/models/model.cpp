@@ -21,10 +21,15 @@ constexpr std::string_view kWeightsFile = "weights.safetensors";
 constexpr const char* kDescriptionTensor = "bivy/model";
 
 Json describe(const Model& model) {
-  return {{"format", kFormat},
-          {"version", kVersion},
-          {"header", {{"names", model.header.names}, {"given", model.header.given}}},
-          {"preprocessing", model.preprocessing.to_json()}};
+  Json description = {{"format", kFormat},
+                      {"version", kVersion},
+                      {"header", {{"names", model.header.names}, {"given", model.header.given}}}};
+  if (const auto& words = model.vocabulary) {
+    description["vocabulary"] = {{"rows", words->rows}, {"columns", words->columns}};
+  } else {
+    description["preprocessing"] = model.preprocessing.to_json();
+  }
+  return description;
 }
 
 /// Reads a description, and then asks for its graph. Whatever is wrong with it is reported as the fault of `source`.
@@ -37,9 +42,13 @@ Model parse(std::string_view text, std::string_view source, const ReadGraph& gra
       throw InputError("it is in model format {}, and this Bivy knows up to {}. Use a newer Bivy.", version, kVersion);
     }
     const Json& header = description.at("header");
-    return {.graph = graph_of(description),
-            .preprocessing = features::Preprocessing::from_json(description.at("preprocessing")),
-            .header = {header.at("names"), header.at("given")}};
+    Model model{.graph = graph_of(description), .header = {header.at("names"), header.at("given")}};
+    if (const auto words = description.find("vocabulary"); words != description.end()) {
+      model.vocabulary = {words->at("rows"), words->at("columns")};
+    } else {
+      model.preprocessing = features::Preprocessing::from_json(description.at("preprocessing"));
+    }
+    return model;
   } catch (const Json::exception& error) {
     throw InputError("{} is damaged ({}). Copy it again, or train again.", source, quote(error.what()));
   } catch (const InputError& error) {
@@ -60,25 +69,26 @@ std::string find_model(std::string_view path) {
                    path);
 }
 
-TrainedModel load_folder(const std::string& folder) {
+StoredModel open_folder(const std::string& folder) {
   const std::string description = data::join_path(folder, kDescriptionFile);
   const auto graph_beside = [&](const Json& /*description*/) {
     return read_graph(data::read_file(data::join_path(folder, kGraphFile), kMostMegabytes), kGraphFile);
   };
   return {parse(data::read_file(description, kMostMegabytes), description, graph_beside),
-          data::read_safetensors(data::join_path(folder, kWeightsFile))};
+          data::open_safetensors(data::join_path(folder, kWeightsFile), /*verify=*/true)};
 }
 
-TrainedModel load_file(std::string_view path) {
-  TensorMap weights;
+StoredModel open_file(std::string_view path) {
+  TensorSources weights;
   try {
-    weights = data::read_safetensors(path);
+    weights = data::open_safetensors(path, /*verify=*/true);
   } catch (const InputError& error) {
     throw InputError("{} is not a Bivy model, or is damaged: {}", path, error.what());
   }
   const auto description = weights.extract(kDescriptionTensor);
   if (!description) throw InputError("{} holds weights, but no Bivy model. Give a run folder or a saved model.", path);
-  const std::span<std::byte> text = description.mapped().bytes();
+  const Tensor packed = description.mapped().copy();
+  const std::span<std::byte> text = packed.bytes();
   return {model_from_string({reinterpret_cast<const char*>(text.data()), text.size()}, path), std::move(weights)};
 }
 
@@ -90,6 +100,20 @@ bool outputs_fit(const Model& model) {
   return probabilities.dtype() == DType::Float32 && probabilities.rank() == 2 &&
          probabilities.shape()[1].fixed().value_or(0) > 1 &&
          (classes.empty() || probabilities.shape()[1] == classes.size());
+}
+
+void check_parts(const Model& model, const TensorSources& weights, std::string_view source) {
+  if (!outputs_fit(model)) {
+    throw InputError("the graph of {} lacks the outputs that it should have. Copy the whole model again.", source);
+  }
+  for (const auto& [name, variable] : model.graph.variables()) {
+    if (variable.role == Variable::Role::State) continue;
+    const auto found = weights.find(name);
+    if (found == weights.end() || found->second.dtype != variable.dtype || found->second.shape != variable.shape) {
+      throw InputError("the weights of {} lack {} as {}, so they are not this model's. Copy the whole model again.",
+                       source, quote(name), to_string(Type{variable.dtype, shape_of(variable.shape)}));
+    }
+  }
 }
 
 }  // namespace
@@ -123,7 +147,7 @@ Model model_from_string(std::string_view text, std::string_view source) {
   });
 }
 
-void save_model(std::string_view folder, const Model& model, const TensorMap& weights) {
+void save_model(std::string_view folder, const Model& model, const TensorSources& weights) {
   data::write_safetensors(data::join_path(folder, kWeightsFile), weights);
   data::write_file(data::join_path(folder, kGraphFile), write_graph(model.graph));
   // Last, because it is what makes the folder a model.
@@ -146,25 +170,19 @@ void save_model_file(std::string_view path, const TrainedModel& trained) {
 }
 
 void check_whole(const TrainedModel& trained, std::string_view source) {
-  if (!outputs_fit(trained.model)) {
-    throw InputError("the graph of {} lacks the outputs that it should have. Copy the whole model again.", source);
-  }
-  for (const auto& [name, variable] : trained.model.graph.variables()) {
-    if (variable.role == Variable::Role::State) continue;
-    const auto found = trained.weights.find(name);
-    if (found == trained.weights.end() || found->second.dtype() != variable.dtype ||
-        found->second.shape() != variable.shape) {
-      throw InputError("the weights of {} lack {} as {}, so they are not this model's. Copy the whole model again.",
-                       source, quote(name), to_string(Type{variable.dtype, shape_of(variable.shape)}));
-    }
-  }
+  check_parts(trained.model, sources_of(trained.weights), source);
+}
+
+StoredModel open_model(std::string_view path) {
+  StoredModel stored =
+      data::file_info(path).kind == data::FileKind::File ? open_file(path) : open_folder(find_model(path));
+  check_parts(stored.model, stored.weights, path);
+  return stored;
 }
 
 TrainedModel load_model(std::string_view path) {
-  TrainedModel trained =
-      data::file_info(path).kind == data::FileKind::File ? load_file(path) : load_folder(find_model(path));
-  check_whole(trained, path);
-  return trained;
+  StoredModel stored = open_model(path);
+  return {std::move(stored.model), copy_all(stored.weights)};
 }
 
 }  // namespace bivy::models

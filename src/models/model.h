@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/tensor_source.h"
 #include "data/read_options.h"
 #include "features/preprocessing.h"
 #include "graph/graph.h"
@@ -18,12 +20,23 @@ struct Header {
   bool given = false;
 };
 
+/// The names of the rows and the columns of a matrix that has been factored.
+struct Vocabulary {
+  std::vector<std::string> rows;
+  /// Empty when they are the rows' own.
+  std::vector<std::string> columns;
+
+  const std::vector<std::string>& of_columns() const { return columns.empty() ? rows : columns; }
+};
+
 /// Everything about a model but its weights. The graph follows graph/model_names.h, and its inputs are the tensors that
 /// the preprocessing encodes.
 struct Model {
   Graph graph;
   features::Preprocessing preprocessing;
   Header header;
+  /// Word vectors have this in place of preprocessing.
+  std::optional<Vocabulary> vocabulary;
 
   /// Whether it has been trained on a table. A network that has only been imported has not.
   bool connected() const { return !header.names.empty(); }
@@ -43,15 +56,22 @@ struct TrainedModel {
   TensorMap weights;
 };
 
+/// The same, with weights that are read on demand.
+struct StoredModel {
+  Model model;
+  TensorSources weights;
+};
+
 /// Refuses parts that are not of one model. `source` names it.
 void check_whole(const TrainedModel& trained, std::string_view source);
 
 /// As a folder, or as one file. docs/run-folder.md gives the formats.
-void save_model(std::string_view folder, const Model& model, const TensorMap& weights);
+void save_model(std::string_view folder, const Model& model, const TensorSources& weights);
 /// Moves what `save_model` wrote to another folder.
 void move_model(std::string_view from, std::string_view to);
 void save_model_file(std::string_view path, const TrainedModel& trained);
 /// Takes a run folder, the model/ folder of one, or a model file. A missing, damaged or newer model is an InputError.
+StoredModel open_model(std::string_view path);
 TrainedModel load_model(std::string_view path);
 
 }  // namespace bivy::models

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <set>
+#include <numeric>
 #include <sstream>
 #include <vector>
 
@@ -19,6 +20,25 @@ namespace {
 
 // An address is "IP:PORT DOMAIN HOST_NAME". Ranks try shared memory if all have one domain and it is not this one.
 constexpr std::string_view kTcpOnly = "tcp";
+
+Communicator communicator_over(Mesh mesh, bool on_one_host, const GroupOptions& options) {
+  const auto size = static_cast<int>(mesh.links.size());
+  const auto over_network = [&](std::unique_ptr<Transport> transport) {
+    return Communicator(mesh.rank, size, options.encrypt ? encrypted(std::move(transport), mesh) : std::move(transport),
+                        mesh.alarm);
+  };
+  Communicator over_tcp = over_network(make_tcp_transport(mesh));
+  const bool rdma = options.transport == TransportChoice::Rdma;
+  if (!rdma && !on_one_host) return over_tcp;
+  std::unique_ptr<Transport> ucx = try_ucx(rdma ? Fabric::Rdma : Fabric::SharedMemory, mesh, over_tcp);
+  for (Link& link : mesh.links) link.key += " again";  // no nonce may be used twice with one key
+  if (ucx && rdma) return over_network(std::move(ucx));
+  if (ucx) return {mesh.rank, size, std::move(ucx), mesh.alarm};
+  if (!rdma) return over_tcp;
+  throw InputError(
+      "the workers cannot reach each other over RDMA. Check that the devices' ports are up and that `ulimit -l` is "
+      "unlimited, or leave out --transport to use TCP.");
+}
 
 }  // namespace
 
@@ -61,37 +81,46 @@ Rendezvous::Rendezvous(GroupOptions options) : options_(std::move(options)) {
 Rendezvous::~Rendezvous() = default;
 
 Communicator Rendezvous::connect(int rank, std::span<const std::string> addresses) {
-  BIVY_CHECK(std::ssize(addresses) == options_.size && rank >= 0 && rank < options_.size);
+  return connect(rank, addresses, 0).workers;
+}
+
+Connections Rendezvous::connect(int rank, std::span<const std::string> addresses, int servers) {
+  BIVY_CHECK(std::ssize(addresses) == options_.size && rank >= 0 && rank < options_.size && servers < options_.size);
   if (options_.size == 1) return {};
   BIVY_CHECK(listener_ && addresses[rank] == address_);
 
   std::vector<PeerAddress> peers;
-  std::set<std::string, std::less<>> domains;
+  std::vector<std::string> domains;
   for (const std::string& address : addresses) {
     std::string listener;
-    std::string domain;
     std::string host;
-    std::istringstream(address) >> listener >> domain >> host;
+    std::istringstream(address) >> listener >> domains.emplace_back() >> host;
     peers.push_back({HostPort::parse(listener, "a worker's address"), host});
-    domains.insert(domain);
   }
 
   Mesh mesh = std::exchange(listener_, nullptr)->connect(rank, peers, options_, alarm_);
-  const auto over_network = [&](std::unique_ptr<Transport> transport) {
-    return Communicator(rank, options_.size,
-                        options_.encrypt ? encrypted(std::move(transport), mesh) : std::move(transport), alarm_);
+  const auto among = [&](const std::vector<int>& ranks) {
+    Mesh part{.alarm = alarm_, .deadline = mesh.deadline};
+    for (const int member : ranks) {
+      if (member == rank) part.rank = static_cast<int>(part.links.size());
+      part.links.push_back(std::move(mesh.links[member]));
+    }
+    const auto is_near = [&](int member) { return domains[member] == domains[rank] && domains[rank] != kTcpOnly; };
+    return communicator_over(std::move(part), std::ranges::all_of(ranks, is_near), options_);
   };
-  Communicator over_tcp = over_network(make_tcp_transport(mesh));
-  const bool rdma = options_.transport == TransportChoice::Rdma;
-  if (!rdma && (domains.size() > 1 || domains.contains(kTcpOnly))) return over_tcp;
-  std::unique_ptr<Transport> ucx = try_ucx(rdma ? Fabric::Rdma : Fabric::SharedMemory, mesh, over_tcp);
-  for (Link& link : mesh.links) link.key += " again";  // no nonce may be used twice with one key
-  if (ucx && rdma) return over_network(std::move(ucx));
-  if (ucx) return {rank, options_.size, std::move(ucx), alarm_};
-  if (!rdma) return over_tcp;
-  throw InputError(
-      "the workers cannot reach each other over RDMA. Check that the devices' ports are up and that `ulimit -l` is "
-      "unlimited, or leave out --transport to use TCP.");
+
+  // All take their turns in one order, so none waits for one that waits for it.
+  const int workers = options_.size - servers;
+  std::vector<int> worker_ranks(workers);
+  std::iota(worker_ranks.begin(), worker_ranks.end(), 0);
+  Connections connections;
+  if (rank >= workers) {
+    for (const int worker : worker_ranks) connections.pairs.push_back(among({worker, rank}));
+    return connections;
+  }
+  if (workers > 1) connections.workers = among(worker_ranks);
+  for (int server = workers; server < options_.size; ++server) connections.pairs.push_back(among({rank, server}));
+  return connections;
 }
 
 std::function<void(std::string)> Rendezvous::aborter() const {

@@ -45,6 +45,15 @@ struct GroupOptions {
   std::chrono::milliseconds deadline = std::chrono::minutes(30);
 };
 
+/// One process's connections, when the group's last ranks are servers.
+struct Connections {
+  /// Among the workers. A server is alone in its own.
+  Communicator workers;
+  /// A worker's to each server, or a server's to each worker. Each is a group of two, of which the worker is rank 0.
+  /// They may be used on separate threads, and all fail together.
+  std::vector<Communicator> pairs;
+};
+
 /// Forms a group in two phases: each rank opens a Rendezvous and publishes its address, and then connects with the
 /// addresses of all. A group of one opens nothing.
 class Rendezvous {
@@ -59,6 +68,7 @@ class Rendezvous {
 
   /// Call once, with the addresses in rank order. Stops listening. The Communicator may outlive this object.
   Communicator connect(int rank, std::span<const std::string> addresses);
+  Connections connect(int rank, std::span<const std::string> addresses, int servers);
 
   /// A function that aborts `connect` and the Communicator it returns. Any thread may call it, even once both are gone.
   std::function<void(std::string reason)> aborter() const;

@@ -31,7 +31,8 @@ Value scale_and_shift(const Value& x, int64_t width) {
 }  // namespace
 
 Value step_count(const Graph& graph) {
-  return graph.variable({"optimizer/step", {}, init::Fill{0}, DType::Int64, Variable::Role::State});
+  const Graph::Context anywhere(graph, "", "");  // all replicas share it
+  return graph.variable({kStepCount, {}, init::Fill{0}, DType::Int64, Variable::Role::State});
 }
 
 Value linear(const std::string& name, const Value& x, int64_t outputs) {

@@ -10,6 +10,8 @@ namespace bivy::nn {
 
 enum class Mode : uint8_t { Train, Evaluate };
 
+inline constexpr const char* kStepCount = "optimizer/step";
+
 /// How many steps have been taken, as an int64 scalar. The optimizer advances it.
 Value step_count(const Graph& graph);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/gradient.h"
 #include "nn/layers.h"
 
 namespace bivy::optim {
@@ -41,6 +40,8 @@ class Update {
     ids_.reset();
   }
 
+  // A parameter's update and its optimizer's state stay where it is, so that only its gradient travels.
+  Graph::Context beside_parameter() const { return parameter_.graph().colocate(parameter_); }
   bool lazy() const { return ids_ || touched_; }
   const std::string& name() const { return variable_.name; }
   const std::vector<Value>& assignments() const { return assignments_; }
@@ -113,23 +114,19 @@ Value descent(const RmsProp& rms, Update& update, const Value& rate, const Value
   return (rms.momentum == 0 ? direction : with_momentum(update, direction, rms.momentum)) * rate;
 }
 
-ParameterSettings settings_of(const Optimizer& optimizer, const std::string& parameter) {
-  const auto found = optimizer.parameters.find(parameter);
-  return found == optimizer.parameters.end() ? ParameterSettings() : found->second;
-}
-
 std::vector<Update> updates_for(const Optimizer& optimizer, const Value& loss) {
   const Graph& graph = loss.graph();
   std::vector<Variable> variables;
   std::vector<Value> parameters;
   for (const auto& [name, variable] : graph.variables()) {
-    if (variable.role != Variable::Role::Parameter || settings_of(optimizer, name).frozen) continue;
+    if (variable.role != Variable::Role::Parameter || optimizer.settings_of(name).frozen) continue;
     variables.push_back(variable);
     parameters.push_back(graph.variable(variable));
   }
   const std::vector<Gradient> of_loss = gradients(loss, parameters);
   std::vector<Update> updates;
   for (size_t i = 0; i < parameters.size(); ++i) {
+    const auto beside = graph.colocate(parameters[i]);
     if (!of_loss[i].empty()) updates.emplace_back(variables[i], parameters[i], of_loss[i]);
   }
   if (updates.empty())
@@ -139,20 +136,28 @@ std::vector<Update> updates_for(const Optimizer& optimizer, const Value& loss) {
 
 void clip_by_norm(std::vector<Update>& updates, double limit) {
   Value squares = updates[0].gradient.graph().scalar(0);
-  for (const Update& update : updates) squares = squares + sum(square(update.gradient));
+  for (const Update& update : updates) {
+    const auto beside = update.beside_parameter();
+    squares = squares + sum(square(update.gradient));
+  }
   const Value scale = minimum(limit / (sqrt(squares) + 1e-6), 1);
-  for (Update& update : updates) update.gradient = update.gradient * scale;
+  for (Update& update : updates) {
+    const auto beside = update.beside_parameter();
+    update.gradient = update.gradient * scale;
+  }
 }
 
 // The assignments that take one step.
 std::vector<Value> take_step(const Optimizer& optimizer, std::vector<Update>& updates) {
   const Graph graph = updates[0].gradient.graph();
   for (Update& update : updates) {
+    const auto beside = update.beside_parameter();
     if (const auto limit = optimizer.clip_value) update.gradient = clamp(update.gradient, -*limit, *limit);
   }
   if (optimizer.clip_norm) clip_by_norm(updates, *optimizer.clip_norm);
 
   const Value steps = nn::step_count(graph);
+  const auto beside_steps = graph.colocate(steps);
   const Value t = cast(steps + 1, DType::Float32);
   const Value factor = optimizer.schedule.factor(cast(steps, DType::Float32));
   // At first the average spans the last quarter or so of the steps, so that it soon forgets the initial weights.
@@ -160,7 +165,8 @@ std::vector<Value> take_step(const Optimizer& optimizer, std::vector<Update>& up
   const auto* adam = std::get_if<Adam>(&optimizer.method);
   std::vector<Value> effects;
   for (Update& update : updates) {
-    const ParameterSettings own = settings_of(optimizer, update.name());
+    const auto beside = update.beside_parameter();
+    const ParameterSettings own = optimizer.settings_of(update.name());
     const Value rate = factor * own.rate.value_or(optimizer.rate);
     const double decay = own.weight_decay.value_or(optimizer.weight_decay);
     Value weights = update.weights();
@@ -190,17 +196,28 @@ bool depends_on_parameters(const Value& value) {
   });
 }
 
-// What the loss's sum is divided by, if anything, and else the number of rows.
-Value weight_of(Value loss) {
-  for (;; loss = loss.operand(0)) {
-    const Op op = loss.node().op;
-    if (op == Op::Reshape || op == Op::Neg) continue;
-    if (op != Op::Div && op != Op::Mul) break;
-    if (loss.operand(1).node().op == Op::Constant) continue;
-    if (op == Op::Mul || depends_on_parameters(loss.operand(1))) break;
-    return reshape(loss.operand(1), {});
+// Whether it is a plain sum of what each row gives alone, so that the losses of a batch's parts add up.
+bool adds_over_rows(const Value& loss) {
+  const auto has_rows = [](const Shape& shape) { return product(shape).mentions(kBatch); };
+  const Graph& graph = loss.graph();
+  const Op op = loss.node().op;
+  if (has_rows(loss.shape())) {
+    return std::ranges::none_of(graph.ancestors({&loss, 1}), [&](int id) {
+      const Node& node = graph.node(id);
+      const bool loses_rows =
+          std::ranges::any_of(node.inputs, [&](Port input) { return has_rows(graph.type(input).shape); }) &&
+          !has_rows(node.types[0].shape);
+      // Batch norm's statistics mix rows, but say nothing of how many there are.
+      return (loses_rows || (node.op == Op::Extent && has_rows(node.get<Shape>("shape")))) &&
+             !node.scope.ends_with("batch_statistics");
+    });
   }
-  return extent(loss.graph(), kBatch);
+  const auto is_constant = [&](size_t i) { return loss.operand(i).node().op == Op::Constant; };
+  if (op == Op::Add || op == Op::Sub) return adds_over_rows(loss.operand(0)) && adds_over_rows(loss.operand(1));
+  if (op == Op::Mul && is_constant(0)) return adds_over_rows(loss.operand(1));
+  const bool is_linear =
+      op == Op::Reshape || op == Op::Neg || op == Op::Sum || ((op == Op::Mul || op == Op::Div) && is_constant(1));
+  return is_linear && adds_over_rows(loss.operand(0));
 }
 
 // A part must not draw the random numbers that the one before it drew.
@@ -216,6 +233,52 @@ std::vector<Value> turn_keys(const Graph& graph) {
 
 }  // namespace
 
+Value weight_of(Value loss) {
+  for (;; loss = loss.operand(0)) {
+    const Op op = loss.node().op;
+    if (op == Op::Reshape || op == Op::Neg) continue;
+    if (op != Op::Div && op != Op::Mul) break;
+    if (loss.operand(1).node().op == Op::Constant) continue;
+    if (op == Op::Mul || depends_on_parameters(loss.operand(1))) break;
+    return reshape(loss.operand(1), {});
+  }
+  return extent(loss.graph(), kBatch);
+}
+
+Value as_of_whole_batch(const Value& loss) {
+  const Graph& graph = loss.graph();
+  if (adds_over_rows(loss)) {
+    const Value all_rows = graph.variable({.name = kAllRows, .role = Variable::Role::State});
+    return loss * (all_rows / extent(graph, kBatch));
+  }
+  const Node node = loss.node();
+  const auto is_constant = [&](Port input) { return graph.node(input.node).op == Op::Constant; };
+  const bool is_linear = node.op == Op::Add || node.op == Op::Sub || node.op == Op::Neg || node.op == Op::Reshape ||
+                         (node.op == Op::Mul && std::ranges::any_of(node.inputs, is_constant)) ||
+                         (node.op == Op::Div && is_constant(node.inputs[1]));
+  if (!is_linear) return loss;
+  std::vector<Value> terms;
+  terms.reserve(node.inputs.size());
+  for (const Port input : node.inputs) terms.push_back(as_of_whole_batch(graph.value(input)));
+  return graph.add(node.op, terms, node.attributes);
+}
+
+ParameterSettings Optimizer::settings_of(const std::string& parameter) const {
+  const auto found = parameters.find(parameter);
+  return found == parameters.end() ? ParameterSettings() : found->second;
+}
+
+Value Optimizer::apply(const Graph& graph, const std::map<std::string, Gradient>& gradients) const {
+  std::vector<Update> updates;
+  for (const auto& [name, gradient] : gradients) {
+    const Variable& variable = graph.variables().at(name);
+    updates.emplace_back(variable, graph.variable(variable), gradient);
+  }
+  const auto scope = graph.scope("optimizer");
+  const std::vector<Value> effects = take_step(*this, updates);
+  return after(effects.back(), effects);
+}
+
 Value Optimizer::minimize(const Value& loss) const {
   std::vector<Update> updates = updates_for(*this, loss);
   const auto scope = loss.graph().scope("optimizer");
@@ -228,10 +291,11 @@ Accumulation Optimizer::accumulate(const Value& loss) const {
   std::vector<Update> updates = updates_for(*this, loss);
   const Graph& graph = loss.graph();
   const auto scope = graph.scope("optimizer");
-  const Value weight = weight_of(loss);
+  const bool adds = adds_over_rows(loss);
+  const Value weight = adds ? graph.scalar(1) : weight_of(loss);
   const Value weights = graph.variable({.name = "optimizer/weights", .role = Variable::Role::State});
   const Value losses = graph.variable({.name = "optimizer/losses", .role = Variable::Role::State});
-  const Value total = where(weights > 0, weights, 1);
+  const Value total = adds ? weight : where(weights > 0, weights, 1);
 
   std::vector<Value> adding = turn_keys(graph);
   adding.push_back(assign(losses, losses + where(weight > 0, loss * weight, 0)));
@@ -242,5 +306,10 @@ Accumulation Optimizer::accumulate(const Value& loss) const {
 }
 
 std::string average_of(const std::string& parameter) { return parameter + "/average"; }
+
+const Tensor& weight_in(const TensorMap& variables, const std::string& name) {
+  const auto average = variables.find(average_of(name));
+  return average == variables.end() ? variables.at(name) : average->second;
+}
 
 }  // namespace bivy::optim

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "graph/gradient.h"
 #include "nn/schedule.h"
 
 // The formulas and defaults are PyTorch's. A lazy variable's step, weight decay included, touches only the rows that
@@ -63,14 +64,27 @@ struct Optimizer {
   /// By name.
   std::map<std::string, ParameterSettings> parameters;
 
+  ParameterSettings settings_of(const std::string& parameter) const;
+
   /// Adds one training step for every parameter that `loss` depends on. Give the result to a Function as a target.
   Value minimize(const Value& loss) const;
+  /// The same from gradients that were worked out elsewhere, each by its parameter's name.
+  Value apply(const Graph& graph, const std::map<std::string, Gradient>& gradients) const;
   /// The same in parts. If the loss is a sum divided by a count, each part weighs as much as its count, which makes the
   /// step that of the whole batch. Otherwise it weighs as much as its rows.
   Accumulation accumulate(const Value& loss) const;
 };
 
+/// How much one part of a batch counts: what the loss's sum is divided by, if anything, and else the number of rows.
+Value weight_of(Value loss);
+/// A variable: the rows of the batch that a part belongs to.
+inline constexpr const char* kAllRows = "batch/all_rows";
+/// The loss of one part of a batch, as an estimate of the whole's. Its terms that are sums over rows are scaled up.
+Value as_of_whole_batch(const Value& loss);
+
 /// The name of the variable that holds a parameter's moving average.
 std::string average_of(const std::string& parameter);
+/// A variable as it would be saved: its moving average, if it has one.
+const Tensor& weight_in(const TensorMap& variables, const std::string& name);
 
 }  // namespace bivy::optim

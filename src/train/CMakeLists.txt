@@ -2,7 +2,7 @@ find_package(tomlplusplus REQUIRED)
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(train
-          PUBLIC bivy_launch bivy_models bivy_onnx
-          PRIVATE bivy_cluster bivy_cpu bivy_nn tomlplusplus::tomlplusplus ${ICONV_LIBRARY}
+          PUBLIC bivy_launch bivy_models bivy_onnx bivy_params
+          PRIVATE bivy_cluster bivy_cpu bivy_nn bivy_session tomlplusplus::tomlplusplus ${ICONV_LIBRARY}
                   ${XXHASH_LIBRARY})
-bivy_hot(recorder.cpp)
+bivy_hot(finite.cpp strategy/average.cpp)

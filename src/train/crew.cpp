@@ -23,8 +23,9 @@ constexpr int kSpareSetbacks = 10;
 Crew::Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Observer& observer)
     : observer_(observer),
       folder_(folder),
+      servers_(job.servers()),
       wanted_(engine.needs().workers),
-      fewest_(static_cast<int>(job.integer("min_workers").value_or(1))),
+      fewest_(static_cast<int>(job.integer("min_workers").value_or(1)) + servers_),
       patience_(job.duration("wait").value_or(kUsualPatience)),
       setup_{.job = to_string(job), .probe = net::random_token(), .sends_log = !engine.habits().keeps_logs} {
   const launch::Needs& needs = engine.needs();
@@ -95,14 +96,21 @@ std::vector<int> Crew::seats() const {
 
 std::string Crew::name_of(int seat) const {
   const cluster::MemberInfo& member = hands_.at(seat).member;
-  return fmt::format("worker {} (process {} on {})", seat, member.pid, quote(member.host));
+  const bool serves = serving_.contains(seat);
+  return fmt::format("{} {} (process {} on {})", serves ? "server" : "worker", serves ? serving_.at(seat) : seat,
+                     member.pid, quote(member.host));
 }
 
-void Crew::publish(const std::vector<int>& group) const {
+void Crew::publish(const std::vector<int>& group) {
+  const int workers = std::max(static_cast<int>(group.size()) - servers_, 0);
+  serving_.clear();
   std::vector<RunMember> listed;
   for (const int seat : group) {
     const cluster::MemberInfo& member = hands_.at(seat).member;
-    listed.push_back({.rank = static_cast<int>(listed.size()), .host = member.host, .pid = member.pid});
+    const auto place = static_cast<int>(listed.size());
+    if (place >= workers) serving_[seat] = place - workers;
+    listed.push_back(
+        {place < workers ? "worker" : "server", place < workers ? place : place - workers, member.host, member.pid});
   }
   folder_.write_members(listed);
 }
@@ -156,6 +164,7 @@ void Crew::lose(const cluster::Event& lost) {
   const std::string what = fmt::format("{}: {}.", name_of(lost.member.rank), lost.reason);
   observer_.note("Lost " + what);
   hands_.erase(lost.member.rank);
+  serving_.erase(lost.member.rank);
   if (lost.fell_silent) launcher_->replace(lost.member.rank);
   count_setback("the loss of " + what);
 }

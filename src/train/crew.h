@@ -41,8 +41,8 @@ class Crew {
   std::string name_of(int seat) const;
   /// The IP address at which other hosts reach this one, if any has.
   const std::string& coordinators_host() const { return coordinators_host_; }
-  /// Writes members.json, with these seats as the ranks.
-  void publish(const std::vector<int>& group) const;
+  /// Writes members.json, with these seats as the ranks. The last of them are the servers.
+  void publish(const std::vector<int>& group);
 
   /// Lets workers that cannot see these files read them through the coordinator.
   void lend(const std::vector<std::string>& files) { relay_->lend_files(files); }
@@ -62,6 +62,9 @@ class Crew {
   void count_setback(std::string_view what);
   void count_progress() { setbacks_ = 0; }
 
+  /// How many of the seats are to be servers. Until training begins, they work like the rest.
+  int servers() const { return servers_; }
+  bool is_full() const { return std::ssize(hands_) >= wanted_; }
   bool is_short() const { return std::ssize(hands_) < fewest_; }
   /// Call while there is nothing to do but wait for workers. It throws once that has gone on for too long.
   void wait_for_more();
@@ -75,6 +78,7 @@ class Crew {
 
   const Observer& observer_;
   RunFolder& folder_;
+  int servers_;
   int wanted_;
   int fewest_;
   std::chrono::duration<double> patience_;
@@ -88,6 +92,8 @@ class Crew {
   /// The most workers that have shared each set of cores.
   std::map<std::string, int> sharing_;
   std::string coordinators_host_;
+  /// The number of each server, by seat, as last published.
+  std::map<int, int> serving_;
   int setbacks_ = 0;
   std::optional<Clock::time_point> short_since_;
   /// How the last process that the launcher started ended.

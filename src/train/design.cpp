@@ -55,9 +55,10 @@ Design::Design(const Job& job) {
   if (!job.has_own_model()) return;
   const std::string path = *job.text("model");
   if (!data::exists(path)) {
-    throw InputError("--model: there is no {}. Give tabular, a saved Bivy model, a run folder or an ONNX file.", path);
+    throw InputError("--model: there is no {}. Give tabular, swivel, a saved Bivy model, a run folder or an ONNX file.",
+                     path);
   }
-  given_ = open_model(path, job, [&](std::string_view note) { notes_.emplace_back(note); });
+  given_ = open_stored_model(path, job, [&](std::string_view note) { notes_.emplace_back(note); });
   fingerprint_ = std::to_string(named_stream(0, to_string(given_->model)));
 }
 
@@ -107,9 +108,9 @@ void Design::match_network(Job& job, const data::Table& table, const Observer& o
   }
 }
 
-models::TrainedModel Design::finish(Job& job, const data::Table& table, const features::Profile& profile,
-                                    const Observer& observer) {
-  models::TrainedModel trained = given_ ? std::move(*given_) : models::TrainedModel();
+models::StoredModel Design::finish(Job& job, const data::Table& table, const features::Profile& profile,
+                                   const Observer& observer) {
+  models::StoredModel trained = given_ ? std::move(*given_) : models::StoredModel();
   models::Model& model = trained.model;
   features::Settings settings = column_settings(job);
   if (!given_) {

@@ -28,13 +28,13 @@ class Design {
   const std::string& fingerprint() const { return fingerprint_; }
 
   /// Fills in the job's defaults. The weights are empty when they follow from the seed.
-  models::TrainedModel finish(Job& job, const data::Table& table, const features::Profile& profile,
-                              const Observer& observer);
+  models::StoredModel finish(Job& job, const data::Table& table, const features::Profile& profile,
+                             const Observer& observer);
 
  private:
   void match_network(Job& job, const data::Table& table, const Observer& observer);
 
-  std::optional<models::TrainedModel> given_;
+  std::optional<models::StoredModel> given_;
   std::vector<std::string> notes_;
   std::string fingerprint_;
   std::vector<std::string> columns_to_scan_;

@@ -58,7 +58,8 @@ Outcome run_job(Job job, RunFolder& folder, launch::Engine& engine, const Observ
   const auto summarize = [&](RunSummary::Status status, std::string error) {
     const Standing& standing = outcome.standing;
     outcome.seconds = seconds_since(start);
-    folder.write_summary({status, standing.step, standing.rows, outcome.seconds, std::move(error)},
+    folder.write_summary({status, standing.step, standing.rows, outcome.seconds, std::move(error), standing.dropped,
+                          standing.server_bytes},
                          standing.valid ? standing.valid->to_json() : Json());
   };
   try {

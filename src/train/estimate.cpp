@@ -11,14 +11,6 @@
 namespace bivy::train {
 namespace {
 
-std::string size_text(int64_t bytes) {
-  constexpr std::array kUnits = {"B", "kB", "MB", "GB", "TB"};
-  auto size = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; size >= 999.5 && unit + 1 < kUnits.size(); ++unit) size /= 1000;
-  return fmt::format("{:.3g} {}", size, kUnits.at(unit));
-}
-
 // Around a ring, a worker sends all but its own part: once to gather, and twice to reduce.
 int64_t bytes_sent(const Plan& plan, int64_t workers) {
   int64_t bytes = 0;
@@ -43,9 +35,8 @@ std::string Estimate::text() const {
       with_commas(static_cast<int64_t>(static_cast<double>(batch) / step_seconds)));
 }
 
-Estimate measure(Estimate known, Learner& learner, data::Loader& loader, const std::function<void()>& check_in) {
-  // One batch again and again, because an epoch's last may be short. The first step makes the plan.
-  const data::Batch& batch = loader.next();
+Estimate measure(Estimate known, Learner& learner, const data::Batch& batch, const std::function<void()>& check_in) {
+  // The first step makes the plan.
   std::array<double, 6> seconds{};
   for (double& taken : seconds) {
     const auto start = std::chrono::steady_clock::now();

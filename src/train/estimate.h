@@ -5,7 +5,7 @@
 #include <string>
 
 namespace bivy::data {
-class Loader;
+struct Batch;
 }
 
 namespace bivy::train {
@@ -28,7 +28,7 @@ struct Estimate {
   std::string text() const;
 };
 
-/// Takes a few steps, with all the other workers, and fills in what `known` lacks.
-Estimate measure(Estimate known, Learner& learner, data::Loader& loader, const std::function<void()>& check_in);
+/// Takes a few steps on one batch, with all the other workers, and fills in what `known` lacks.
+Estimate measure(Estimate known, Learner& learner, const data::Batch& batch, const std::function<void()>& check_in);
 
 }  // namespace bivy::train

@@ -5,8 +5,29 @@
 #include "compile/program.h"
 #include "models/forward.h"
 #include "net/communicator.h"
+#include "train/job/choices.h"
+#include "train/job/groups.h"
 
 namespace bivy::train {
+
+LearnerSettings learner_settings(const Job& job, const Graph& graph, int64_t last_step) {
+  LearnerSettings settings{.optimizer = optimizer_of(job, last_step),
+                           .seed = static_cast<uint64_t>(*job.integer("seed")),
+                           .parts = *job.integer("accumulate"),
+                           .numerics = {.own_statistics = job.text("model.batch_norm") == "worker",
+                                        .narrow_wire = job.text("strategy.wire") == "bf16"}};
+  settings.optimizer.parameters = parameter_settings(job, graph);
+  return settings;
+}
+
+TensorMap weights_among(const TensorMap& variables, const Graph& graph) {
+  TensorMap weights;
+  for (const auto& [name, variable] : graph.variables()) {
+    if (variable.role == Variable::Role::State || !variables.contains(name)) continue;
+    weights[name] = optim::weight_in(variables, name);
+  }
+  return weights;
+}
 
 Learner::Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
                  net::Communicator& group)
@@ -28,11 +49,6 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
   }
   initialize(model.graph, settings.seed, variables_);
   for (auto& [name, copy] : before_) copy = variables_.at(name).clone();
-  for (const auto& [name, variable] : model.graph.variables()) {
-    if (variable.role == Variable::Role::State) continue;
-    const auto average = variables_.find(optim::average_of(name));
-    weights_[name] = average == variables_.end() ? variables_.at(name) : average->second;
-  }
 }
 
 double Learner::step(const data::Batch& batch, exec::Profile* profile) {

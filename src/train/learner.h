@@ -6,6 +6,7 @@
 #include "exec/function.h"
 #include "models/model.h"
 #include "nn/optimizer.h"
+#include "train/job/job.h"
 
 namespace bivy::train {
 
@@ -16,6 +17,12 @@ struct LearnerSettings {
   int64_t parts = 1;
   Numerics numerics;
 };
+
+/// The job has its defaults filled in. `last_step` is where a cosine schedule ends.
+LearnerSettings learner_settings(const Job& job, const Graph& graph, int64_t last_step);
+
+/// Views of the graph's weights as they would be saved: their moving averages, where they have them.
+TensorMap weights_among(const TensorMap& variables, const Graph& graph);
 
 /// A model in training on one worker: its variables, and the compiled step that moves them.
 class Learner {
@@ -30,8 +37,6 @@ class Learner {
 
   /// Everything that a checkpoint needs.
   const TensorMap& variables() const { return variables_; }
-  /// The model's weights as they would be saved: their moving averages, where they have them. Each step changes them.
-  const TensorMap& weights() const { return weights_; }
   /// The plan that works out the gradients, and how often the last step ran it.
   const Plan& plan() const { return pass_->plan(); }
   int64_t passes() const { return passes_; }
@@ -43,7 +48,6 @@ class Learner {
   int64_t workers_;
   int64_t passes_ = 1;
   TensorMap& variables_;
-  TensorMap weights_;
   /// Runs rows through the model. Without `apply_`, it is the whole step.
   std::optional<exec::Function> pass_;
   std::optional<exec::Function> apply_;

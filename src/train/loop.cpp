@@ -6,11 +6,11 @@
 
 #include "cpu/backend.h"
 #include "train/job/choices.h"
-#include "train/job/groups.h"
 #include "train/job/job_file.h"
 #include "train/learner.h"
 #include "train/profiler.h"
 #include "train/recorder.h"
+#include "train/strategy/strategy.h"
 #include "train/validator.h"
 
 namespace bivy::train {
@@ -32,25 +32,24 @@ cpu::Precision agreed_precision(const Job& job, const Shift& shift) {
   return lacking ? cpu::Precision::Float32 : cpu::Precision::BFloat16;
 }
 
-LearnerSettings learner_settings(const Job& job, const Graph& graph, int64_t last_step) {
-  LearnerSettings settings{.optimizer = optimizer_of(job, last_step),
-                           .seed = static_cast<uint64_t>(*job.integer("seed")),
-                           .parts = *job.integer("accumulate"),
-                           .numerics = {.own_statistics = job.text("model.batch_norm") == "worker",
-                                        .narrow_wire = job.text("strategy.wire") == "bf16"}};
-  settings.optimizer.parameters = parameter_settings(job, graph);
-  return settings;
-}
-
 void dry_run(const Job& job, const Shift& shift) {
   net::Communicator& group = shift.group;
   const models::Model model = models::model_from_string(shift.order.course.model, "the job's model");
   const std::unique_ptr<Backend> backend = cpu::make_backend(shift.pool, agreed_precision(job, shift));
+  shift.replica.restore(Start(shift.paths, shift.order));
   Learner learner(model, learner_settings(job, model.graph, 1), shift.replica.variables, *backend, group);
-  data::Loader loader({shift.paths.cache(), shift.order.rows}, order_settings(job), group.rank(), group.size());
+  const Timetable timetable(job, data::rows_in(shift.order.rows), 1);
+  Feed feed(job, timetable, model, shift.paths.cache(), shift.order.rows);
+  const data::Batch& batch = feed.next({1, group.rank(), group.size()}, nullptr);
   const Estimate estimate =
-      measure({.parameters = model.parameters(), .workers = group.size()}, learner, loader, shift.uplink.check_in);
+      measure({.parameters = model.parameters(), .workers = group.size()}, learner, batch, shift.uplink.check_in);
   if (group.rank() == 0) shift.uplink.send(estimate);
+}
+
+std::unique_ptr<Strategy> strategy_of(const Job& job, const Strategy::Setting& setting) {
+  if (job.text("strategy") == "average") return average_strategy(setting, *job.integer("strategy.local_steps"));
+  if (job.text("strategy") != "allreduce") return ticket_strategy(setting);
+  return setting.served ? lockstep_strategy(setting) : all_reduce_strategy(setting);
 }
 
 class Loop {
@@ -63,60 +62,81 @@ class Loop {
         log_every_(*job.integer("log_every")),
         timetable_(job, data::rows_in(shift.order.rows), data::rows_in(shift.order.valid_rows)),
         model_(models::model_from_string(shift.order.course.model, "the job's model")),
-        backend_(cpu::make_backend(shift.pool, agreed_precision(job, shift))),
         // From the start of the run, so that the schedule is the same in every group.
-        learner_(model_, learner_settings(job, model_.graph, timetable_.last_step({})), replica_.variables, *backend_,
-                 group_) {
+        settings_(learner_settings(job, model_.graph, timetable_.last_step({}))),
+        backend_(cpu::make_backend(shift.pool, agreed_precision(job, shift))),
+        feed_(job, timetable_, model_, shift.paths.cache(), shift.order.rows) {
     const Train& order = shift.order;
+    if (job.servers() > 0) {
+      served_ = std::make_unique<Served>(job, model_.graph, shift.pairs);
+      model_.graph = served_->cut.graph;
+      if (served_->layout.tables().empty() && served_->layout.whole().empty()) {
+        uplink_.send(Note{"The servers are idle: the model has no large or sparse table that it only looks up."});
+      }
+    }
+    if (order.source < 0) restore(Start(shift.paths, order));
+    strategy_ = strategy_of(job, {model_, settings_, replica_, feed_, *backend_, group_, served_.get()});
+    weights_ = weights_among(replica_.variables, model_.graph);
     if (!timetable_.stops_early()) replica_.best.clear();
-    replica_.catch_up(order, model_.graph, learner_.weights(), group_);
-    loader_.emplace(data::Cache(shift.paths.cache(), order.rows), order_settings(job), group_.rank(), group_.size(),
-                    timetable_.cursor_after(standing_.step));
+    replica_.catch_up(order, strategy_->state(), weights_, group_);
     if (!order.valid_rows.empty()) {
-      validator_.emplace(model_, learner_.weights(), data::Cache(shift.paths.cache(), order.valid_rows), *backend_,
-                         group_);
+      validator_.emplace(model_, weights_, data::Cache(shift.paths.cache(), order.valid_rows), *backend_, group_,
+                         served_.get());
     }
     // No worker may still be loading a checkpoint when the first one saves another.
     wait_for_all();
     if (job.flag("profile")) profiler_.emplace(shift.paths, shift.pool, group_.rank());
-    if (group_.rank() == 0) recorder_.emplace(job, shift.paths, order, shift.generation, timetable_, replica_, uplink_);
+    if (group_.rank() == 0) {
+      recorder_.emplace(job, shift.paths, order, shift.generation, timetable_, replica_, uplink_, served_.get());
+    }
+    // The servers may be further on than any worker has heard.
+    advance_.at_rest = pacing_of(job).mode == params::Pacing::Mode::Lockstep;
   }
 
   void run() {
     if (replica_.owes_validation) validate();
     check_in();
-    while (!timetable_.finished(standing_) && !stopping_) {
-      step();
-      if (profiler_) profiler_->end_step(timetable_.finished(standing_) || stopping_);
+    while (!is_over()) {
+      advance();
+      if (profiler_) profiler_->end_step(is_over());
     }
     if (profiler_) finish_profile();
     // A run may be resumed only to end where it already is.
     const bool finished = timetable_.finished(standing_);
     if (finished && validator_ && !timetable_.stops_early() && standing_.valid_step != standing_.step) validate();
     if (!recorder_) return;
-    recorder_->finish(replica_.best.empty() ? learner_.weights() : replica_.best,
+    recorder_->finish(replica_.best.empty() ? weights_ : replica_.best,
                       finished ? Report::Phase::Done : Report::Phase::Stopped);
   }
 
  private:
-  void step() {
+  void restore(Start start) {
+    std::erase_if(start.tensors, [&](const auto& tensor) { return served_ && served_->layout.serves(tensor.first); });
+    replica_.restore(start);
+  }
+
+  bool is_over() const { return timetable_.finished(standing_) || (stopping_ && advance_.at_rest); }
+
+  void advance() {
     using exec::profiled;
     using enum exec::Profile::Kind;
     exec::Profile* const profile = profiler_ ? &profiler_->profile() : nullptr;
-    const data::Batch* batch = nullptr;
-    profiled(profile, Input, "waiting for rows", [&] { batch = &loader_->next(); });
-    const double loss = learner_.step(*batch, profile);
-    ++standing_.step;
-    standing_.rows += batch->global_rows;
+    const int64_t wish = recorder_ && !stopping_ ? recorder_->next_checkpoint() : 0;
+    strategy_->advance({timetable_.next_rest(standing_.step), std::max(wish, standing_.step)}, advance_, profile);
+    for (const float loss : advance_.losses) count_step(loss);
+    if (replica_.owes_validation) profiled(profile, Other, "validation", [&] { validate(); });
+    if (recorder_) profiled(profile, Other, "metrics and checkpoints", [&] { recorder_->end_step(advance_.at_rest); });
+    report_pace();
+    check_in();
+  }
+
+  void count_step(double loss) {
+    standing_.rows += timetable_.rows_of(++standing_.step);
     replica_.owes_validation = timetable_.validates_after(standing_.step);
     if (recorder_) recorder_->check_loss(loss);
     if (standing_.step == 1 || standing_.step % log_every_ == 0 || timetable_.finished(standing_)) {
       replica_.remember(MetricsLine::of_loss(position(), loss));
     }
-    if (replica_.owes_validation) profiled(profile, Other, "validation", [&] { validate(); });
-    if (recorder_) profiled(profile, Other, "metrics and checkpoints", [&] { recorder_->end_step(); });
-    report_pace();
-    check_in();
   }
 
   MetricsLine::Position position() const {
@@ -126,7 +146,8 @@ class Loop {
   void report_pace() {
     const Clock::time_point now = Clock::now();
     if (now - paced_at_ < kPacePeriod || group_.size() == 1) return;
-    const std::chrono::duration<double> waited = group_.time_waited() - std::exchange(waited_, group_.time_waited());
+    const auto so_far = group_.time_waited() + (served_ ? served_->client.time_waited() : std::chrono::nanoseconds());
+    const std::chrono::duration<double> waited = so_far - std::exchange(waited_, so_far);
     uplink_.send(Pace{waited / (now - std::exchange(paced_at_, now))});
   }
 
@@ -146,13 +167,17 @@ class Loop {
   void check_in() { stopping_ = (uplink_.check_in() && recorder_) || stopping_; }
 
   void validate() {
-    const models::Metrics metrics = validator_->run([this] { check_in(); });
+    const models::Metrics metrics = validator_->run(standing_.step, [this] { check_in(); });
     if (recorder_) recorder_->check_validation(metrics);
+    Standing recorded = standing_;
+    if (timetable_.record(recorded, metrics) && timetable_.stops_early()) {
+      // Each worker asks, and before it changes, since any of them may be the only one to survive.
+      if (served_) served_->client.keep_best(standing_.step);
+      for (const auto& [name, weights] : weights_) replica_.best[name] = weights.clone();
+    }
+    standing_ = recorded;
     replica_.remember(MetricsLine::of_validation(position(), metrics.to_json()));
     replica_.owes_validation = false;
-    if (timetable_.record(standing_, metrics) && timetable_.stops_early()) {
-      for (const auto& [name, weights] : learner_.weights()) replica_.best[name] = weights.clone();
-    }
   }
 
   const Uplink& uplink_;
@@ -162,9 +187,14 @@ class Loop {
   int64_t log_every_;
   Timetable timetable_;
   models::Model model_;
+  LearnerSettings settings_;
   std::unique_ptr<Backend> backend_;
-  Learner learner_;
-  std::optional<data::Loader> loader_;
+  Feed feed_;
+  std::unique_ptr<Served> served_;
+  std::unique_ptr<Strategy> strategy_;
+  Strategy::Advance advance_;
+  /// Views of those that no server holds.
+  TensorMap weights_;
   std::optional<Validator> validator_;
   std::optional<Recorder> recorder_;
   std::optional<Profiler> profiler_;
@@ -177,7 +207,6 @@ class Loop {
 
 void run_steps(const Shift& shift) {
   const Job job = job_from_string(shift.order.course.job);
-  if (shift.order.source < 0) shift.replica.restore(shift.paths, shift.order);
   job.flag("dry_run") ? dry_run(job, shift) : Loop(job, shift).run();
 }
 

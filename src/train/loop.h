@@ -7,14 +7,17 @@
 
 namespace bivy::train {
 
-/// What a worker trains with, for the life of one group.
+/// What a worker or a server trains with, for the life of one group.
 struct Shift {
   const Train& order;
   int64_t generation;
   const RunPaths& paths;
   Replica& replica;
   ThreadPool& pool;
+  /// Of the workers.
   net::Communicator& group;
+  /// To each server, or from a server to each worker.
+  std::span<net::Communicator> pairs;
   Uplink uplink;
 };
 

@@ -42,6 +42,20 @@ struct UseTable {
   std::vector<int64_t> first_rows;
 };
 
+/// In place of a UseTable: says what to count, for Swivel, in the pieces that follow.
+struct Count {
+  enum class Phase : uint8_t { Words, Pairs, Merge };
+
+  Phase phase = Phase::Words;
+  /// A swivel::Input.
+  int input = 0;
+  std::string table;
+  /// After the first phase: a model that has the vocabulary.
+  std::string model;
+  /// To merge: the files of pairs, in the cache. The pieces are then the blocks of rows.
+  std::vector<std::string> spills;
+};
+
 struct ReadPieces {
   int64_t first = 0;
   int64_t count = 0;
@@ -50,7 +64,8 @@ struct ReadPieces {
 /// Begins a new group, and asks for an Address.
 struct Listen {
   int64_t generation = 0;
-  int workers = 1;
+  /// Workers and servers.
+  int size = 1;
   /// The order of the last line of metrics that the coordinator has.
   int64_t logged = 0;
   /// The IP address at which other hosts reach the coordinator's, if any has.
@@ -59,6 +74,7 @@ struct Listen {
 
 struct Train {
   Course course;
+  /// The workers', and then the servers'.
   std::vector<std::string> addresses;
   std::vector<data::CacheFile> rows;
   std::vector<data::CacheFile> valid_rows;
@@ -66,13 +82,13 @@ struct Train {
   int64_t resumed_step = 0;
   /// In the cache, the file of the weights to start from, unless they follow from the seed.
   std::string first_weights;
-  /// The rank whose state the others take. Without one, all start from the checkpoint.
+  /// The rank whose state the others take. Without one, all, servers too, start from the checkpoint.
   int source = -1;
   /// Whether any lacks the source's tensors.
   bool copies_tensors = false;
 };
 
-using Order = std::variant<Setup, UseTable, ReadPieces, Listen, Train>;
+using Order = std::variant<Setup, UseTable, Count, ReadPieces, Listen, Train>;
 
 /// A worker's first words.
 struct Introduction {
@@ -92,8 +108,8 @@ struct LogLine {
 struct PieceResult {
   int64_t rows = 0;
   data::Irregularities irregularities;
-  /// After profiling.
-  std::string profile;
+  /// A profile, or what was counted.
+  std::string findings;
   /// After encoding.
   data::CacheFile kept;
   data::CacheFile held_out;
@@ -170,8 +186,7 @@ using Reply = std::variant<PiecesRead, Address, Report, Note, ProfileTable, Esti
 
 // These kinds of message travel apart from the orders, to reach a worker that is busy or blocked.
 
-/// Ends a worker.
-inline constexpr const char* kDismissal = "dismissal";
+using cluster::kDismissal;
 /// Ends the group whose generation is in the body. Its workers keep their state.
 inline constexpr const char* kHalt = "halt";
 /// Answers a Saved, with its step. The next checkpoint waits for that, so they cannot pile up.

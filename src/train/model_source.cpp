@@ -11,8 +11,6 @@
 namespace bivy::train {
 namespace {
 
-bool is_onnx(std::string_view path) { return path.ends_with(".onnx") || path.ends_with(".ONNX"); }
-
 std::optional<data::Chunk> first_rows(const data::Table& table, const std::vector<std::string>& columns) {
   for (size_t piece = 0; piece < table.pieces().size(); ++piece) {
     if (std::optional<data::Chunk> chunk = table.read(piece, columns)->next()) return chunk;
@@ -20,7 +18,19 @@ std::optional<data::Chunk> first_rows(const data::Table& table, const std::vecto
   return std::nullopt;
 }
 
+models::TrainedModel import_model(std::string_view path, const Job& job,
+                                  const std::function<void(std::string_view)>& note) {
+  const onnx::Imported imported = onnx::import_file(std::string(path), row_shapes_in(job));
+  if (note) std::ranges::for_each(imported.notes, note);
+  if (note && job.has_own_model()) std::ranges::for_each(imported.training_notes, note);
+  return models::network(imported.graph, {});
+}
+
 }  // namespace
+
+bool is_onnx(std::string_view path) {
+  return (path.ends_with(".onnx") || path.ends_with(".ONNX")) && data::file_info(path).kind != data::FileKind::Folder;
+}
 
 onnx::RowShapes row_shapes_in(const Job& job) {
   return [job](const std::string& input) -> std::optional<Extents> {
@@ -40,11 +50,22 @@ onnx::RowShapes row_shapes_in(const Job& job) {
 
 models::TrainedModel open_model(std::string_view path, const Job& job,
                                 const std::function<void(std::string_view)>& note) {
-  if (!is_onnx(path) || data::file_info(path).kind == data::FileKind::Folder) return models::load_model(path);
-  const onnx::Imported imported = onnx::import_file(std::string(path), row_shapes_in(job));
-  if (note) std::ranges::for_each(imported.notes, note);
-  if (note && job.has_own_model()) std::ranges::for_each(imported.training_notes, note);
-  return models::network(imported.graph, {});
+  if (is_onnx(path)) return import_model(path, job, note);
+  models::StoredModel stored = open_stored_model(path, job);
+  return {std::move(stored.model), copy_all(stored.weights)};
+}
+
+models::StoredModel open_stored_model(std::string_view path, const Job& job,
+                                      const std::function<void(std::string_view)>& note) {
+  if (is_onnx(path)) {
+    models::TrainedModel imported = import_model(path, job, note);
+    return {std::move(imported.model), sources_of(imported.weights)};
+  }
+  models::StoredModel stored = models::open_model(path);
+  if (stored.model.vocabulary) {
+    throw InputError("{} holds word vectors. Use `bivy vectors`, or `bivy export --format word2vec`.", path);
+  }
+  return stored;
 }
 
 }  // namespace bivy::train

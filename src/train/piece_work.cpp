@@ -24,7 +24,7 @@ PieceResult PieceWork::profile(size_t piece, const std::function<void()>& check_
     profile.add(chunk);
     check_in();
   });
-  return {.rows = profile.rows(), .irregularities = seen, .profile = profile.to_bytes()};
+  return {.rows = profile.rows(), .irregularities = seen, .findings = profile.to_bytes()};
 }
 
 PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_in) const {

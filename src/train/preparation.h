@@ -2,9 +2,7 @@
 
 #include <optional>
 
-#include "data/table.h"
-#include "train/crew.h"
-#include "train/design.h"
+#include "train/intake.h"
 #include "train/store/run_folder.h"
 
 namespace bivy::train {
@@ -24,18 +22,13 @@ class Preparation {
   Train finish(Crew& crew);
 
  private:
-  data::Table open(std::string_view key) const;
-  /// Puts the model in `order`, and its first weights in the cache.
-  void design_model(const features::Profile& profile, Train& order);
   void resume(RunState earlier);
   void check_length(const Train& order) const;
 
   Job job_;
   const Observer& observer_;
   RunPaths paths_;
-  Design design_;
-  data::ReadOptions reading_;
-  data::Table table_;
+  std::unique_ptr<Intake> intake_;
   std::optional<RunState> earlier_;
 };
 

@@ -7,19 +7,14 @@
 #include <utility>
 
 #include "base/limits.h"
-#include "base/text.h"
 #include "models/model.h"
+#include "train/finite.h"
 #include "train/store/checkpoints.h"
 
 namespace bivy::train {
 namespace {
 
 constexpr auto kReportPeriod = std::chrono::milliseconds(100);
-
-bool all_finite(const Tensor& tensor) {
-  return tensor.dtype() != DType::Float32 ||
-         std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); });
-}
 
 /// Null if there is no memory for a copy.
 std::optional<TensorMap> copy_of(TensorMap tensors) {
@@ -40,16 +35,18 @@ std::string_view spelled(double not_finite) { return std::isnan(not_finite) ? "N
 }  // namespace
 
 Recorder::Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
-                   Replica& replica, const Uplink& uplink)
+                   Replica& replica, const Uplink& uplink, Served* served)
     : paths_(std::move(paths)),
       order_(order),
       generation_(generation),
       timetable_(timetable),
       replica_(replica),
       uplink_(uplink),
+      served_(served),
       checkpoint_steps_(job.integer("checkpoint_every")),
       checkpoint_period_(job.duration("checkpoint_every")),
       saved_step_(order.resumed_step),
+      saved_or_began_(std::max(replica.standing.step, order.resumed_step)),
       reported_order_(2 * replica.standing.step) {}
 
 void Recorder::check_loss(double loss) {
@@ -61,11 +58,15 @@ void Recorder::check_validation(const models::Metrics& metrics) {
   if (!std::isfinite(metrics.loss)) diverged(fmt::format("the validation loss is {}", spelled(metrics.loss)));
 }
 
-void Recorder::end_step() {
+int64_t Recorder::next_checkpoint() const {
+  if (checkpoint_steps_) return ((saved_or_began_ / *checkpoint_steps_) + 1) * *checkpoint_steps_;
+  return Clock::now() - replica_.saved_at >= *checkpoint_period_ ? saved_or_began_ + 1 : INT64_MAX;
+}
+
+void Recorder::end_step(bool at_rest) {
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) await_checkpoint();
   const Clock::time_point now = Clock::now();
-  if (checkpoint_steps_ ? replica_.standing.step % *checkpoint_steps_ == 0
-                        : now - replica_.saved_at >= *checkpoint_period_) {
+  if (at_rest && replica_.standing.step >= next_checkpoint()) {
     checkpoint(/*in_background=*/!timetable_.finished(replica_.standing));
   } else if (now - reported_at_ >= kReportPeriod) {
     report(Report::Phase::Training);
@@ -76,13 +77,16 @@ void Recorder::checkpoint(bool in_background) {
   const Standing& standing = replica_.standing;
   if (saved_step_ == standing.step) return;
   const TensorMap tensors = replica_.tensors();
-  for (const auto& [name, tensor] : tensors) {
-    if (!all_finite(tensor)) diverged(fmt::format("{} holds NaN or infinity", quote(name)));
-  }
+  if (const std::optional<std::string> symptom = find_not_finite(tensors)) diverged(*symptom);
   report(Report::Phase::Training);
   await_checkpoint();
-  const auto write = [this, standing](const TensorMap& state) {
-    uplink_.send(Saved{standing, Checkpoints(paths_.checkpoints()).write_shards(standing.step, state, generation_)});
+  // Servers have no room for a copy, so training waits for them.
+  const std::vector<std::string> of_servers =
+      served_ ? served_->client.save(standing.step) : std::vector<std::string>();
+  const auto write = [this, standing, of_servers](const TensorMap& state) {
+    std::vector<std::string> notes = of_servers;
+    notes.push_back(Checkpoints(paths_.checkpoints()).write_shards(standing.step, state, generation_));
+    uplink_.send(Saved{standing, Checkpoints::joined(notes)});
     uplink_.await_commit(standing.step);
   };
   std::optional<TensorMap> copy = in_background ? copy_of(tensors) : std::nullopt;
@@ -92,7 +96,7 @@ void Recorder::checkpoint(bool in_background) {
   } else {
     write(tensors);
   }
-  saved_step_ = standing.step;
+  saved_step_ = saved_or_began_ = standing.step;
   replica_.saved_at = Clock::now();
 }
 
@@ -103,9 +107,12 @@ void Recorder::await_checkpoint() {
 void Recorder::finish(const TensorMap& weights, Report::Phase phase) {
   checkpoint(/*in_background=*/false);
   await_checkpoint();
+  TensorSources all = sources_of(weights);
+  const auto reading = timetable_.stops_early() ? params::Reading::Best : params::Reading::Saved;
+  if (served_) all.merge(served_->client.weights(replica_.standing.step, reading));
   // From the course, because the graph in training has the optimizer in it.
   models::save_model(paths_.model_draft(generation_), models::model_from_string(order_.course.model, "the job's model"),
-                     weights);
+                     all);
   report(phase);
 }
 
@@ -122,10 +129,7 @@ void Recorder::report(Report::Phase phase) {
 void Recorder::diverged(std::string_view symptom) {
   report(Report::Phase::Training);
   await_checkpoint();
-  throw Error("training diverged: {} at step {}. {} Try a lower --lr, or --set optimizer.clip_norm=1.", symptom,
-              replica_.standing.step,
-              saved_step_ > 0 ? fmt::format("The checkpoint of step {} is kept.", saved_step_)
-                              : "No checkpoint had been saved.");
+  throw divergence(symptom, replica_.standing.step, saved_step_);
 }
 
 }  // namespace bivy::train

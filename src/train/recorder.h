@@ -6,6 +6,7 @@
 
 #include "train/job/job.h"
 #include "train/replica.h"
+#include "train/served.h"
 #include "train/timetable.h"
 #include "train/uplink.h"
 
@@ -16,15 +17,17 @@ namespace bivy::train {
 class Recorder {
  public:
   Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
-           Replica& replica, const Uplink& uplink);
+           Replica& replica, const Uplink& uplink, Served* served);
 
   // Each is about the step at which the replica is, and comes before that step's line is remembered.
   void check_loss(double loss);
   void check_validation(const models::Metrics& metrics);
 
-  /// Reports and saves a checkpoint, if it is time to. The checkpoint is written while training goes on.
-  void end_step();
-  /// Saves a checkpoint and the model, and tells the coordinator.
+  /// The step from which a checkpoint is due.
+  int64_t next_checkpoint() const;
+  /// Reports and, at rest, saves a checkpoint, if it is time to. The checkpoint is written while training goes on.
+  void end_step(bool at_rest);
+  /// Saves a checkpoint and the model, and tells the coordinator. `weights` are those that no server holds.
   void finish(const TensorMap& weights, Report::Phase phase);
 
  private:
@@ -42,10 +45,12 @@ class Recorder {
   const Timetable& timetable_;
   Replica& replica_;
   const Uplink& uplink_;
+  Served* served_;
   std::optional<int64_t> checkpoint_steps_;
   std::optional<std::chrono::duration<double>> checkpoint_period_;
 
   int64_t saved_step_;
+  int64_t saved_or_began_;
   int64_t reported_order_;
   Clock::time_point reported_at_;
   double recent_loss_ = 0;

@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "data/safetensors.h"
+#include "params/layout.h"
 #include "train/store/checkpoints.h"
 
 namespace bivy::train {
 namespace {
 
-// In a checkpoint, the names of the best weights so far begin with this.
-constexpr std::string_view kBest = "best/";
+using params::kBest;
+
 // Well beyond the time in which a silent worker is given up.
 constexpr auto kLinesKept = std::chrono::seconds(30);
 
@@ -25,26 +26,25 @@ std::string broadcast(std::string text, int root, net::Communicator& group) {
 
 }  // namespace
 
-void Replica::restore(const RunPaths& paths, const Train& order) {
-  *this = {};
-  const int64_t step = order.resumed_step;
-  if (step == 0 && !order.first_weights.empty()) {
-    variables = data::read_safetensors(data::join_path(paths.cache(), order.first_weights));
-  }
-  if (step == 0) return;
-  // The coordinator has warned of any damaged ones.
-  const std::optional<Checkpoint> checkpoint = Checkpoints(paths.checkpoints()).latest([](const std::string&) {});
-  if (!checkpoint || checkpoint->step != step) {
-    throw InputError("the checkpoint of step {} has gone from {}, or is damaged. Run the job again with --resume.",
-                     step, paths.checkpoints());
-  }
-  standing = state_from(*checkpoint->state).standing;
-  for (const auto& [name, tensor] : checkpoint->tensors) {
-    name.starts_with(kBest) ? best.emplace(name.substr(kBest.size()), tensor) : variables.emplace(name, tensor);
+Start::Start(const RunPaths& paths, const Train& order) {
+  if (order.resumed_step > 0) {
+    Checkpoint checkpoint = Checkpoints(paths.checkpoints()).open(order.resumed_step);
+    standing = state_from(*checkpoint.state).standing;
+    tensors = std::move(checkpoint.tensors);
+  } else if (!order.first_weights.empty()) {
+    tensors = data::open_safetensors(data::join_path(paths.cache(), order.first_weights), /*verify=*/false);
   }
 }
 
-void Replica::catch_up(const Train& order, const Graph& graph, const TensorMap& weights, net::Communicator& group) {
+void Replica::restore(const Start& start) {
+  *this = {};
+  standing = start.standing;
+  for (const auto& [name, source] : start.tensors) {
+    (name.starts_with(kBest) ? best[name.substr(kBest.size())] : variables[name]) = source.copy();
+  }
+}
+
+void Replica::catch_up(const Train& order, const TensorMap& state, const TensorMap& weights, net::Communicator& group) {
   if (order.source < 0) {
     filled_ = true;
     return;
@@ -56,9 +56,7 @@ void Replica::catch_up(const Train& order, const Graph& graph, const TensorMap& 
 
   // One that is up to date receives the bytes that it has. One that is behind may yet be the best there is.
   TensorMap received;
-  for (const auto& [name, variable] : graph.variables()) {
-    received[name] = behind && filled_ ? variables.at(name).clone() : variables.at(name);
-  }
+  for (const auto& [name, tensor] : state) received[name] = behind && filled_ ? tensor.clone() : tensor;
   TensorMap received_best = behind ? TensorMap() : best;
   for (const auto& [name, tensor] : behind&& theirs.at(3) ? weights : TensorMap()) received_best[name] = tensor.clone();
   for (const TensorMap* tensors : {&received, &received_best}) {

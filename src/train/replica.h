@@ -4,14 +4,23 @@
 #include <deque>
 #include <vector>
 
-#include "graph/graph.h"
+#include "base/tensor_source.h"
 #include "net/communicator.h"
 #include "train/messages.h"
 #include "train/store/run_paths.h"
 
 namespace bivy::train {
 
-/// A worker's copy of the whole state of training. It outlives any one group, so that survivors need no checkpoint.
+/// An order's checkpoint, or its first weights.
+struct Start {
+  Start(const RunPaths& paths, const Train& order);
+
+  Standing standing;
+  TensorSources tensors;
+};
+
+/// A worker's copy of the state of training: all that no server holds. It outlives any one group, so that survivors
+/// need no checkpoint.
 class Replica {
  public:
   using Clock = std::chrono::steady_clock;
@@ -19,11 +28,10 @@ class Replica {
   /// Grows with each step and each validation, and is -1 while the copy is empty. Copies at one position are the same.
   int64_t position() const { return filled_ ? (2 * standing.step) + (owes_validation ? 0 : 1) : -1; }
 
-  /// Starts from the order's checkpoint, or from its first weights.
-  void restore(const RunPaths& paths, const Train& order);
-  /// Takes the state of the order's source, with all of the group. Every variable of `graph` has been made, and
-  /// `weights` are those that `best` copies. If it fails, this copy is as it was.
-  void catch_up(const Train& order, const Graph& graph, const TensorMap& weights, net::Communicator& group);
+  void restore(const Start& start);
+  /// Takes the state of the order's source, with all of the group. `state` is those of `variables` that training uses,
+  /// and `weights` are those that `best` copies. If it fails, this copy is as it was.
+  void catch_up(const Train& order, const TensorMap& state, const TensorMap& weights, net::Communicator& group);
 
   /// What a checkpoint holds.
   TensorMap tensors() const;

@@ -23,7 +23,7 @@ struct Course {
   std::string origin;
 };
 
-/// Where a run stands after a step. It is the same on every worker.
+/// Where a run stands after a step. It is the same on every worker, but for the last two counts, which may lag.
 struct Standing {
   int64_t step = 0;
   int64_t rows = 0;
@@ -33,6 +33,9 @@ struct Standing {
   /// The validation loss at the last clear improvement, and how many validations have followed it.
   std::optional<double> mark;
   int64_t stale = 0;
+  /// Late gradients, and the bytes that steps have moved between workers and servers.
+  int64_t dropped = 0;
+  int64_t server_bytes = 0;
 };
 
 struct RunState {

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "models/model.h"
+#include "train/roles.h"
 #include "train/store/checkpoints.h"
 #include "train/stragglers.h"
 
@@ -48,7 +49,7 @@ class Supervisor {
       }
       if (addresses_.size() < group_.size() && Clock::now() - called_at_ > patience()) give_up_on_absent();
       // Newcomers wait until the group has moved, so that a stream of them cannot keep it from ever doing so.
-      if (moved_ && !stopping_ && leaving_.empty() && crew_.seats() != group_) disband();
+      if (moved_ && !stopping_ && leaving_.empty() && crew_.seats().size() != group_.size()) disband();
       if (group_.empty()) regroup_or_wait();
       if (std::optional<Crew::News> news = done_ ? std::nullopt : crew_.poll()) hear(*news);
     }
@@ -89,7 +90,8 @@ class Supervisor {
 
   void regroup_or_wait() {
     const bool must_save = stopping_ || crew_.is_short() || !leaving_.empty();
-    if (!must_save || (!all_saved_ && !crew_.seats().empty())) {
+    if (!must_save && !crew_.is_full() && roles_.awaits_replacement()) return;
+    if (!must_save || (!all_saved_ && std::ssize(crew_.seats()) > crew_.servers())) {
       regroup(must_save);
     } else if (stopping_) {
       if (!all_saved_) {
@@ -106,7 +108,7 @@ class Supervisor {
 
   void regroup(bool only_to_save) {
     ++generation_;
-    group_ = crew_.seats();
+    group_ = roles_.assign(crew_.seats());
     called_at_ = Clock::now();
     all_saved_ = false;
     const cluster::Message listen =
@@ -118,21 +120,23 @@ class Supervisor {
   void start() {
     order_.addresses.clear();
     std::vector<int64_t> positions;
-    for (const auto& [seat, address] : addresses_) {
-      order_.addresses.push_back(address.text);
-      positions.push_back(address.position);
+    for (const int seat : group_) {
+      order_.addresses.push_back(addresses_[seat].text);
+      if (!roles_.is_server(seat)) positions.push_back(must_go_back_ ? -1 : addresses_[seat].position);
     }
     const auto furthest = std::ranges::max_element(positions);
     order_.source = *furthest < 0 ? -1 : static_cast<int>(furthest - positions.begin());
+    must_go_back_ = order_.source < 0 && crew_.servers() > 0;
     order_.copies_tensors = std::ranges::min(positions) < *furthest;
     order_.resumed_step = committed_.step;
     if (order_.source < 0 && generation_ > 0) {
-      observer_.note(
-          fmt::format("No worker has the state, so training goes back to step {}.", with_commas(committed_.step)));
+      observer_.note(fmt::format("{}, so training goes back to step {}.",
+                                 must_go_back_ ? "Some of the state is lost" : "No worker has the state",
+                                 with_commas(committed_.step)));
       metrics_.emplace(paths_.metrics(), committed_.step);
     } else if (generation_ > 0) {
       observer_.note(fmt::format("Going on after step {} with {}.", with_commas(*furthest / 2),
-                                 counted(std::ssize(group_), "worker")));
+                                 counted(std::ssize(positions), "worker")));
     }
     crew_.publish(group_);
     const cluster::Message train = pack(order_);
@@ -144,6 +148,8 @@ class Supervisor {
       std::visit([&](auto& reply) { hear(news.seat, reply); }, news.reply);
     } else if (news.kind == Crew::News::Kind::Left) {
       leaving_.erase(news.seat);
+      must_go_back_ = must_go_back_ || roles_.is_server(news.seat);
+      roles_.lose(news.seat);
       if (std::ranges::count(group_, news.seat) > 0) disband();
     }
   }
@@ -165,6 +171,7 @@ class Supervisor {
     if (standing.step > furthest_) crew_.count_progress();
     furthest_ = std::max(furthest_, standing.step);
     moved_ = true;
+    must_go_back_ = false;
     const std::chrono::duration<double> elapsed = Clock::now() - start_;
     if (is_news)
       observer_.progress({.phase = "training",
@@ -196,7 +203,8 @@ class Supervisor {
     if (stopping_) return;
     observer_.note(fmt::format("Told to end: {}.", crew_.name_of(seat)));
     leaving_.insert(seat);
-    const bool another_stays = std::ranges::any_of(group_, [&](int other) { return !leaving_.contains(other); });
+    const auto is_staying_worker = [&](int other) { return !leaving_.contains(other) && !roles_.is_server(other); };
+    const bool another_stays = !roles_.is_server(seat) && std::ranges::any_of(group_, is_staying_worker);
     moved_&& another_stays ? crew_.dismiss(seat) : signal(kStop);
   }
 
@@ -238,7 +246,10 @@ class Supervisor {
   std::set<std::string> noted_;
 
   int64_t generation_ = -1;
-  /// The seats of the present group, by rank. Empty between groups.
+  Roles roles_{crew_.servers()};
+  /// From the loss of a server until a group has started from the checkpoint. Meanwhile no worker's state counts.
+  bool must_go_back_ = false;
+  /// The seats of the present group, by rank: the workers, and then the servers. Empty between groups.
   std::vector<int> group_;
   Clock::time_point called_at_;
   std::map<int, Address> addresses_;

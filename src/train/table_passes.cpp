@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -14,7 +15,7 @@ constexpr int64_t kMostPiecesInOrder = 16;
 /// Deals runs of pieces to whichever workers are free, and again to others if those are lost.
 class Dealer {
  public:
-  Dealer(Crew& crew, const UseTable& use, int64_t count) : crew_(crew), use_(pack(use)), count_(count) {
+  Dealer(Crew& crew, const Order& use, int64_t count) : crew_(crew), use_(pack(use)), count_(count) {
     const std::vector<int> seats = crew.seats();
     const int64_t workers = std::max<int64_t>(std::ssize(seats), 1);
     per_order_ = std::clamp<int64_t>((count + workers - 1) / workers, 1, kMostPiecesInOrder);
@@ -66,13 +67,12 @@ class Dealer {
   std::set<int64_t> returned_;
 };
 
-void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, int64_t count, Status status,
-                 const Observer& observer, const std::function<void(const PieceResult&)>& take) {
-  const std::span<const data::Piece> pieces = std::span(table.pieces()).first(count);
-  status.total = 0;
-  for (const data::Piece& piece : pieces) *status.total += piece.bytes;
+}  // namespace
 
-  crew.lend(table.files());
+void deal_pieces(Crew& crew, const Order& use, const std::vector<int64_t>& sizes, std::string phase,
+                 const Observer& observer, const std::function<void(const PieceResult&)>& take) {
+  const int64_t count = std::ssize(sizes);
+  Status status{.phase = std::move(phase), .total = std::reduce(sizes.begin(), sizes.end())};
   Dealer dealer(crew, use, count);
   std::map<int64_t, PiecesRead> waiting;
   for (int64_t taken = 0; taken < count;) {
@@ -83,20 +83,26 @@ void read_pieces(Crew& crew, const data::Table& table, const UseTable& use, int6
       if (!next.mapped().fault.empty()) throw InputError("{}", next.mapped().fault);
       for (const PieceResult& result : next.mapped().results) {
         take(result);
-        status.done += pieces[taken++].bytes;
+        status.done += sizes[taken++];
       }
     }
   }
 }
 
-}  // namespace
+void read_pieces(Crew& crew, const data::Table& table, const Order& use, int64_t count, std::string phase,
+                 const Observer& observer, const std::function<void(const PieceResult&)>& take) {
+  std::vector<int64_t> sizes(count);
+  std::ranges::transform(std::span(table.pieces()).first(count), sizes.begin(), &data::Piece::bytes);
+  crew.lend(table.files());
+  deal_pieces(crew, use, sizes, std::move(phase), observer, take);
+}
 
 Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::string>& columns,
                    const features::Settings& settings, const Observer& observer) {
   Scanned scanned{features::Profile(columns, settings), {0}};
-  read_pieces(crew, table, {.table = table.serialize(), .columns_to_profile = columns}, std::ssize(table.pieces()),
-              {.phase = "scanning"}, observer, [&](const PieceResult& result) {
-                scanned.profile.merge(features::Profile::from_bytes(result.profile));
+  read_pieces(crew, table, UseTable{.table = table.serialize(), .columns_to_profile = columns},
+              std::ssize(table.pieces()), "scanning", observer, [&](const PieceResult& result) {
+                scanned.profile.merge(features::Profile::from_bytes(result.findings));
                 scanned.first_rows.push_back(scanned.profile.rows());
               });
   return scanned;
@@ -106,7 +112,7 @@ Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t
   use.table = table.serialize();
   Encoded encoded;
   data::Irregularities seen;
-  read_pieces(crew, table, use, pieces, {.phase = "encoding " + use.name}, observer, [&](const PieceResult& result) {
+  read_pieces(crew, table, use, pieces, "encoding " + use.name, observer, [&](const PieceResult& result) {
     if (result.kept.rows > 0) encoded.kept.push_back(result.kept);
     if (result.held_out.rows > 0) encoded.held_out.push_back(result.held_out);
     seen += result.irregularities;

@@ -11,6 +11,13 @@
 // order, so nothing depends on how many workers there are.
 namespace bivy::train {
 
+/// Has the crew do what `use` says with pieces of these sizes, and gives `take` their results in order.
+void deal_pieces(Crew& crew, const Order& use, const std::vector<int64_t>& sizes, std::string phase,
+                 const Observer& observer, const std::function<void(const PieceResult&)>& take);
+/// The same for the first `count` pieces of a table.
+void read_pieces(Crew& crew, const data::Table& table, const Order& use, int64_t count, std::string phase,
+                 const Observer& observer, const std::function<void(const PieceResult&)>& take);
+
 struct Scanned {
   features::Profile profile;
   /// Each piece's first row, then the row count.

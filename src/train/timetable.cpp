@@ -16,7 +16,9 @@ constexpr double kClearAmount = 1e-5;
 }  // namespace
 
 Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows)
-    : steps_per_epoch_(data::steps_per_epoch(rows, *job.integer("batch"))),
+    : rows_(rows),
+      batch_(*job.integer("batch")),
+      steps_per_epoch_(data::steps_per_epoch(rows, batch_)),
       length_(job.integer("steps")),
       patience_(job.integer("patience").value_or(0)) {
   if (const std::optional<int64_t> epochs = job.integer("epochs")) {
@@ -27,6 +29,13 @@ Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows)
     validations_per_epoch_ = std::clamp<int64_t>(affordable, 1, kMostValidationsPerEpoch);
   }
   BIVY_CHECK(length_ || (valid_rows > 0 && patience_ > 0));
+}
+
+int64_t Timetable::next_rest(int64_t step) const {
+  if (validations_per_epoch_ == 0) return *length_;
+  const int64_t validations = (step * validations_per_epoch_ / steps_per_epoch_) + 1;
+  const int64_t next = ((validations * steps_per_epoch_) + validations_per_epoch_ - 1) / validations_per_epoch_;
+  return std::min(next, length_.value_or(next));
 }
 
 bool Timetable::validates_after(int64_t step) const {

@@ -17,7 +17,10 @@ class Timetable {
   bool stops_early() const { return !length_; }
   int64_t epoch_of(int64_t step) const { return (step + steps_per_epoch_ - 1) / steps_per_epoch_; }
   data::Cursor cursor_after(int64_t step) const { return {step / steps_per_epoch_, step % steps_per_epoch_}; }
+  int64_t rows_of(int64_t step) const { return data::positions_of(cursor_after(step - 1).step, rows_, batch_).size(); }
 
+  /// The first step beyond this one after which the run validates or ends.
+  int64_t next_rest(int64_t step) const;
   bool validates_after(int64_t step) const;
   /// Takes in the validation of the current weights, and says whether they are now the ones to keep.
   bool record(Standing& standing, const models::Metrics& metrics) const;
@@ -27,6 +30,8 @@ class Timetable {
   int64_t last_step(const Standing& standing) const;
 
  private:
+  int64_t rows_;
+  int64_t batch_;
   int64_t steps_per_epoch_;
   int64_t validations_per_epoch_ = 0;
   std::optional<int64_t> length_;

@@ -16,10 +16,13 @@
 #include "cluster/member.h"
 #include "data/stores/relay.h"
 #include "net/rendezvous.h"
+#include "session/server.h"
 #include "train/job/job_file.h"
 #include "train/loop.h"
 #include "train/piece_work.h"
+#include "train/service.h"
 #include "train/store/beacon.h"
+#include "train/swivel/count_work.h"
 
 namespace bivy::train {
 namespace {
@@ -39,8 +42,8 @@ bool shares_folder(const RunPaths& paths, const Setup& setup) {
   }
 }
 
-int threads_for(const Job& job, const Setup& setup) {
-  const int share = std::max(1, usable_cores() / setup.neighbours);
+int threads_for(const Job& job, int neighbours) {
+  const int share = std::max(1, usable_cores() / neighbours);
   const Value granted = number_or_text(environment("BIVY_CORES"));
   const auto* cores = std::get_if<int64_t>(&granted);
   return static_cast<int>(job.integer("threads").value_or(cores ? std::clamp<int64_t>(*cores, 1, share) : share));
@@ -83,15 +86,32 @@ class Worker {
  private:
   // Trouble with a peer is the coordinator's to sort out.
   void obey_next() {
-    const Order order = unpack_order(member_.receive());
+    const cluster::Message message = member_.receive();
+    if (message.kind == session::kServe) {
+      be_a_task(std::stoi(message.body));
+      return;
+    }
+    const Order order = unpack_order(message);
     try {
       std::visit([this](const auto& one) { obey(one); }, order);
     } catch (const PeerError& error) {
-      group_ = {};
+      links_ = {};
       if (halted_through_ >= generation_) return;
       log(fmt::format("Waiting for a new group: {}", error.what()));
       member_.send(pack(Failure{Failure::Cause::Peer, error.what(), generation_}));
     }
+  }
+
+  /// What started this process was a Cluster, and no training job.
+  void be_a_task(int neighbours) {
+    if (halted_through_ >= 0) return;
+    const net::HostPort listen{member_.route().local};
+    session::Server server({.listen = options_.listen.empty() ? listen.text() : options_.listen,
+                            .advertise = options_.advertise,
+                            .secret = secret_,
+                            .threads = threads_for({}, neighbours)});
+    member_.send({session::kServe, server.address()});
+    server.run([this] { return halted_through_ >= 0; });
   }
 
   void end(const std::string& reason) {
@@ -138,7 +158,7 @@ class Worker {
     setup_ = setup;
     job_ = job_from_string(setup.job);
     if (const std::optional<int64_t> bytes = parse_size(job_.text("memory").value_or(""))) limit_memory(*bytes);
-    pool_.emplace(threads_for(job_, setup));
+    pool_.emplace(threads_for(job_, setup.neighbours));
     paths_ = {*job_.text("out")};
     if (!shares_folder(paths_, setup)) {
       log("The run folder is out of reach here, so the coordinator serves it.");
@@ -147,20 +167,27 @@ class Worker {
     member_.send(pack(Ready{}));
   }
 
+  data::Table within_reach(const std::string& serialized, bool is_news) {
+    data::Table table = data::Table::deserialize(serialized);
+    if (table.is_in_sight()) return table;
+    if (is_news) log("The data is out of reach here, so the coordinator serves it.");
+    return table.with_paths([this](std::string_view path) { return relayed(path); });
+  }
+
   void obey(const UseTable& use) {
-    data::Table table = data::Table::deserialize(use.table);
-    if (!table.is_in_sight()) {
-      if (use.model.empty()) log("The data is out of reach here, so the coordinator serves it.");
-      table = table.with_paths([this](std::string_view path) { return relayed(path); });
-    }
-    work_.emplace(job_, use, std::move(table), paths_.cache());
+    work_ = std::bind_front(
+        &PieceWork::read,
+        std::make_shared<PieceWork>(job_, use, within_reach(use.table, use.model.empty()), paths_.cache()));
+  }
+
+  void obey(const Count& count) {
+    work_ = count_work(job_, count, within_reach(count.table, count.model.empty()), paths_.cache());
   }
 
   void obey(const ReadPieces& pieces) {
     PiecesRead read{.first = pieces.first, .results = std::vector<PieceResult>(pieces.count)};
     try {
-      pool_->run(pieces.count,
-                 [&](int64_t i) { read.results[i] = work_->read(pieces.first + i, [this] { check_in(); }); });
+      pool_->run(pieces.count, [&](int64_t i) { read.results[i] = work_(pieces.first + i, [this] { check_in(); }); });
     } catch (const InputError& error) {
       read = {.first = pieces.first, .fault = error.what()};
     }
@@ -176,8 +203,8 @@ class Worker {
 
   void obey(const Listen& listen) {
     generation_ = listen.generation;
-    group_ = {};
-    net::GroupOptions group{.size = listen.workers,
+    links_ = {};
+    net::GroupOptions group{.size = listen.size,
                             .listen = address_for_peers(listen),
                             .ports = net::PortRange::parse(job_.text("ports").value_or("")),
                             .secret = secret_,
@@ -196,23 +223,28 @@ class Worker {
         pack(Address{generation_, rendezvous_->address(), replica_.position(), replica_.lines_after(listen.logged)}));
   }
 
-  std::string describe_transport() const {
+  static std::string describe_transport(std::string_view transport) {
     const std::vector<std::string> devices = net::rdma_devices();
-    const bool unused = group_.transport_name().ends_with("tcp") && !devices.empty();
+    const bool unused = transport.ends_with("tcp") && !devices.empty();
     return fmt::format(
-        "Workers exchange tensors over {}.{}", group_.transport_name(),
+        "Workers exchange tensors over {}.{}", transport,
         unused ? fmt::format(" RDMA is unused: pass --transport rdma to use {}.", quote_list(devices)) : "");
   }
 
   void obey(const Train& order) {
     check_in();
-    work_.reset();
-    const auto own = std::ranges::find(order.addresses, rendezvous_->address());
-    group_ = rendezvous_->connect(static_cast<int>(own - order.addresses.begin()), order.addresses);
-    log(fmt::format("Training {} as rank {} of {}, on {}. Transport: {}.",
-                    order.source < 0 ? fmt::format("from step {}", order.resumed_step) : "on", group_.rank(),
-                    group_.size(), counted(pool_->size(), "thread"), group_.transport_name()));
-    if (group_.rank() == 0 && group_.size() > 1) member_.send(pack(Note{describe_transport()}));
+    work_ = nullptr;
+    const auto rank =
+        static_cast<int>(std::ranges::find(order.addresses, rendezvous_->address()) - order.addresses.begin());
+    const int workers = static_cast<int>(order.addresses.size()) - job_.servers();
+    links_ = rendezvous_->connect(rank, order.addresses, job_.servers());
+    const std::string_view transport = (links_.pairs.empty() ? links_.workers : links_.pairs[0]).transport_name();
+    log(fmt::format("Training {} as {}, on {}. Transport: {}.",
+                    order.source < 0 ? fmt::format("from step {}", order.resumed_step) : "on",
+                    rank < workers ? fmt::format("rank {} of {}", rank, workers)
+                                   : fmt::format("server {} of {}", rank - workers, job_.servers()),
+                    counted(pool_->size(), "thread"), transport));
+    if (rank == 0 && order.addresses.size() > 1) member_.send(pack(Note{describe_transport(transport)}));
     const auto told_to_stop = [this] {
       if (hooks_.wants_stop() && !std::exchange(leaving_, true)) member_.send(pack(Leaving{}));
       check_in();
@@ -221,7 +253,15 @@ class Worker {
     const Uplink uplink = {.check_in = told_to_stop,
                            .send = [this](const Reply& reply) { member_.send(pack(reply)); },
                            .await_commit = [this](int64_t step) { await_commit(step); }};
-    run_steps({order, generation_, paths_, replica_, *pool_, group_, uplink});
+    const Shift shift{order, generation_, paths_, replica_, *pool_, links_.workers, links_.pairs, uplink};
+    if (order.source < 0) service_.reset();
+    if (rank < workers) {
+      run_steps(shift);
+      return;
+    }
+    replica_ = {};
+    if (!service_) service_.emplace(shift, rank - workers);
+    service_->serve(shift);
   }
 
   const WorkerOptions& options_;
@@ -243,11 +283,12 @@ class Worker {
   Job job_;
   RunPaths paths_;
   std::optional<ThreadPool> pool_;
-  std::optional<PieceWork> work_;
+  Work work_;
   Replica replica_;
+  std::optional<Service> service_;
   std::optional<net::Rendezvous> rendezvous_;
   // Kept until the next group or the dismissal, so that no peer takes this worker's end for a failure.
-  net::Communicator group_;
+  net::Connections links_;
 };
 
 /// Works for each coordinator that shows its address in the run folder, until the job has ended.

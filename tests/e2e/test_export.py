@@ -222,7 +222,7 @@ def test_housing(bivy, public_data):
 
 def test_mistakes(bivy, trained):
     run = trained("sold")
-    bivy.refuses("export", run, "--format", "word2vec", "--out", "x", saying=["word2vec is for word vectors", "onnx"])
+    bivy.refuses("export", run, "--format", "word2vec", "--out", "x", saying=["holds no word vectors"])
     bivy.refuses("export", run, "--format", "onyx", "--out", "x", saying=['no format "onyx"'])
     bivy.refuses("export", "nowhere", "--out", "x", saying=["nowhere"])
     bivy.refuses("export", run, "--out", ".", saying=["folder"])

@@ -1,5 +1,7 @@
 #include "exec/primitive_table.h"
 
+#include "graph/control.h"
+
 namespace bivy::testing {
 namespace {
 
@@ -68,6 +70,32 @@ Value many_products(T t, D d) {
   const Value weight = tame(t, {2, 2}, d);
   const Value first = matmul(tame(t, {kRows, 2}), swap_axes(weight, 0, 1));
   return matmul(sin(matmul(sin(first), weight)), weight) + matmul(tame(t, {1, 2}), swap_axes(weight, 0, 1));
+}
+
+// The diagonal keeps it far from singular.
+template <int64_t kHeight, int64_t kWidth>
+Value solved(T t, D /*d*/) {
+  const Value diagonal = equal(expand_dims(iota(t.graph, kHeight), 1), iota(t.graph, kWidth));
+  return lstsq(tame(t, {kRows, kHeight, kWidth}) + (8 * cast(diagonal, D::Float32)), tame(t, {kRows, kHeight, 2}));
+}
+
+Value mapped(T t, D /*d*/) {
+  const Value weight = tame(t, {2, 3});
+  return map_fn([&](const Value& row) { return sin(sum(weight * row, {1})); }, tame(t, {kRows, 3}));
+}
+
+template <bool kReverse>
+Value scanned(T t, D /*d*/) {
+  const Value decay = tame(t, {2});
+  const auto next = [&](const Value& state, const Value& item) { return sin((0.3 * decay * state) + item); };
+  return scan(next, tame(t, {kRows, 2}), tame(t, {2}), kReverse);
+}
+
+template <bool kCondition>
+Value branched(T t, D /*d*/) {
+  const Value x = tame(t, {kRows, 2});
+  const Value y = tame(t, {2});
+  return cond(kCondition ? sum(y) < 9 : sum(y) > 9, [&] { return sin(x) * y; }, [&] { return x * x; });
 }
 
 Value stored(T t, D d) { return t.graph.variable({"v", {3}, init::Uniform{9}, d}); }
@@ -156,6 +184,13 @@ const std::vector<Row>& primitive_table() {
     {Op::Unique, kWhole, [](T t, D d) { return unique(t.ids({kRows}, kRows, d)).positions; }},
     {Op::Argsort, kAny, [](T t, D d) { return argsort(t.input({kRows, 3}, d)); }},
     {Op::Argsort, kAny, [](T t, D d) { return argsort(t.input({kRows}, d)); }},
+    {Op::Lstsq, kFloat, solved<3, 2>},
+    {Op::Lstsq, kFloat, solved<2, 3>},
+    {Op::Argument, kFloat, mapped},
+    {Op::Scan, kFloat, scanned<false>},
+    {Op::Scan, kFloat, scanned<true>},
+    {Op::Cond, kFloat, branched<true>},
+    {Op::Cond, kFloat, branched<false>},
     // convolution_test.cpp has the many shapes of these three.
     {Op::Convolution, kFloat, [](T t, D) { return convolution(tame(t, {kRows, 3, 1}), tame(t, {2, 1, 2}), {}); }},
     {Op::ConvolutionInput, kFloat, [](T t, D) { return convolution_input(tame(t, {kRows, 2, 1}), tame(t, {1, 1, 2}), {kRows, 3, 1}, {}); }},

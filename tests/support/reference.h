@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/body.h"
 #include "graph/primitives/primitive.h"
 #include "support/reference_convolution.h"
 #include "support/reference_elements.h"
@@ -23,6 +24,12 @@ struct Array {
   /// The product of some of the axes.
   int64_t count(size_t first, size_t last = SIZE_MAX) const {
     return element_count(std::span(shape).subspan(first, std::min(last, shape.size()) - first));
+  }
+  /// One of the arrays that its last `rank` axes make.
+  Array item(int64_t index, size_t rank) const {
+    Array part(dtype, {shape.end() - static_cast<int64_t>(rank), shape.end()});
+    std::copy_n(values.begin() + (index * part.size()), part.size(), part.values.begin());
+    return part;
   }
   Tensor rounded() const {
     const Tensor tensor(dtype, shape);
@@ -60,7 +67,7 @@ class Interpreter {
 
   /// One step: gives `fetches`, and makes the assignments that they or `targets` need.
   std::vector<Array> run(const std::vector<Value>& fetches, const Arrays& feeds = {}, std::vector<Value> targets = {}) {
-    lengths_.clear();
+    lengths_ = outer_lengths_;
     for (int id = 0; id < graph_.size(); ++id) bind_lengths(graph_.node(id), feeds);
     targets.insert(targets.end(), fetches.begin(), fetches.end());
     Arrays assigned;
@@ -68,6 +75,11 @@ class Interpreter {
       const Node& node = graph_.node(id);
       if (node.op == Op::Unique) {
         unique(id, node);
+        continue;
+      }
+      if (node.op == Op::Scan || node.op == Op::Cond) {
+        int output = 0;
+        for (const Array& result : node.op == Op::Scan ? scan(node) : cond(node)) values_[{id, output++}] = result;
         continue;
       }
       values_[{id, 0}] = node.op == Op::Input ? feeds.at(node.get<std::string>("name")) : compute(id, node);
@@ -108,6 +120,7 @@ class Interpreter {
       case Op::Sum: case Op::Max: return reduce(node, out);
       case Op::Matmul: return matmul(in(node, 0), in(node, 1), out);
       case Op::Take: case Op::ScatterAdd: case Op::ScatterSet: return follow_ids(node, out);
+      case Op::Lstsq: return lstsq(in(node, 0), in(node, 1), out);
       case Op::Argsort: return argsort(in(node), out);
       case Op::Convolution: case Op::ConvolutionInput: case Op::ConvolutionWeight: return convolve(node, out);
       default: throw InternalError("the reference lacks {}.", primitive(node.op).name);
@@ -198,6 +211,80 @@ class Interpreter {
     return out;
   }
 
+  // Of full rank only. It solves the normal equations, or for a wide matrix those of its transpose.
+  static Array lstsq(const Array& a, const Array& b, Array out) {
+    const int64_t rows = a.shape[a.shape.size() - 2];
+    const int64_t unknowns = a.shape.back();
+    for (int64_t i = 0; out.size() > 0 && i < a.count(0, a.shape.size() - 2); ++i) {
+      const Array matrix = a.item(i, 2);
+      Array turned(a.dtype, {unknowns, rows});
+      for (int64_t at = 0; const int64_t place : walk(turned.shape, {1, unknowns}, 0))
+        turned.values[at++] = matrix.values[place];
+      const Array x = rows >= unknowns ? solve(product(turned, matrix), product(turned, b.item(i, 2)))
+                                       : product(turned, solve(product(matrix, turned), b.item(i, 2)));
+      std::ranges::copy(x.values, out.values.begin() + (i * x.size()));
+    }
+    return out;
+  }
+
+  static Array product(const Array& a, const Array& b) { return matmul(a, b, {a.dtype, {a.shape[0], b.shape[1]}}); }
+
+  // Gauss and Jordan, for a positive definite matrix.
+  static Array solve(Array square, Array sides) {
+    const int64_t size = square.shape[0];
+    for (int64_t pivot = 0; pivot < size; ++pivot) {
+      for (int64_t row = 0; row < size; ++row) {
+        const Number factor =
+            (square.values[(row * size) + pivot] - (row == pivot ? 1 : 0)) / square.values[pivot * (size + 1)];
+        for (Array* matrix : {&square, &sides}) {
+          const int64_t width = matrix->shape[1];
+          for (int64_t k = 0; k < width; ++k)
+            matrix->values[(row * width) + k] -= factor * matrix->values[(pivot * width) + k];
+        }
+      }
+    }
+    return sides;
+  }
+
+  std::vector<Array> call(const Node& node, std::string_view body, const std::vector<Array>& inputs) const {
+    Interpreter inner(*node.get<Subgraph>(body), 0);
+    inner.outer_lengths_ = lengths_;
+    Arrays feeds;
+    for (const Array& input : inputs) feeds.emplace(std::to_string(feeds.size()), input);
+    return inner.run(results_of(inner.graph_), feeds);
+  }
+
+  std::vector<Array> cond(const Node& node) const {
+    std::vector<Array> inputs;
+    for (size_t i = 1; i < node.inputs.size(); ++i) inputs.push_back(in(node, i));
+    return call(node, in(node).values[0] != 0 ? "yes" : "no", inputs);
+  }
+
+  std::vector<Array> scan(const Node& node) const {
+    const size_t states = node.get<int64_t>("states");
+    const size_t first_whole = states + node.get<int64_t>("items");
+    const size_t first_sum = node.types.size() - node.get<int64_t>("sums");
+    std::vector<Array> outputs;
+    for (const Type& type : node.types) {
+      outputs.push_back(outputs.size() < states ? in(node, outputs.size()) : Array(type.dtype, bound(type.shape)));
+    }
+    const int64_t count = in(node, states).shape[0];
+    for (int64_t turn = 0; turn < count; ++turn) {
+      const int64_t item = node.get<int64_t>("reverse") != 0 ? count - 1 - turn : turn;
+      std::vector<Array> inputs(outputs.begin(), outputs.begin() + static_cast<int64_t>(states));
+      for (size_t i = states; i < node.inputs.size(); ++i) {
+        inputs.push_back(i < first_whole ? in(node, i).item(item, in(node, i).shape.size() - 1) : in(node, i));
+      }
+      const std::vector<Array> results = call(node, "body", inputs);
+      for (size_t i = 0; i < results.size(); ++i) {
+        const bool stacks = i >= states && i < first_sum;
+        Number* to = outputs[i].values.data() + (stacks ? item * results[i].size() : 0);
+        for (const Number value : results[i].values) *to = i < first_sum ? value : *to + value, ++to;
+      }
+    }
+    return outputs;
+  }
+
   Array follow_ids(const Node& node, Array out) const {
     const Array& table = in(node, 0);
     const Array& ids = in(node, 1);
@@ -264,6 +351,7 @@ class Interpreter {
   }
 
   Graph graph_;
+  Bindings outer_lengths_;
   Bindings lengths_;
   std::map<Port, Array> values_;
 };

@@ -42,7 +42,7 @@ TEST_F(CheckpointFolder, RestoresShardedTensorsAndStateExactly) {
   EXPECT_TRUE(data::exists(scratch.path("c/step-12/shard-00003.safetensors")));
   const Checkpoint restored = latest().value();
   EXPECT_EQ(restored.step, 12);
-  EXPECT_EQ(restored.tensors, sample_tensors());
+  EXPECT_EQ(copy_all(restored.tensors), sample_tensors());
   EXPECT_EQ(*restored.state, state);
 }
 
@@ -85,7 +85,7 @@ TEST_F(CheckpointFolder, ALateWriterSpoilsNothingAndAnEarlyOneIsLeftAlone) {
   checkpoints.write_shards(9, sample_tensors(), 1);
   checkpoints.commit(8, checkpoints.write_shards(8, sample_tensors(), 1), {});
   checkpoints.write_shards(8, {{"other", Tensor(DType::Int32, {1})}}, 0);
-  EXPECT_EQ(latest()->tensors, sample_tensors());
+  EXPECT_EQ(copy_all(latest()->tensors), sample_tensors());
   EXPECT_EQ(listing(), "step-8 step-9 ");
   checkpoints.clear(8);
   EXPECT_EQ(listing(), "step-8 ");

@@ -106,7 +106,7 @@ TEST(Job, RefusesWhatIsNotInThisRelease) {
   EXPECT_TRUE(refuses({{"device", "gpu"}}, {"not in this release", "Use cpu"}));
   EXPECT_TRUE(refuses({{"on", "mesos:a"}}, {"k8s or manual"}));
   EXPECT_TRUE(refuses({{"transport", "udp"}}, {"auto, tcp or rdma"}));
-  EXPECT_TRUE(refuses({{"servers", "2"}}, {"not in this release"}));
+  EXPECT_TRUE(refuses({{"init_from", "run"}}, {"not in this release"}));
 }
 
 TEST(Job, RefusesOptionsThatDoNotGoTogether) {

@@ -63,11 +63,11 @@ TEST(Messages, TheOrderToTrainArrivesWhole) {
 
 TEST(Messages, TextMayHoldAnyBytes) {
   const std::string bytes = "a\0\xFF\xC3"s;
-  const PiecesRead read = replied(PiecesRead{5, {{.rows = 9, .irregularities = {1, 2, 3}, .profile = bytes}}, bytes});
+  const PiecesRead read = replied(PiecesRead{5, {{.rows = 9, .irregularities = {1, 2, 3}, .findings = bytes}}, bytes});
   EXPECT_EQ(read.first, 5);
   EXPECT_EQ(read.fault, bytes);
   EXPECT_EQ(read.results.at(0).rows, 9);
-  EXPECT_EQ(read.results.at(0).profile, bytes);
+  EXPECT_EQ(read.results.at(0).findings, bytes);
   EXPECT_EQ(read.results.at(0).irregularities.notes(), (data::Irregularities{1, 2, 3}.notes()));
 
   const Failure failure = replied(Failure{Failure::Cause::Peer, bytes});

@@ -3,6 +3,7 @@
 #include "launch/node_script.h"
 #include "launch/this_program.h"
 #include "train/control.h"
+#include "train/job/needs.h"
 
 namespace bivy::cli::engine {
 namespace {
@@ -30,7 +31,9 @@ class LiveSpark final : public launch::Engine {
 
 }  // namespace
 
-std::unique_ptr<launch::Engine> live_spark(const Engine& engine, const launch::Needs& needs) {
+std::unique_ptr<launch::Engine> engine_for(const Engine& engine, const Message& request, const train::Job& job) {
+  const launch::Needs needs = train::needs_of(job, launch::this_program());
+  if (needs.on != "spark" || !request.body.at("has_spark_session").get<bool>()) return launch::open_engine(needs);
   return std::make_unique<LiveSpark>(engine.channel, needs);
 }
 

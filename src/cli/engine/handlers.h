@@ -7,6 +7,7 @@
 #include "cli/engine/channel.h"
 #include "launch/engine.h"
 #include "session/session.h"
+#include "train/job/job.h"
 
 // What the engine does for each request. The table in serve.cpp names them.
 namespace bivy::cli::engine {
@@ -16,6 +17,7 @@ struct Engine {
   const Channel& channel;
   /// Whether Python has hung up. Until a handler first asks, that ends the process at once.
   std::function<bool()> wants_stop;
+  std::optional<Cluster> cluster;
   std::optional<Session> session;
 
   /// A line for the user.
@@ -27,7 +29,11 @@ using Handler = Message (*)(Engine& engine, const Message& request);
 
 /// The graph in a request's "graph", without the first values of its variables, which are the request's tensors.
 Graph graph_in(const Message& request);
+/// The job of a request's "options".
+train::Job options_in(const Message& request);
 
+Message open_cluster(Engine& engine, const Message& request);
+Message close_cluster(Engine& engine, const Message& request);
 Message open_session(Engine& engine, const Message& request);
 Message run_session(Engine& engine, const Message& request);
 Message session_variables(Engine& engine, const Message& request);
@@ -36,6 +42,7 @@ Message check_model(Engine& engine, const Message& request);
 Message save_model(Engine& engine, const Message& request);
 Message export_model(Engine& engine, const Message& request);
 Message model_weights(Engine& engine, const Message& request);
+Message nearest_words(Engine& engine, const Message& request);
 
 Message train_model(Engine& engine, const Message& request);
 Message predict(Engine& engine, const Message& request);
@@ -47,8 +54,8 @@ Message run_status(Engine& engine, const Message& request);
 Message stop_run(Engine& engine, const Message& request);
 Message spark_files(Engine& engine, const Message& request);
 
-/// Asks Python to run the workers in its own Spark session.
-std::unique_ptr<launch::Engine> live_spark(const Engine& engine, const launch::Needs& needs);
+/// What starts the job's workers. That may be Python, in its own Spark session.
+std::unique_ptr<launch::Engine> engine_for(const Engine& engine, const Message& request, const train::Job& job);
 
 Message import_onnx(Engine& engine, const Message& request);
 Message check_onnx(Engine& engine, const Message& request);

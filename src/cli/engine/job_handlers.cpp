@@ -9,7 +9,6 @@
 #include "launch/this_program.h"
 #include "train/detached.h"
 #include "train/driver.h"
-#include "train/job/needs.h"
 
 namespace bivy::cli::engine {
 namespace {
@@ -21,15 +20,6 @@ train::Value value_of(const Json& json) {
   if (json.is_string()) return json.get<std::string>();
   if (std::ranges::all_of(json, &Json::is_number_integer)) return json.get<train::Integers>();
   return json.get<train::Texts>();
-}
-
-train::Job options_in(const Message& request) {
-  const std::string place = request.body.at("do");
-  train::Job job;
-  for (const Json& option : request.body.at("options")) {
-    job.set(option.at(0).get<std::string>(), value_of(option.at(1)), place);
-  }
-  return job;
 }
 
 train::Job table_job_in(const Message& request) {
@@ -67,6 +57,15 @@ Json to_json(const train::Estimate& estimate) {
 
 }  // namespace
 
+train::Job options_in(const Message& request) {
+  const std::string place = request.body.at("do");
+  train::Job job;
+  for (const Json& option : request.body.at("options")) {
+    job.set(option.at(0).get<std::string>(), value_of(option.at(1)), place);
+  }
+  return job;
+}
+
 Message train_model(Engine& engine, const Message& request) {
   train::Job job = assemble_job(request.body.at("data"), options_in(request));
   if (!job.text("out")) {
@@ -86,10 +85,7 @@ Message train_model(Engine& engine, const Message& request) {
     progress.message(submitted_text(job, train::submit_job(job, launch::this_program(), observer)));
     return {.body = {{"out", *job.text("out")}}};
   }
-  const launch::Needs needs = train::needs_of(job, launch::this_program());
-  const bool live = needs.on == "spark" && request.body.at("has_spark_session").get<bool>();
-  const train::Outcome outcome =
-      train::run_job(job, *(live ? live_spark(engine, needs) : launch::open_engine(needs)), observer);
+  const train::Outcome outcome = train::run_job(job, *engine_for(engine, request, job), observer);
   progress.finish();
   if (outcome.estimate) return {.body = {{"estimate", to_json(*outcome.estimate)}}};
   progress.message(outcome_text(outcome, *job.text("out")));

@@ -1,3 +1,4 @@
+#include "cli/commands.h"
 #include "cli/engine/handlers.h"
 #include "models/network.h"
 #include "onnx/export.h"
@@ -12,27 +13,44 @@ models::TrainedModel model_in(const Message& request) {
   return train::open_model(request.body.at("model").get<std::string>(), {});
 }
 
+/// The same, or word vectors.
+models::TrainedModel any_model_in(const Message& request) {
+  const bool is_stored = request.body.contains("model") && !train::is_onnx(request.body.at("model").get<std::string>());
+  return is_stored ? models::load_model(request.body.at("model").get<std::string>()) : model_in(request);
+}
+
 }  // namespace
 
 Message check_model(Engine& /*engine*/, const Message& request) try {
-  model_in(request);
+  const std::string path = request.body.at("model");
+  train::is_onnx(path) ? void(model_in(request)) : void(models::open_model(path));
   return {};
 } catch (const onnx::ShapeNeeded&) {
   return {};  // the data will tell
 }
 
 Message save_model(Engine& /*engine*/, const Message& request) {
-  models::save_model_file(request.body.at("out").get<std::string>(), model_in(request));
+  models::save_model_file(request.body.at("out").get<std::string>(), any_model_in(request));
   return {};
 }
 
 Message export_model(Engine& /*engine*/, const Message& request) {
+  if (const std::string format = request.body.at("format"); format != "onnx") {
+    if (!request.body.contains("model")) throw InputError("a network has only the format onnx.");
+    export_vectors(request.body.at("model"), format, request.body.at("out"));
+    return {};
+  }
   const models::TrainedModel trained = model_in(request);
   onnx::export_model(trained.model.graph, trained.weights, trained.model.preprocessing,
                      request.body.at("out").get<std::string>());
   return {};
 }
 
-Message model_weights(Engine& /*engine*/, const Message& request) { return {.tensors = model_in(request).weights}; }
+Message model_weights(Engine& /*engine*/, const Message& request) { return {.tensors = any_model_in(request).weights}; }
+
+Message nearest_words(Engine& /*engine*/, const Message& request) {
+  const Json& body = request.body;
+  return {.body = ask_vectors(body.at("model"), {"nearest", body.at("words"), body.at("top")})};
+}
 
 }  // namespace bivy::cli::engine

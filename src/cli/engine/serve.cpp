@@ -12,7 +12,7 @@ namespace engine {
 namespace {
 
 /// Goes up with any change to the messages. python/bivy/_engine.py has the same number.
-constexpr int kProtocol = 2;
+constexpr int kProtocol = 3;
 
 Message hello(Engine& /*engine*/, const Message& /*request*/) {
   return {.body = {{"protocol", kProtocol}, {"version", version()}}};
@@ -29,6 +29,8 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"import_onnx", import_onnx},
     {"onnx_operators", onnx_operators},
     {"run_onnx", run_onnx},
+    {"open_cluster", open_cluster},
+    {"close_cluster", close_cluster},
     {"open_session", open_session},
     {"run_session", run_session},
     {"session_variables", session_variables},
@@ -36,6 +38,7 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"save_model", save_model},
     {"export_model", export_model},
     {"model_weights", model_weights},
+    {"nearest_words", nearest_words},
     {"train", train_model},
     {"predict", predict},
     {"evaluate", evaluate},

@@ -1,5 +1,6 @@
 #include "cli/engine/handlers.h"
 #include "graph/file.h"
+#include "session/cluster_spec.h"
 
 namespace bivy::cli::engine {
 namespace {
@@ -15,12 +16,37 @@ Graph graph_in(const Message& request) {
   return read_graph(request.body.at("graph").get_ref<const std::string&>(), "the graph");
 }
 
-// Asked again when the graph has grown. The variables that were there keep their values.
+Message open_cluster(Engine& engine, const Message& request) {
+  const Json& body = request.body;
+  const std::chrono::duration<double> wait(body.at("wait").get<double>());
+  if (body.contains("spec")) {
+    engine.cluster.emplace(session::spec_from(body["spec"], "the cluster"),
+                           ClusterOptions{.secret = body.at("secret"), .wait = wait});
+  } else {
+    const std::map<std::string, int> counts = body.at("counts");
+    train::Job job = options_in(request);
+    job.set("workers", int64_t{session::total_of(counts)});
+    engine.cluster.emplace(counts, *engine_for(engine, request, job), wait);
+  }
+  return {.body = {{"spec", engine.cluster->spec()}, {"secret", engine.cluster->secret()}}};
+}
+
+Message close_cluster(Engine& engine, const Message& /*request*/) {
+  engine.cluster.reset();
+  return {};
+}
+
+// Asked again when the graph has grown.
 Message open_session(Engine& engine, const Message& request) {
-  TensorMap values = engine.session ? engine.session->variables() : TensorMap();
-  values.insert(request.tensors.begin(), request.tensors.end());
-  const SessionOptions options = {.threads = request.body.at("threads"), .seed = request.body.at("seed")};
-  engine.session = Session(graph_in(request), options, std::move(values));
+  const Json& body = request.body;
+  const SessionOptions options = {.threads = body.at("threads"), .seed = body.at("seed"), .device = body.at("device")};
+  if (engine.session) {
+    engine.session->adopt(graph_in(request), request.tensors);
+  } else if (engine.cluster) {
+    engine.session.emplace(graph_in(request), *engine.cluster, options, request.tensors);
+  } else {
+    engine.session.emplace(graph_in(request), options, request.tensors);
+  }
   return {};
 }
 

@@ -34,7 +34,7 @@ const std::vector<Primitive>& primitives() {
   static const std::vector<Primitive> kTable = [] {
     std::vector<Primitive> table;
     for (const auto family : {source_primitives, elementwise_primitives, layout_primitives, reducing_primitives,
-                              indexing_primitives, convolution_primitives}) {
+                              indexing_primitives, convolution_primitives, solving_primitives, control_primitives}) {
       for (const Primitive& definition : family()) {
         BIVY_CHECK(static_cast<size_t>(definition.op) == table.size());
         table.push_back(definition);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,16 @@ struct Backward {
   Value x(size_t index = 0) const { return y.operand(index); }
 };
 
+/// The same for a node with several outputs.
+struct JointBackward {
+  /// Its first output.
+  Value y;
+  /// By output, of those that the loss depends on.
+  std::map<size_t, Value> dys;
+  /// In order.
+  std::vector<size_t> wanted;
+};
+
 /// What passes need to know about an op without knowing which op it is.
 enum class Form : uint8_t {
   Source,       ///< has no inputs
@@ -53,6 +64,8 @@ struct Primitive {
   std::vector<Type> (*infer)(const Draft&);
   /// Null when no gradient flows. Asked only about floating-point inputs.
   Value (*gradient)(const Backward&) = nullptr;
+  /// In its place, a rule that gives the gradients of all the wanted inputs at once.
+  std::map<size_t, Value> (*joint_gradient)(const JointBackward&) = nullptr;
 };
 
 const std::vector<Primitive>& primitives();
@@ -69,5 +82,7 @@ std::vector<Primitive> layout_primitives();
 std::vector<Primitive> reducing_primitives();
 std::vector<Primitive> indexing_primitives();
 std::vector<Primitive> convolution_primitives();
+std::vector<Primitive> solving_primitives();
+std::vector<Primitive> control_primitives();
 
 }  // namespace bivy

@@ -59,6 +59,13 @@ data::OrderSettings order_settings(const Job& job) {
           .shuffle = job.flag("shuffle")};
 }
 
+params::Pacing pacing_of(const Job& job) {
+  using enum params::Pacing::Mode;
+  if (job.text("strategy") == "ps-sync") return {.mode = Sync, .backups = *job.integer("strategy.backups")};
+  if (job.text("strategy") == "ps-async") return {.mode = Async, .staleness = job.integer("strategy.staleness")};
+  return {.mode = Lockstep};
+}
+
 optim::Optimizer optimizer_of(const Job& job, int64_t last_step) {
   return {.method = method_of(job),
           .rate = *job.number("lr"),

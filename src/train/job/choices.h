@@ -5,6 +5,7 @@
 #include "features/settings.h"
 #include "models/tabular.h"
 #include "nn/optimizer.h"
+#include "params/dispatcher.h"
 #include "train/job/job.h"
 
 // A job's options in the terms of the parts that act on them.
@@ -18,6 +19,7 @@ void match_column_names(Job& job, const data::Table& table);
 // These need the job's defaults filled in.
 models::TabularShape tabular_shape(const Job& job);
 data::OrderSettings order_settings(const Job& job);
+params::Pacing pacing_of(const Job& job);
 /// `last_step` is where a cosine schedule ends.
 optim::Optimizer optimizer_of(const Job& job, int64_t last_step);
 

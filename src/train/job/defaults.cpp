@@ -100,6 +100,21 @@ void settle_training(Job& job, int64_t rows, std::optional<int64_t> fixed_batch)
   settle_length(job, train_rows);
 }
 
+void settle_swivel(Job& job, int64_t row_blocks, int64_t column_blocks) {
+  constexpr int64_t kEpochs = 14;
+  constexpr int64_t kFewestSteps = 300;
+  job.fill("model.dim", int64_t{300});
+  job.fill("model.average", 0.0);
+  job.fill("valid", 0.0);
+  // So that the shards of one step seldom share their words.
+  job.fill("batch", std::clamp<int64_t>(std::min(row_blocks, column_blocks) / 4, 1, 64));
+  if (job.text("optimizer") == "adagrad") job.fill("lr", 0.2);
+  if (job.text("optimizer") == "sgd") job.fill("lr", 1e-4);
+  settle_optimizer(job);
+  const int64_t epoch = data::steps_per_epoch(row_blocks * column_blocks, *job.integer("batch"));
+  if (!has_length(job)) job.fill("epochs", std::max(kEpochs, kFewestSteps / epoch));
+}
+
 void settle_from(Job& job, const Job& earlier) {
   const bool own_length = has_length(job);
   for (const Option& option : options()) {

@@ -16,6 +16,9 @@ void settle_tabular(Job& job, const features::Preprocessing& preprocessing);
 /// Fills in the validation, the batch, the optimizer and the length. `fixed_batch` is set if the model takes no other.
 void settle_training(Job& job, int64_t rows, std::optional<int64_t> fixed_batch);
 
+/// The same for Swivel, on a matrix of this many blocks of rows and of columns.
+void settle_swivel(Job& job, int64_t row_blocks, int64_t column_blocks);
+
 /// Fills in what `job` leaves open from the job that it resumes.
 void settle_from(Job& job, const Job& earlier);
 

@@ -75,6 +75,7 @@ Json to_json(const Value& value) {
 Value Job::value(std::string_view key) const {
   const Option& option = known_option(key);
   if (const auto given = given_.find(option.key); given != given_.end()) return given->second.value;
+  if (option.key == "optimizer.name" && text("model") == "swivel") return std::string("adagrad");
   return option.fallback.empty() ? Value() : checked_value(option, std::string(option.fallback), "the default");
 }
 
@@ -107,6 +108,10 @@ std::map<std::string, Value> Job::named(std::string_view key) const {
 }
 
 bool Job::has_own_model() const { return !is_choice(known_option("model"), *text("model")); }
+
+int Job::servers() const {
+  return static_cast<int>(integer("servers").value_or(text("strategy")->starts_with("ps-") ? 1 : 0));
+}
 
 Json Job::columns() const {
   Json table = Json::object();
@@ -173,6 +178,27 @@ std::string Job::why_unused(const Option& option) const {
   return fmt::format("{} is for {}, but the {} is {}", option.key, quote_list(owners), option.table(), quote(name));
 }
 
+void Job::check_servers() const {
+  const std::string strategy = *text("strategy");
+  if (strategy.starts_with("ps-") && servers() == 0) throw InputError("{} needs a server. Pass --servers 1.", strategy);
+  if (strategy == "average" && servers() > 0)
+    throw InputError("the strategy average uses no servers. Leave out --servers.");
+  if (integer("strategy.backups") >= integer("workers")) {
+    throw InputError("{}: {} would leave none of the {} to do the work. Raise --workers.",
+                     given_.at("strategy.backups").place, counted(*integer("strategy.backups"), "backup"),
+                     counted(*integer("workers"), "worker"));
+  }
+  if (flag("dry_run") && (servers() > 0 || strategy != "allreduce")) {
+    throw InputError("--dry-run measures all-reduce without servers. Leave out --strategy and --servers.");
+  }
+  if (servers() > 0 && number("optimizer.clip_norm")) {
+    throw InputError("no server sees the whole gradient, so none can clip its norm. Use optimizer.clip_value.");
+  }
+  if (servers() > 0 && integer("accumulate") > 1) {
+    throw InputError("--accumulate does not work with servers. Use more workers, or a smaller --batch.");
+  }
+}
+
 void Job::check() const {
   if (texts("data").empty()) {
     throw InputError("no data to train on. Name its files, as in: bivy train table.csv --label COLUMN --out run");
@@ -195,6 +221,7 @@ void Job::check() const {
     throw InputError("{}: min_workers is {}, which is more than the {}. Lower it, or raise --workers.",
                      given_.at("min_workers").place, *integer("min_workers"), counted(*integer("workers"), "worker"));
   }
+  check_servers();
   if (flag("optimizer.nesterov") && number("optimizer.momentum") == 0) {
     throw InputError("{}: Nesterov's method needs momentum. Pass --set optimizer.momentum=0.9.",
                      given_.at("optimizer.nesterov").place);

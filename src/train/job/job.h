@@ -43,6 +43,8 @@ class Job {
   std::map<std::string, Value> named(std::string_view key) const;
   /// Whether `model` is a path.
   bool has_own_model() const;
+  /// The option, with `auto` worked out.
+  int servers() const;
   /// {NAME: {KEY: value}}, for features::Settings::parse.
   Json columns() const;
   const ColumnValues& column_values() const { return columns_; }
@@ -77,6 +79,7 @@ class Job {
   template <typename T>
   std::optional<T> get(std::string_view key) const;
   void set_column(std::string_view name_and_key, const Value& value, std::string_view place);
+  void check_servers() const;
   std::string why_unused(const Option& option) const;
 
   std::map<std::string_view, Given> given_;

@@ -11,8 +11,8 @@ launch::Needs needs_of(const Job& job, const std::filesystem::path& program) {
   const auto workers = static_cast<int>(*job.integer("workers"));
   return {.program = program,
           .on = text("on"),
-          .workers = workers,
-          .min_workers = static_cast<int>(job.integer("min_workers").value_or(workers)),
+          .workers = workers + job.servers(),
+          .min_workers = static_cast<int>(job.integer("min_workers").value_or(workers)) + job.servers(),
           .cores = job.integer("threads"),
           .memory = parse_size(text("memory")),
           .rdma = text("transport") == "rdma",

@@ -16,7 +16,7 @@ constexpr Range kBelowOne = {.most = 1, .most_open = true};
 // Each row: key, type, default, help, and then whatever limits the option.
 // clang-format off
 constexpr auto kOptions = std::to_array<Option>({
-  {"data", Paths, "", "The training data: CSV or Parquet files, folders or globs."},
+  {"data", Paths, "", "The training data: CSV or Parquet files, folders or globs. For Swivel, also text."},
   {"out", Path, "", "The run folder.", {.effect = Operation}},
   {"label", Text, "", "The column to predict."},
   {"weight", Text, "", "The column of sample weights."},
@@ -42,6 +42,8 @@ constexpr auto kOptions = std::to_array<Option>({
                               "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
   {"device", Text, "cpu", "What the step runs on.", {.choices = "cpu", .later = "gpu xla", .effect = Operation}},
   {"workers", Integer, "1", "How many processes train.", {.range = {1, 4096}, .effect = Operation}},
+  {"servers", Integer, kAuto, "How many more processes are parameter servers. `auto` is 1 for `ps-sync` and `ps-async`, "
+                              "and otherwise 0.", {.range = {0, 1024}, .effect = Operation}},
   {"threads", Integer, kAuto, "Compute threads in each process. `auto` follows the usable cores.",
    {.range = {1, 1024}, .effect = Operation}},
   {"memory", Size, kAuto, "The most that each worker may map, and so hold. `auto` sets no limit, and asks for 2 GB "
@@ -69,20 +71,31 @@ constexpr auto kOptions = std::to_array<Option>({
   {"dry_run", Flag, "false", "Print the parameters, memory, traffic and time of a step, and keep nothing.",
    {.effect = Command}},
 
-  {"model.name", Path, "tabular", "The built-in model, or your own: a saved Bivy model, a run folder or an ONNX file.",
-   {.choices = "tabular", .later = "swivel"}},
+  {"model.name", Path, "tabular", "A built-in model, or your own: a saved Bivy model, a run folder or an ONNX file.",
+   {.choices = "tabular swivel"}},
   {"model.loss", Text, kAuto, "The loss of a model that has none. `auto` follows its output and the label.",
    {.choices = "cross_entropy binary_cross_entropy mse mae huber", .only_for = kOwnModel}},
   {"model.batch_norm", Text, "global", "Whose rows batch norm sees: the whole batch, or each worker's own.",
    {.choices = "global worker", .only_for = kOwnModel}},
   {"model.hidden", Integers, kAuto, "The widths of the hidden layers.", {.range = {1, 65536}, .only_for = "tabular"}},
-  {"model.dim", Integer, kAuto, "The width of each column's embedding.", {.range = {1, 4096}, .only_for = "tabular"}},
+  {"model.dim", Integer, kAuto, "The width of each column's embedding, or of each word's vector.",
+   {.range = {1, 4096}, .only_for = "tabular swivel"}},
   {"model.dropout", Number, kAuto, "The share of hidden units dropped in training.",
    {.range = kBelowOne, .only_for = "tabular"}},
   {"model.bins", Integer, kAuto, "The most piecewise-linear bins of one number column.",
    {.range = {1, 1024}, .only_for = "tabular"}},
   {"model.ensemble", Integer, kAuto, "How many networks are trained side by side and averaged.",
    {.range = {1, 64}, .only_for = "tabular"}},
+  {"model.input", Text, kAuto, "What the data is: text, a table of row, column and count, or the original's folder.",
+   {.choices = "corpus matrix prepared", .only_for = "swivel"}},
+  {"model.vocab", Integer, kAuto, "The most words to keep. `auto` is 65,536 of a corpus, and all of a matrix.",
+   {.range = {1, 1e9}, .only_for = "swivel"}},
+  {"model.min_count", Integer, kAuto, "Leave out words rarer than this. `auto` is 5 in a corpus, and 0 in a matrix.",
+   {.range = {0, 1e12}, .only_for = "swivel"}},
+  {"model.window", Integer, "10", "How far apart two words of a line may be, and still be counted as a pair.",
+   {.range = {1, 1000}, .only_for = "swivel"}},
+  {"model.shard", Integer, "1024", "The most rows, and columns, in a shard of the matrix. `batch` counts shards.",
+   {.range = {1, 8192}, .only_for = "swivel"}},
   {"model.average", Number, kAuto, "The decay of the weights' moving average; 0 for none.", {.range = kBelowOne}},
 
   {"inputs.NAME", Texts, "", "The columns to preprocess and feed to this input of your own model."},
@@ -92,7 +105,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"groups.NAME.weight_decay", Number, "", "The group's own weight decay."},
   {"groups.NAME.frozen", Flag, "", "Leave the group's parameters as they are."},
 
-  {"optimizer.name", Text, "adamw", "The optimizer, with PyTorch's formulas.",
+  {"optimizer.name", Text, "adamw", "The optimizer, with PyTorch's formulas. Swivel's default is adagrad.",
    {.choices = "sgd adam adamw adagrad rmsprop"}},
   {"optimizer.momentum", Number, "0", "The momentum factor.", {.range = kBelowOne, .only_for = "sgd rmsprop"}},
   {"optimizer.nesterov", Flag, "false", "Use Nesterov's momentum.", {.only_for = "sgd"}},
@@ -116,9 +129,15 @@ constexpr auto kOptions = std::to_array<Option>({
    {.range = {0, 1}, .only_for = "cosine"}},
 
   {"strategy.name", Text, "allreduce", "How workers combine their gradients.",
-   {.choices = "allreduce", .later = "ps-sync ps-async average"}},
+   {.choices = "allreduce ps-sync ps-async average"}},
+  {"strategy.backups", Integer, "0", "How many of the workers a step need not wait for.",
+   {.range = {0, 4095}, .only_for = "ps-sync", .effect = Operation}},
+  {"strategy.staleness", Integer, "", "The most earlier steps that may be unfinished when one begins.",
+   {.range = {0, 1e9}, .only_for = "ps-async", .effect = Operation}},
+  {"strategy.local_steps", Integer, "8", "How many steps each worker takes alone, before they average their weights.",
+   {.range = {1, 1e6}, .only_for = "average"}},
   {"strategy.wire", Text, "fp32", "The type in which gradients travel. `bf16` halves the traffic.",
-   {.choices = "fp32 bf16"}},
+   {.choices = "fp32 bf16", .only_for = "allreduce"}},
 
   {"cluster.queue", Text, "", "The queue of YARN or Kueue, or Slurm's partition.", {.effect = Operation}},
   {"cluster.args", Text, "", "More arguments for the engine's client, quoted as for a shell.", {.effect = Operation}},
@@ -136,7 +155,7 @@ constexpr auto kOptions = std::to_array<Option>({
 });
 // clang-format on
 
-constexpr auto kLaterOptions = std::to_array<std::string_view>({"init_from", "servers", "strategy.local_steps"});
+constexpr auto kLaterOptions = std::to_array<std::string_view>({"init_from"});
 
 }  // namespace
 

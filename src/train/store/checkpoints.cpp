@@ -121,19 +121,38 @@ class Writer {
 };
 
 /// Reads one finished checkpoint. Damage shows as Damage or Json::exception; a failing disk is passed on as it is.
-class Reader {
+class Reader : public std::enable_shared_from_this<Reader> {
  public:
-  explicit Reader(std::string folder)
-      : folder_(std::move(folder)), manifest_(Json::parse(data::read_file(data::join_path(folder_, kManifest)))) {}
-
-  Checkpoint read(int64_t step) const {
+  Reader(std::string folder, int64_t step)
+      : folder_(std::move(folder)),
+        step_(step),
+        manifest_(Json::parse(data::read_file(data::join_path(folder_, kManifest)))) {
     const auto format = manifest_.at("format").get<int64_t>();
     if (format > kFormat) {
       throw InputError("{} is in checkpoint format {}, and this Bivy reads up to {}. Resume with a newer Bivy.",
                        folder_, format, kFormat);
     }
     if (format != kFormat || manifest_.at("step") != step) throw Damage("{} is of another checkpoint", kManifest);
-    return {step, read_tensors(), std::make_shared<Json>(Json::from_cbor(verified(kState)))};
+    layout_ = Json::parse(verified(kLayout));
+  }
+
+  void verify_shards() const {
+    for (const auto& [file, first_rows] : layout_.at("shards").items()) verified(file);
+  }
+
+  Checkpoint checkpoint() {
+    for (const auto& [file, first_rows] : layout_.at("shards").items()) {
+      for (const auto& [name, first] : first_rows.items()) files_[name].emplace(first, file);
+    }
+    TensorSources tensors;
+    for (const auto& [name, type] : layout_.at("tensors").items()) {
+      TensorSource source(dtype_named(type.at("dtype").get<std::string>()), type.at("shape"), {});
+      source.read = [reader = shared_from_this(), key = name, whole = source](Range rows) {
+        return reader->read(key, whole, rows);
+      };
+      tensors.emplace(name, source);
+    }
+    return {step_, std::move(tensors), std::make_shared<Json>(Json::from_cbor(verified(kState)))};
   }
 
  private:
@@ -147,41 +166,74 @@ class Reader {
     return bytes;
   }
 
-  TensorMap read_tensors() const {
-    const Json layout = Json::parse(verified(kLayout));
-    TensorMap tensors;
-    for (const auto& [name, type] : layout.at("tensors").items()) {
-      tensors[name] = Tensor(dtype_named(type.at("dtype").get<std::string>()), type.at("shape").get<Extents>());
+  const TensorMap& shard(const std::string& file) try {
+    if (file == open_file_) return open_shard_;
+    open_file_.clear();
+    open_shard_.clear();
+    open_shard_ = data::parse_safetensors(verified(file), data::join_path(folder_, file));
+    open_file_ = file;
+    return open_shard_;
+  } catch (const Damage& damage) {
+    throw InputError("{} is damaged: {}. Run the job again with --resume.", folder_, damage.what());
+  }
+
+  // Rows that no shard has are zeros: a server makes an optimizer's state only once it has had a gradient.
+  Tensor read(const std::string& name, const TensorSource& whole, Range rows) {
+    Tensor result(whole.dtype, whole.shape_of_rows(rows.size()));
+    const std::map<int64_t, std::string>& files = files_[name];
+    auto file = files.upper_bound(rows.begin);
+    if (file != files.begin()) --file;
+    for (; file != files.end() && file->first < rows.end; ++file) {
+      const Tensor& piece = shard(file->second).at(name);
+      BIVY_CHECK(piece.dtype() == whole.dtype && piece.shape() == whole.shape_of_rows(row_count(piece)));
+      const int64_t first = std::max(file->first, rows.begin);
+      const int64_t count = std::min(file->first + row_count(piece), rows.end) - first;
+      if (count <= 0) continue;
+      std::ranges::copy(row_range(piece, first - file->first, count).bytes(),
+                        row_range(result, first - rows.begin, count).bytes().begin());
     }
-    for (const auto& [file, first_rows] : layout.at("shards").items()) {
-      for (const auto& [name, piece] : data::parse_safetensors(verified(file), data::join_path(folder_, file))) {
-        const Tensor place = row_range(tensors.at(name), first_rows.at(name).get<int64_t>(), row_count(piece));
-        BIVY_CHECK(place.dtype() == piece.dtype() && place.shape() == piece.shape());
-        std::ranges::copy(piece.bytes(), place.bytes().begin());
-      }
-    }
-    return tensors;
+    return result;
   }
 
   std::string folder_;
+  int64_t step_;
   Json manifest_;
+  Json layout_;
+  /// For each tensor, the file that begins at each row.
+  std::map<std::string, std::map<int64_t, std::string>> files_;
+  std::string open_file_;
+  TensorMap open_shard_;
 };
 
 }  // namespace
 
-std::string Checkpoints::write_shards(int64_t step, const TensorMap& tensors, int64_t generation) const {
-  Writer writer(step_folder(folder_, step), {});
+std::string Checkpoints::write_shards(int64_t step, const TensorMap& tensors, int64_t generation, int writer,
+                                      const Portions& portions) const {
+  Writer files(step_folder(folder_, step), {});
   Json layout = {{"tensors", Json::object()}, {"shards", Json::object()}};
   for (const auto& [name, tensor] : tensors) {
-    layout["tensors"][name] = {{"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
+    Extents shape = tensor.shape();
+    if (portions.contains(name)) shape.at(0) = portions.at(name).of_rows;
+    layout["tensors"][name] = {{"dtype", name_of(tensor.dtype())}, {"shape", shape}};
   }
-  const std::string mark = generation == 0 ? "" : fmt::format("-{}", generation);
-  for (const Shard& shard : cut_into_shards(tensors, shard_bytes_)) {
+  const std::string mark =
+      (writer == 0 ? "" : fmt::format("-of{}", writer)) + (generation == 0 ? "" : fmt::format("-{}", generation));
+  for (Shard& shard : cut_into_shards(tensors, shard_bytes_)) {
     const std::string file = fmt::format("shard-{:05}{}.safetensors", layout["shards"].size(), mark);
-    writer.add_tensors(file, shard.pieces);
+    files.add_tensors(file, shard.pieces);
+    for (auto& [name, first] : shard.first_rows) first += portions.contains(name) ? portions.at(name).first_row : 0;
     layout["shards"][file] = shard.first_rows;
   }
-  return Json::array({layout, writer.checksums()}).dump();
+  return Json::array({layout, files.checksums()}).dump();
+}
+
+std::string Checkpoints::joined(std::span<const std::string> notes) {
+  Json all = Json::array({Json::object(), Json::object()});
+  for (const std::string& text : notes) {
+    const Json note = Json::parse(text);
+    for (const int half : {0, 1}) all[half].update(note.at(half), /*merge_objects=*/true);
+  }
+  return all.dump();
 }
 
 void Checkpoints::commit(int64_t step, std::string_view shards, const Json& state) const {
@@ -208,7 +260,9 @@ std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std
     const std::string folder = step_folder(folder_, step);
     if (!is_finished(folder)) continue;
     try {
-      Checkpoint checkpoint = Reader(folder).read(step);
+      const auto reader = std::make_shared<Reader>(folder, step);
+      reader->verify_shards();
+      Checkpoint checkpoint = reader->checkpoint();
       for (const std::string& fault : damaged) warn(fmt::format("{}. Going back to step {}.", fault, step));
       return checkpoint;
     } catch (const Damage& damage) {
@@ -220,6 +274,21 @@ std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std
   if (damaged.empty()) return std::nullopt;
   throw InputError("no checkpoint can be resumed. {}. Restore one, or start anew with --overwrite.",
                    fmt::join(damaged, "; "));
+}
+
+Checkpoint Checkpoints::open(int64_t step) const {
+  const auto gone = [&] {
+    return InputError("the checkpoint of step {} has gone from {}, or is damaged. Run the job again with --resume.",
+                      step, folder_);
+  };
+  if (!is_finished(step_folder(folder_, step))) throw gone();
+  try {
+    return std::make_shared<Reader>(step_folder(folder_, step), step)->checkpoint();
+  } catch (const Damage&) {
+    throw gone();
+  } catch (const Json::exception&) {
+    throw gone();
+  }
 }
 
 void Checkpoints::clear(int64_t step) const {

@@ -186,6 +186,9 @@ void write_summary(const RunPaths& paths, const RunSummary& summary, const Json&
                  {"rows", summary.rows},
                  {"seconds", summary.seconds},
                  {"valid", valid}};
+  if (summary.server_bytes > 0) {
+    record.update({{"dropped_gradients", summary.dropped}, {"server_bytes", summary.server_bytes}});
+  }
   if (!summary.error.empty()) record["error"] = summary.error;
   write_json(paths.summary(), record);
 }

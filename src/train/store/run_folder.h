@@ -34,6 +34,9 @@ struct RunSummary {
   double seconds = 0;
   /// Why the run failed.
   std::string error;
+  /// Of a job with servers: see Standing.
+  int64_t dropped = 0;
+  int64_t server_bytes = 0;
 };
 
 /// One job's exclusive hold on its run folder.

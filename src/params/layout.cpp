@@ -1,0 +1,83 @@
+#include "params/layout.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace bivy::params {
+namespace {
+
+constexpr int64_t kLargeElements = int64_t{1} << 18;
+
+bool is_lookup_by_batch(const Graph& graph, const Node& node, const std::vector<bool>& needs_variables) {
+  if (node.op != Op::Take || node.get<int64_t>("axis") != 0 || node.get<int64_t>("batch_axes") != 0) return false;
+  const Shape& ids = graph.type(node.inputs[1]).shape;
+  return !needs_variables[node.inputs[1].node] && !ids.empty() && ids[0].divided_by(kBatch).has_value();
+}
+
+std::set<std::string, std::less<>> find_tables(const Graph& graph) {
+  std::set<std::string, std::less<>> tables;
+  std::set<std::string> otherwise_used;
+  const auto note_use = [&](int id, bool as_table) {
+    if (graph.node(id).op != Op::Read) return;
+    const auto& name = graph.node(id).get<std::string>("variable");
+    as_table ? void(tables.insert(name)) : void(otherwise_used.insert(name));
+  };
+  std::vector<Value> outputs;
+  for (const auto& [name, port] : graph.outputs()) {
+    outputs.push_back(graph.value(port));
+    note_use(port.node, false);
+  }
+  std::vector<bool> needs_variables(graph.size());
+  for (const int id : graph.ancestors(outputs)) {
+    const Node& node = graph.node(id);
+    if (node.op == Op::Assign) otherwise_used.insert(node.get<std::string>("variable"));
+    needs_variables[id] = node.op == Op::Read || !node.after.empty();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (needs_variables[node.inputs[i].node]) needs_variables[id] = true;
+      note_use(node.inputs[i].node, i == 0 && is_lookup_by_batch(graph, node, needs_variables));
+    }
+  }
+  std::erase_if(tables, [&](const std::string& name) {
+    const Variable& variable = graph.variables().at(name);
+    const bool worth_it = variable.update == Variable::Update::Lazy || element_count(variable.shape) >= kLargeElements;
+    return !worth_it || otherwise_used.contains(name) || variable.role == Variable::Role::State ||
+           variable.dtype != DType::Float32 || element_count(variable.shape) == 0;
+  });
+  return tables;
+}
+
+}  // namespace
+
+Layout::Layout(Graph model, int servers, bool holds_all)
+    : model_(std::move(model)), servers_(servers), tables_(find_tables(model_)) {
+  // The largest first, each to the server that has least.
+  std::multimap<int64_t, std::string, std::greater<>> by_size;
+  for (const auto& [name, variable] : model_.variables()) {
+    if (!holds_all || variable.role == Variable::Role::State || tables_.contains(name)) continue;
+    by_size.emplace(element_count(variable.shape), name);
+  }
+  std::vector<int64_t> loads(servers);
+  for (const auto& [size, name] : by_size) {
+    const auto least = std::ranges::min_element(loads);
+    *least += size;
+    whole_[name] = static_cast<int>(least - loads.begin());
+  }
+}
+
+Range Layout::rows_on(std::string_view table, int server) const {
+  return share_of(model_.variables().find(table)->second.shape[0], server, servers_);
+}
+
+std::string_view Layout::owner_of(std::string_view tensor) const {
+  if (model_.variables().contains(tensor)) return tensor;
+  if (tensor.starts_with(kBest) && model_.variables().contains(tensor.substr(kBest.size()))) {
+    return tensor.substr(kBest.size());
+  }
+  return tensor.substr(0, tensor.rfind('/'));
+}
+
+bool Layout::serves(std::string_view tensor) const {
+  return tables_.contains(owner_of(tensor)) || whole_.contains(owner_of(tensor));
+}
+
+}  // namespace bivy::params

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "exec/function.h"
+#include "nn/optimizer.h"
+#include "params/slices.h"
+
+namespace bivy::params {
+
+/// The optimizer's half of a step, on the variables that one process holds. A table there may be just some of its
+/// rows, with ids that count from the first of those.
+class Updater {
+ public:
+  struct Part {
+    const Slices* slices;
+    double scale = 1;
+  };
+
+  /// `variables` must outlive it.
+  Updater(Graph model, optim::Optimizer optimizer, TensorMap& variables, Backend& backend);
+
+  /// Makes the optimizer's state for these variables now, and not at their first step.
+  void expect(const std::vector<std::string>& whole);
+  /// Takes step number `step` on the scaled sum of the parts' gradients. Buffers take the first part's values.
+  void apply(int64_t step, std::span<const Part> parts);
+
+ private:
+  /// One for each table, and one for all the rest.
+  exec::Function& function_for(const std::vector<std::string>& parameters, bool is_table);
+  void run(exec::Function& function, const TensorMap& feeds, int64_t step);
+  void apply_table(int64_t step, const std::string& table, std::span<const Part> parts);
+  bool is_parameter(const std::string& name) const;
+
+  Graph model_;
+  optim::Optimizer optimizer_;
+  TensorMap& variables_;
+  Backend& backend_;
+  std::map<std::vector<std::string>, exec::Function> functions_;
+};
+
+}  // namespace bivy::params

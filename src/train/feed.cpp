@@ -1,0 +1,48 @@
+#include "train/feed.h"
+
+#include "train/job/choices.h"
+
+namespace bivy::train {
+namespace {
+
+template <typename Work>
+const data::Batch& waited_for(exec::Profile* profile, const Work& work) {
+  const data::Batch* batch = nullptr;
+  exec::profiled(profile, exec::Profile::Kind::Input, "waiting for rows", [&] { batch = &work(); });
+  return *batch;
+}
+
+}  // namespace
+
+Feed::Feed(const Job& job, const Timetable& timetable, const models::Model& model, const std::string& cache,
+           const std::vector<data::CacheFile>& files)
+    : timetable_(timetable), order_(order_settings(job)), cache_(cache, files) {
+  if (model.vocabulary) shards_.emplace(cache, models::swivel::Grid(*model.vocabulary, *job.integer("model.shard")));
+}
+
+const data::Batch& Feed::expanded(const data::Batch& batch) {
+  if (!shards_) return batch;
+  expanded_ = batch;
+  expanded_.rows = shards_->read(batch.rows);
+  return expanded_;
+}
+
+const data::Batch& Feed::next(const params::Ticket& ticket, exec::Profile* profile) {
+  if (!loader_)
+    loader_.emplace(cache_.twin(), order_, ticket.part, ticket.parts, timetable_.cursor_after(ticket.step - 1));
+  return waited_for(profile, [&]() -> auto& { return expanded(loader_->next()); });
+}
+
+const data::Batch& Feed::any(const params::Ticket& ticket, exec::Profile* profile) {
+  if (!gatherer_) gatherer_.emplace(cache_.twin(), order_);
+  return waited_for(profile, [&]() -> auto& {
+    const data::Cursor at = timetable_.cursor_after(ticket.step - 1);
+    const bivy::Range positions = data::positions_of(at.step, cache_.rows(), order_.batch);
+    const bivy::Range share = share_of(positions.size(), ticket.part, ticket.parts);
+    gathered_ = {cache_.layout().allocate(share.size()), positions.size(), share.begin, at};
+    gatherer_->gather(at.epoch, positions, share, gathered_.rows);
+    return expanded(gathered_);
+  });
+}
+
+}  // namespace bivy::train

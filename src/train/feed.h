@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "data/gatherer.h"
+#include "data/loader.h"
+#include "exec/profile.h"
+#include "models/swivel/shards.h"
+#include "params/dispatcher.h"
+#include "train/timetable.h"
+
+namespace bivy::train {
+
+/// A worker's rows, as the model takes them. A batch lasts until the next call.
+class Feed {
+ public:
+  /// `timetable` must outlive it.
+  Feed(const Job& job, const Timetable& timetable, const models::Model& model, const std::string& cache,
+       const std::vector<data::CacheFile>& files);
+
+  /// For tickets that follow each other, always for the same part. These are read ahead.
+  const data::Batch& next(const params::Ticket& ticket, exec::Profile* profile);
+  /// For any ticket.
+  const data::Batch& any(const params::Ticket& ticket, exec::Profile* profile);
+
+ private:
+  const data::Batch& expanded(const data::Batch& batch);
+
+  const Timetable& timetable_;
+  data::OrderSettings order_;
+  data::Cache cache_;
+  std::optional<data::Loader> loader_;
+  std::optional<data::Gatherer> gatherer_;
+  data::Batch gathered_;
+  /// Swivel's rows are the numbers of its shards.
+  std::optional<models::swivel::Shards> shards_;
+  data::Batch expanded_;
+};
+
+}  // namespace bivy::train

@@ -1,0 +1,34 @@
+#include "train/strategy/strategy.h"
+
+namespace bivy::train {
+namespace {
+
+class AllReduce final : public Strategy {
+ public:
+  explicit AllReduce(const Setting& setting)
+      : on_(setting), learner_(on_.model, on_.settings, on_.replica.variables, on_.backend, on_.group) {}
+
+  TensorMap state() const override {
+    TensorMap used;
+    for (const auto& [name, variable] : on_.model.graph.variables()) used[name] = learner_.variables().at(name);
+    return used;
+  }
+
+  void advance(const Limits& /*limits*/, Advance& result, exec::Profile* profile) override {
+    const data::Batch& batch =
+        on_.feed.next({on_.replica.standing.step + 1, on_.group.rank(), on_.group.size()}, profile);
+    result.losses.assign(1, static_cast<float>(learner_.step(batch, profile)));
+  }
+
+ private:
+  Setting on_;
+  Learner learner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> all_reduce_strategy(const Strategy::Setting& setting) {
+  return std::make_unique<AllReduce>(setting);
+}
+
+}  // namespace bivy::train

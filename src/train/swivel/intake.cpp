@@ -1,0 +1,133 @@
+#include "train/intake.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "models/swivel/counting.h"
+#include "models/swivel/network.h"
+#include "train/job/choices.h"
+#include "train/job/defaults.h"
+#include "train/job/groups.h"
+#include "train/table_passes.h"
+
+namespace bivy::train {
+namespace {
+
+namespace swivel = models::swivel;
+using enum swivel::Input;
+
+constexpr auto kInputNames = std::to_array<std::string_view>({"corpus", "matrix", "prepared"});
+constexpr int64_t kMostShards = int64_t{1} << 24;
+
+swivel::Source open_source(const Job& job) {
+  if (job.text("label") || job.text("weight") || !job.texts("valid").empty() || job.number("valid") > 0 ||
+      job.integer("patience") || !job.column_values().empty()) {
+    throw InputError(
+        "Swivel learns from counts alone. Leave out --label, --weight, --valid, --patience and the keys under "
+        "columns.");
+  }
+  const auto named = std::ranges::find(kInputNames, job.text("model.input").value_or(""));
+  return swivel::open_source(job.texts("data"), read_options(job),
+                             named == kInputNames.end()
+                                 ? std::nullopt
+                                 : std::optional(static_cast<swivel::Input>(named - kInputNames.begin())));
+}
+
+class SwivelIntake final : public Intake {
+ public:
+  explicit SwivelIntake(const Setting& setting)
+      : job_(setting.job), observer_(setting.observer), cache_(setting.paths.cache()), source_(open_source(job_)) {
+    job_.fill("model.input", std::string(kInputNames.at(static_cast<size_t>(source_.input))));
+    for (const std::string& note : table().notes()) observer_.note(note);
+    if (source_.input == Matrix) {
+      observer_.note(fmt::format("Reading a matrix, with its rows, columns and counts in {}.",
+                                 quote_list(swivel::matrix_columns(table()))));
+    }
+    if (source_.input != Prepared) return;
+    if (job_.integer("model.vocab") || job_.integer("model.min_count")) {
+      throw InputError("a prepared folder has its own vocabulary. Leave out model.vocab and model.min_count.");
+    }
+    prepared_ = swivel::read_prepared(table());
+  }
+
+  const data::Table& table() const override { return source_.table; }
+
+  std::string prepare(Crew& crew, Train& order) override {
+    Count count{.input = static_cast<int>(source_.input), .table = table().serialize()};
+    if (order.course.model.empty()) {
+      order.course.model = to_string(design(prepared_ ? prepared_->vocabulary : find_words(crew, count)));
+    }
+    count.model = order.course.model;
+    const models::Model model = models::model_from_string(count.model, "the job's model");
+    const swivel::Grid grid(*model.vocabulary, *job_.integer("model.shard"));
+    order.rows = {finish_shards(cache_, grid, count_pairs(crew, count, grid))};
+    return fmt::format("Learning {} for {}, in {}.", counted(*job_.integer("model.dim"), "dimension"),
+                       model.vocabulary->columns.empty()
+                           ? counted(grid.rows.size, "word")
+                           : counted(grid.rows.size, "row") + " and " + counted(grid.columns.size, "column"),
+                       counted(grid.shards(), "shard"));
+  }
+
+ private:
+  void read_all(Crew& crew, const Count& count, std::string phase,
+                const std::function<void(const PieceResult&)>& take) {
+    read_pieces(crew, table(), count, std::ssize(table().pieces()), std::move(phase), observer_, take);
+  }
+
+  models::Vocabulary find_words(Crew& crew, const Count& count) {
+    swivel::Census census;
+    read_all(crew, count, "counting words", [&](const PieceResult& result) { census.merge(result.findings); });
+    job_.fill("model.min_count", int64_t{source_.input == Corpus ? 5 : 0});
+    if (source_.input == Corpus) job_.fill("model.vocab", int64_t{65'536});
+    const int64_t least = *job_.integer("model.min_count");
+    models::Vocabulary words =
+        census.vocabulary(static_cast<double>(least), job_.integer("model.vocab").value_or(INT64_MAX));
+    if (!words.rows.empty()) return words;
+    if (census.vocabulary(0, 1).rows.empty()) throw InputError("the data is empty. Check the files.");
+    throw InputError("nothing in the data is counted {} times. Give more data, or pass --set model.min_count=1.",
+                     least);
+  }
+
+  models::Model design(models::Vocabulary vocabulary) {
+    const swivel::Grid grid(vocabulary, *job_.integer("model.shard"));
+    if (grid.shards() > kMostShards) {
+      throw InputError("the matrix would have {}, and the most is {}. Raise model.shard, or lower model.vocab.",
+                       counted(grid.shards(), "shard"), with_commas(kMostShards));
+    }
+    settle_swivel(job_, grid.rows.blocks, grid.columns.blocks);
+    models::Model model{.graph = network(grid, *job_.integer("model.dim")), .vocabulary = std::move(vocabulary)};
+    parameter_settings(job_, model.graph);  // to refuse a wrong group before the pairs are counted
+    return model;
+  }
+
+  swivel::Marginals count_pairs(Crew& crew, Count count, const swivel::Grid& grid) {
+    count.phase = Count::Phase::Pairs;
+    std::vector<std::string> spills;
+    read_all(crew, count, "counting pairs", [&](const PieceResult& result) {
+      if (!result.findings.empty()) std::ranges::copy(split(result.findings, '\n'), std::back_inserter(spills));
+    });
+    count.phase = Count::Phase::Merge;
+    count.spills = spills;
+    swivel::Marginals marginals(grid);
+    deal_pieces(crew, count, std::vector<int64_t>(grid.rows.blocks, 1), "adding up pairs", observer_,
+                [&](const PieceResult& result) { marginals.merge(result.findings); });
+    for (const std::string& name : spills) data::remove_tree(data::join_path(cache_, name));
+    if (marginals.total() == 0) throw InputError("every count in the matrix is 0, so there is nothing to learn.");
+    if (prepared_) std::tie(marginals.rows, marginals.columns) = std::tie(prepared_->row_sums, prepared_->column_sums);
+    return marginals;
+  }
+
+  Job& job_;
+  const Observer& observer_;
+  std::string cache_;
+  swivel::Source source_;
+  std::optional<swivel::PreparedLists> prepared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Intake> swivel_intake(const Intake::Setting& setting) {
+  return std::make_unique<SwivelIntake>(setting);
+}
+
+}  // namespace bivy::train
