@@ -85,6 +85,7 @@ bench: python
 	build/bin/python bench/network.py
 	build/bin/python bench/recovery.py
 	build/bin/python bench/servers.py
+	build/bin/python bench/serving.py
 
 python:
 	@$(call cmake,build,all bivy_python)

@@ -5,8 +5,10 @@ import functools
 import hashlib
 import json
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 INCLUDE_FOLDERS = [ROOT / "src", ROOT / "include", ROOT / "tests", ROOT / "bench", ROOT]
+
+# Parsing these again for each file would take half of the time.
+COMMON_HEADERS = """algorithm array atomic bit charconv chrono cmath condition_variable deque filesystem functional
+    future map memory mutex numeric optional ranges set span string thread unordered_map variant vector
+    fmt/format.h gtest/gtest.h nlohmann/json.hpp"""
+
+
+def precompile(clang: Path, command: str, folder: Path) -> list[str]:
+    """Gives the options with which clang-tidy uses the result. `command` is any of the build's."""
+    prefix = Path(shlex.split(command)[0]).parents[1]
+    (folder / "common.h").write_text("".join(f"#include <{name}>\n" for name in COMMON_HEADERS.split()))
+    sysroot = next(prefix.glob("*/sysroot"))
+    toolchain = ["--no-default-config", "-ccc-install-dir", f"{prefix}/bin", f"--sysroot={sysroot}"]
+    flags = ["-isystem", f"{prefix}/include", "-std=c++20", "-DFMT_SHARED", "-DNDEBUG", "-fPIC", "-O2", "-pthread"]
+    files = ["-fpch-instantiate-templates", "-x", "c++-header", f"{folder}/common.h", "-o", f"{folder}/common.pch"]
+    subprocess.run([clang, *toolchain, *flags, *files], check=True)
+    return [f"--extra-arg={word}" for word in ("-include-pch", folder / "common.pch", "-Xclang", "-fno-validate-pch")]
 
 
 @functools.cache
@@ -37,6 +56,7 @@ class Tidy:
     build: Path
     cache: Path
     commands: dict[Path, str]
+    options: list[str]
 
     def fingerprint(self, source: Path) -> str:
         # The paths of the program and of the compiler name their environments, and so stand for the libraries' headers.
@@ -53,7 +73,10 @@ class Tidy:
         if verdict.exists():
             return ""
         result = subprocess.run(
-            [self.program, "--quiet", "-p", self.build, source], capture_output=True, text=True, check=False
+            [self.program, "--quiet", *self.options, "-p", self.build, source],
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if result.returncode != 0:
             return result.stdout or f"{source}: clang-tidy ended with status {result.returncode}.\n{result.stderr}"
@@ -73,10 +96,11 @@ def main() -> int:
     entries = json.loads((args.build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     args.cache.mkdir(parents=True, exist_ok=True)
-    tidy = Tidy(args.program, args.build, args.cache, commands)
 
     failed = 0
-    with ThreadPoolExecutor(args.jobs) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+        options = precompile(args.program.with_name("clang++"), entries[0]["command"], Path(scratch))
+        tidy = Tidy(args.program, args.build, args.cache, commands, options)
         for findings in pool.map(tidy.findings, [source.resolve() for source in args.sources]):
             print(findings, end="", flush=True)
             failed += bool(findings)

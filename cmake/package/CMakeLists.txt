@@ -68,7 +68,8 @@ install(TARGETS bivy bivy_shared RUNTIME DESTINATION bin LIBRARY DESTINATION lib
 install(CODE "${helpers}
   carry_libraries(carried PROGRAM [[$<TARGET_FILE:bivy>]] LOADED libucp.so.0 libibverbs.so.1
                   PLUG_INS ucx/libuct_ib.so.0 ucx/libuct_ib_mlx5.so.0 libibverbs/*.so STAND_INS [[$<TARGET_FILE:icudata>]])
-  carry_licences(FILES \${carried} PACKAGES asio cli11 eigen nlohmann_json tomlplusplus sysroot_linux-64 sysroot_linux-aarch64)
+  carry_licences(FILES \${carried} PACKAGES asio cli11 cpp-httplib eigen nlohmann_json rapidjson
+                 tomlplusplus sysroot_linux-64 sysroot_linux-aarch64)
   make_relocatable(bin/bivy [[${rpath}]])
   make_relocatable(lib/libbivy.so [[${rpath}]])")
 install(FILES ${toolchain}/etc/ucx/ucx.conf DESTINATION lib/bivy/etc/ucx)

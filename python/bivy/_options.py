@@ -14,7 +14,7 @@ from bivy._staging import Stage, is_path, is_table, path_text
 
 # A frame's columns may be named by anything, and go by the text of that.
 _COLUMN_KEYS = ("label", "weight", "inputs")
-_PATH_KEYS = ("out", "model", "model.name", "init_from", "valid")
+_PATH_KEYS = ("out", "model", "model.name", "init_from", "bad_rows", "valid")
 
 
 def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None = None) -> list[tuple[str, Any]]:
@@ -52,6 +52,8 @@ def _value(key: str, given: Any, stage: Stage) -> Any:
         return stage.paths(given, "validation")
     if key.startswith("inputs.") and not isinstance(given, str):
         return column_names(list(given) if isinstance(given, tuple) else given)
+    if key in {"image.mean", "image.std"} and isinstance(given, int):
+        return str(given)
     if key in _COLUMN_KEYS and not isinstance(given, list):
         return str(given)
     if key == "model" and any(hasattr(given, method) for method in ("forward", "layers", "set_output")):
@@ -60,6 +62,8 @@ def _value(key: str, given: Any, stage: Stage) -> Any:
         given = given.tolist()
     if isinstance(given, Iterable) and not is_path(given):
         items = [_scalar(key, item) for item in given]
+        if key.startswith("image."):
+            return [str(item) for item in items]
         if not {type(item) for item in items} <= {int} and not all(isinstance(item, str) for item in items):
             raise InputError(f"{key} cannot be {given!r}. List only text, or only whole numbers.")
         return items

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/serve_command.h"
 #include "cli/train_flags.h"
 #include "launch/guest.h"
 
@@ -24,6 +25,7 @@ struct Arguments {
   std::vector<std::string> keep;
   bool json = false;
   train::WorkerOptions worker;
+  ServeFlags serving;
   ServerFlags server;
   VectorsQuestion question;
   bool rdma = false;
@@ -39,7 +41,7 @@ void borrow_option(CLI::App& command, std::string_view key, Arguments& arguments
 
 /// The arguments that name a table and say how to read it. `tables` are the tables of keys that --set may reach.
 void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tables) {
-  command.add_option("DATA", arguments.data, "CSV or Parquet files, folders or globs.")->required()->type_name("");
+  command.add_option("DATA", arguments.data, "Files, folders or globs.")->required()->type_name("");
   allow_data_after_dashes(command);
   borrow_option(command, "column_names", arguments, "A,B,...");
   borrow_option(command, "threads", arguments, "N");
@@ -108,6 +110,29 @@ void add_server_command(CLI::App& app, Arguments& arguments) {
       ->type_name("DURATION");
 }
 
+void add_serve_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& serve = *app.add_subcommand("serve", "Answer HTTP requests with a model, and with each that replaces it.");
+  ServeFlags& flags = arguments.serving;
+  serve.add_option("RUN", arguments.run, "A run folder, a saved model or an ONNX file.")->required()->type_name("");
+  serve.add_option("--name", flags.name, "The model's name in URLs. Default: that of RUN.")->type_name("NAME");
+  serve.add_option("--host", flags.http.host, "Where to listen. Default: 127.0.0.1.")->type_name("HOST");
+  serve.add_option("--port", flags.http.port, "Default: 8501. 0 is any free one.")
+      ->check(CLI::Range(0, 65535).description(""))
+      ->type_name("N");
+  serve.add_option("--cert", flags.http.certificate, "A PEM certificate, for HTTPS.")->type_name("FILE");
+  serve.add_option("--key", flags.http.key, "Its key.")->type_name("FILE");
+  serve.add_option("--token-file", flags.token_file, "Holds a bearer token to demand. Default: BIVY_SERVE_TOKEN.")
+      ->type_name("FILE");
+  serve.add_option("--max-body", flags.http.most_body_bytes, "The largest request, up to 1G. Default: 32M.")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(1, 1 << 30).description(""))
+      ->type_name("SIZE");
+  serve.add_option("--queue", flags.queue, "The most requests to have in hand. Default: 1024.")
+      ->check(CLI::Range(1, 1'000'000).description(""))
+      ->type_name("N");
+  borrow_option(serve, "threads", arguments, "N");
+}
+
 void add_vectors_command(CLI::App& app, Arguments& arguments) {
   CLI::App& vectors = *app.add_subcommand("vectors", "Question the word vectors that Swivel has learnt.");
   vectors.require_subcommand(1);
@@ -126,12 +151,15 @@ void add_vectors_command(CLI::App& app, Arguments& arguments) {
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App& predict = add_model_command(app, "predict", "Write a prediction for each row.", arguments, {"csv"});
-  predict.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
-  predict.add_option("--keep", arguments.keep, "Columns to copy into the output.")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("COLUMN,...");
+  for (const auto& [name, help] : {std::pair("predict", "Write a prediction for each row."),
+                                   {"transform", "Write each row as the model's preprocessing encodes it."}}) {
+    CLI::App& command = add_model_command(app, name, help, arguments, {"csv"});
+    command.add_option("--out", arguments.out, "A .csv, .parquet or .jsonl file.")->required()->type_name("FILE");
+    command.add_option("--keep", arguments.keep, "Columns to copy into the output.")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("COLUMN,...");
+  }
 
   CLI::App& evaluate =
       add_model_command(app, "evaluate", "Score a model on rows that have the label.", arguments, {"csv", "model"});
@@ -161,6 +189,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("FILE");
 
+  add_serve_command(app, arguments);
   add_vectors_command(app, arguments);
   add_job_commands(app, arguments);
   add_server_command(app, arguments);
@@ -204,10 +233,12 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("train")) return train_command(train_flags.job());
   if (!arguments.data.empty()) arguments.job.set("data", arguments.data, "the command line");
   if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
+  if (app.got_subcommand("transform")) transform_command(arguments.run, arguments.job, arguments.keep, arguments.out);
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
   if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
   if (app.got_subcommand("vectors")) vectors_command(arguments.run, arguments.question, arguments.json);
+  if (app.got_subcommand("serve")) serve_command(arguments.run, arguments.serving, arguments.job);
   if (app.got_subcommand("server")) server_command(arguments.server, arguments.job);
   if (app.got_subcommand("bundle")) bundle_command(arguments.out);
   if (app.got_subcommand("worker")) return worker_command(arguments.worker);

@@ -53,6 +53,8 @@ void engine_command();
 
 void predict_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
                      const std::string& out);
+void transform_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
+                       const std::string& out);
 void evaluate_command(const std::string& run, const train::Job& job, bool as_json);
 /// `job` may also have a label, a weight and settings for columns.
 void inspect_command(train::Job job, bool as_json);

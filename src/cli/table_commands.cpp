@@ -19,6 +19,11 @@ void predict_command(const std::string& run, const train::Job& job, const std::v
   fmt::println(stderr, "Wrote {} to {}.", counted(rows, "row"), out);
 }
 
+void transform_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
+                       const std::string& out) {
+  fmt::println(stderr, "Wrote {} to {}.", counted(transform_table(run, job, keep, out, print_note), "row"), out);
+}
+
 void evaluate_command(const std::string& run, const train::Job& job, bool as_json) {
   const models::Metrics metrics = evaluate_table(run, job, print_note);
   fmt::println(

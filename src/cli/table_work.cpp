@@ -27,15 +27,6 @@ data::Table open_table(const train::Job& job, const data::ReadOptions& options, 
 
 int threads_for(const train::Job& job) { return static_cast<int>(job.integer("threads").value_or(usable_cores())); }
 
-void refuse_to_replace_input(const train::Job& job, const std::string& out) {
-  if (!data::exists(out)) return;
-  for (const data::FileInfo& input : data::find_files(job.texts("data"))) {
-    if (data::same_file(input.path, out)) {
-      throw InputError("--out: {} is among the data, and would be replaced. Name another file.", out);
-    }
-  }
-}
-
 // Piece by piece and merged in order, as training does it, so that the two agree.
 features::Profile profile_of(const data::Table& table, const std::vector<std::string>& columns,
                              const features::Settings& settings, ThreadPool& pool, const Note& note) {
@@ -92,7 +83,7 @@ auto with_predictor(const std::string& model, const train::Job& job, const data:
   ThreadPool pool(threads_for(job));
   if (scores) connect_label(trained.model, job, table, pool, note);
   models::Predictor predictor(std::move(trained), pool);
-  const auto result = use(predictor, table);
+  auto result = use(predictor, table);
   std::ranges::for_each(predictor.irregularities().notes(), note);
   return result;
 }
@@ -101,12 +92,20 @@ auto with_predictor(const std::string& model, const train::Job& job, const data:
 
 int64_t predict_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
                       const std::string& out, const Note& note) {
-  refuse_to_replace_input(job, out);
+  data::refuse_to_replace(job.texts("data"), out, "--out");
   data::ReadOptions options = train::read_options(job);
   options.keep_empty_rows = true;  // or the predictions after one would stand against the wrong rows
   return with_predictor(
       model, job, options, note, /*scores=*/false,
       [&](models::Predictor& predictor, const data::Table& table) { return predictor.predict(table, keep, out); });
+}
+
+int64_t transform_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
+                        const std::string& out, const Note& note) {
+  data::refuse_to_replace(job.texts("data"), out, "--out");
+  return with_predictor(
+      model, job, train::read_options(job), note, /*scores=*/false,
+      [&](models::Predictor& predictor, const data::Table& table) { return predictor.transform(table, keep, out); });
 }
 
 models::Metrics evaluate_table(const std::string& model, const train::Job& job, const Note& note) {

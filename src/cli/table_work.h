@@ -18,6 +18,8 @@ using Note = std::function<void(std::string_view)>;
 /// Gives the number of rows written.
 int64_t predict_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
                       const std::string& out, const Note& note);
+int64_t transform_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
+                        const std::string& out, const Note& note);
 models::Metrics evaluate_table(const std::string& model, const train::Job& job, const Note& note);
 /// `job` may also have a label, a weight and settings for columns.
 Json inspect_table(train::Job job, const Note& note);

@@ -61,7 +61,6 @@ std::string nested_keys_help() {
   const std::string_view flag = argument.substr(0, argument.find('='));
   std::string key(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
   std::ranges::replace(key, '-', '_');
-  if (train::is_later_option(key)) throw InputError("{} is not in this release of Bivy. Leave it out.", flag);
 
   const bool negated = key.starts_with("no_");
   std::string hint;

@@ -42,8 +42,11 @@ std::string name_of(const Loop& loop) {
     if (result.reduction) add(*result.reduction);
   }
   if (names.empty()) return "copy";
-  const size_t shown = std::min(names.size(), kMostNames);
-  return fmt::format("{}{}", shown < names.size() ? ".. " : "", fmt::join(std::span(names).last(shown), " "));
+  std::string text = names.size() > kMostNames ? ".." : "";
+  for (const std::string_view name : std::span(names).last(std::min(names.size(), kMostNames))) {
+    text.append(text.empty() ? "" : " ").append(name);
+  }
+  return text;
 }
 
 }  // namespace

@@ -114,6 +114,7 @@ class Regrouper {
   // transpose(concat(a, b)) = concat(transpose(a), transpose(b)), which is one copy and not two
   Value turned(const Value& joined, const Node& transpose) const {
     std::vector<Value> parts;
+    parts.reserve(joined.node().inputs.size());
     for (size_t i = 0; i < joined.node().inputs.size(); ++i)
       parts.push_back(rewriter_.copy(transpose, {joined.operand(i)})[0]);
     const auto& order = transpose.get<Extents>("order");

@@ -48,6 +48,7 @@ class WinogradBase : public Kernel {
  protected:
   // Calls `visit(i, pixels)` for `count` tiles from `first` on. What lies outside the image is `outside`.
   template <int kSide, typename Visit>
+  // NOLINTNEXTLINE(readability-non-const-parameter): some visitors write to it
   void for_each_tile(const Frame& frame, const Images& in, float* outside, int64_t first, int64_t count,
                      const Visit& visit) const {
     int64_t column = first % across_;

@@ -140,7 +140,8 @@ class LoopKernel final : public Kernel {
 
   // It gives the values' tiles. The one before them stands for a missing operand.
   Tile* set_up(const Frame& frame, std::byte* scratch) const {
-    Tile* const values = new (scratch) Tile[program_.values + 1] + 1;
+    Tile* const tiles = new (scratch) Tile[program_.values + 1];
+    Tile* const values = tiles + 1;
     for (int input = 0; input < std::ssize(step_.inputs); ++input) {
       if (made_lanes(input) == 0) continue;
       const Source& source = program_.sources[input];

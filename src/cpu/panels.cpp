@@ -126,6 +126,7 @@ HWY_INLINE void multiply_tile(const Multiplication& m, const Strip<kRows>& strip
 
 // While it works on one panel, it fetches that panel's results and a share of the next strip.
 template <bool kPairs, int kRows, int kVectors>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): the sums must stay in registers
 HWY_NOINLINE void multiply_strips(const Multiplication m, int64_t first, int64_t last) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t share = (m.depth * kWidth / m.columns) + 1;

@@ -21,7 +21,7 @@ using BitsTag = hn::ScalableTag<int32_t>;
 using Floats = hn::Vec<FloatTag>;
 
 // The first has so few bits that its multiples are exact.
-inline constexpr float kLn2Start = 0x1.63p-1F;
+inline constexpr float kLn2Start = 0x1.63p-1F;  // NOLINT(modernize-use-std-numbers)
 inline constexpr float kLn2Rest = std::numbers::ln2 - kLn2Start;
 
 HWY_INLINE Floats all(float value) { return hn::Set(FloatTag(), value); }

@@ -48,6 +48,7 @@ class Assembler {
     // From the end back, since an instruction that its users take over needs no action of its own.
     std::vector<Action> computes;
     std::vector<Action> ends;
+    ends.reserve(loop_.results.size());
     for (int output = 0; output < std::ssize(loop_.results); ++output) ends.push_back(end_of(output));
     for (int value = static_cast<int>(uses_.size()) - 1; value >= inputs_; --value) {
       if (uses_[value] > 0) computes.push_back(compute_of(value));

@@ -50,6 +50,7 @@ std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Ent
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): a loop for each axis
 Windows::Windows(const Convolution& convolution, int64_t threads) : images_(convolution.input.shape[0]) {
   constexpr int64_t kEnoughRows = 256;
   const bool backwards = convolution.node.op == Op::ConvolutionInput;

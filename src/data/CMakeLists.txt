@@ -1,14 +1,18 @@
+find_package(absl REQUIRED)
 find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(CURL REQUIRED)
 find_package(Protobuf REQUIRED CONFIG)
 find_package(pugixml REQUIRED)
+foreach(name png turbojpeg zip)
+  find_library(${name}_library ${name} REQUIRED)
+endforeach()
 find_library(ICONV_LIBRARY iconv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(data
           PUBLIC bivy_base
           PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl protobuf::libprotobuf pugixml::pugixml
-                  ${ICONV_LIBRARY} ${XXHASH_LIBRARY}
+                  absl::crc32c ${ICONV_LIBRARY} ${XXHASH_LIBRARY} ${png_library} ${turbojpeg_library} ${zip_library}
           TEST bivy_net Arrow::arrow_shared Parquet::parquet_shared)
 file(GLOB stores stores/*.cpp)
 bivy_light(${stores})

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-// Turns Arrow's statuses into Bivy's exceptions. For this folder's source files only.
+// Turns Arrow's statuses into Bivy's exceptions. For source files only.
 namespace bivy::data {
 
 /// The system's words for a failure if it has any, or else Arrow's, made safe for a terminal. No full stop.

@@ -16,17 +16,20 @@ namespace bivy::data {
 ///
 /// The batch has the columns that were asked for, in that order and under those names.
 /// - From CSV, every column is valid utf8 without nulls. Cells are unquoted and otherwise as written, padding included.
-/// - From Parquet, columns keep their types, which may differ from file to file. Dictionaries are decoded, every
+/// - From other formats, columns keep their types, which may differ from file to file. Dictionaries are decoded, every
 ///   string type becomes utf8, and INT96 becomes a timestamp in microseconds. Items of lists stay as they are.
 struct Chunk {
   std::shared_ptr<arrow::RecordBatch> batch;
   std::string file;
-  /// Parquet: the number of the first row in its file, from 1.
+  /// Of a binary format: the number of the first row in its file, from 1.
   int64_t first_row = 1;
-  /// CSV: the line on which each row starts.
+  /// Of text: the line on which each row starts.
   std::vector<int64_t> lines;
+  /// Of images: each row's own file.
+  std::vector<std::string> files;
 
   int64_t rows() const;
+  Chunk slice(int64_t first, int64_t count) const;
   /// "train.csv, line 1042" or "a.parquet, row 7".
   std::string place(int64_t row) const;
 };
@@ -36,6 +39,14 @@ struct Irregularities {
   int64_t blank_rows = 0;
   int64_t repeated_headers = 0;
   int64_t windows_1252_rows = 0;
+  int64_t footer_lines = 0;
+  /// The first of them.
+  std::string footer;
+  /// Records with a key that their file's first records lack, and one such key.
+  int64_t rows_with_late_keys = 0;
+  std::string late_key;
+  /// For each bad row that was skipped, its place and its fault.
+  std::vector<std::string> bad_rows;
 
   Irregularities& operator+=(const Irregularities& other);
   /// A sentence for each count that is not zero.

@@ -13,12 +13,12 @@
 #include "data/arrow_status.h"
 #include "data/csv_records.h"
 #include "data/csv_sample.h"
+#include "data/formats/formats.h"
 
 namespace bivy::data {
 namespace {
 
-constexpr size_t kChunkBytes = size_t{1} << 20;
-constexpr size_t kMostChunkRows = 65'536;
+constexpr size_t kMostFooterLines = 10;
 
 template <typename Visit>
 void for_each_cell(const arrow::csv::BlockParser& parser, int column, const Visit& visit) {
@@ -43,6 +43,7 @@ class CsvReader final : public Reader {
   CsvReader(TableFile file, const Piece& piece, Projection projection)
       : file_(std::move(file)),
         indices_(std::move(projection.indices)),
+        is_last_(piece.end == file_.size),
         scanner_(file_, file_.text.delimiter, piece.begin, piece.end, piece.first_line) {
     arrow::FieldVector fields;
     for (std::string& name : projection.names) fields.push_back(arrow::field(std::move(name), arrow::utf8()));
@@ -53,34 +54,60 @@ class CsvReader final : public Reader {
   }
 
   std::optional<Chunk> next() override {
-    Chunk chunk{.file = file_.name};
-    collect_records(chunk.lines);
-    if (chunk.lines.empty()) return std::nullopt;
+    for (Chunk chunk{.file = file_.name}; collect_records(chunk.lines);) {
+      parse(chunk);
+      if (chunk.rows() > 0) return chunk;
+    }
+    return std::nullopt;
+  }
 
+  Irregularities irregularities() const override { return irregularities_; }
+
+ private:
+  void parse(Chunk& chunk) {
     const auto rows = static_cast<int32_t>(chunk.lines.size());
     std::optional<std::pair<int64_t, int64_t>> ragged;
     arrow::csv::ParseOptions options = parse_options(file_.text.delimiter);
     options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
-      ragged.emplace(row.number - 1, row.actual_columns);
-      return arrow::csv::InvalidRowResult::Error;
+      if (!file_.skips_bad_rows) {
+        ragged.emplace(row.number - 1, row.actual_columns);
+        return arrow::csv::InvalidRowResult::Error;
+      }
+      irregularities_.bad_rows.push_back(fmt::format("{}: the row has {}, and not {}: {:?}",
+                                                     chunk.place(row.number - 1), counted(row.actual_columns, "cell"),
+                                                     file_.text.width, row.text));
+      chunk.lines[row.number - 1] = 0;
+      return arrow::csv::InvalidRowResult::Skip;
     };
     arrow::csv::BlockParser parser(options, static_cast<int32_t>(file_.text.width), 1, rows);
     uint32_t parsed = 0;
     const arrow::Status status = parser.Parse(text_, &parsed);
     if (ragged) fail_ragged(chunk, ragged->first, ragged->second);
     check(status);
-    BIVY_CHECK(parser.num_rows() == rows && parsed == text_.size());
+    std::erase(chunk.lines, 0);
+    BIVY_CHECK(parser.num_rows() == std::ssize(chunk.lines) && parsed == text_.size());
     check_spare_cells(parser, chunk);
 
     arrow::ArrayVector columns;
     for (const int index : indices_) columns.push_back(text_column(parser, index));
-    chunk.batch = arrow::RecordBatch::Make(schema_, rows, std::move(columns));
-    return chunk;
+    chunk.batch = arrow::RecordBatch::Make(schema_, parser.num_rows(), std::move(columns));
   }
 
-  Irregularities irregularities() const override { return irregularities_; }
+  /// A total, or words that stand alone where the table has several columns.
+  bool could_be_footer(std::string_view record) const {
+    const TextLayout& layout = file_.text;
+    const size_t end = std::min(record.find(layout.delimiter), record.size());
+    // Where every other line is blank, one more says nothing.
+    const bool is_set_apart = !held_.empty() || (follows_blank_ && record_follows_record_);
+    if (layout.width == 1 || (end < record.size() && !is_set_apart)) return false;
+    const std::string first = folded(trimmed(record.substr(0, end)));
+    if (is_set_apart && (first == "total" || first == "totals" || first == "grand total")) return true;
+    const bool stands_alone = end == record.size() || (is_set_apart && is_blank(record.substr(end), layout.delimiter));
+    return stands_alone && (first.starts_with('#') ||
+                            (first.find(' ') != std::string::npos &&
+                             std::ranges::any_of(first, [](unsigned char c) { return std::isalpha(c) != 0; })));
+  }
 
- private:
   bool is_skipped_as_blank(std::string_view record) const {
     const TextLayout& layout = file_.text;
     if (!is_blank(record, layout.delimiter)) return false;
@@ -88,22 +115,37 @@ class CsvReader final : public Reader {
     return !layout.keep_empty_rows || cells == 1 || cells != layout.width;
   }
 
-  /// Fills `text_` with the next rows, one for each line number.
-  void collect_records(std::vector<int64_t>& lines) {
+  /// Fills `text_` with the next rows, one for each line number. False if there are none.
+  bool collect_records(std::vector<int64_t>& lines) {
     text_.clear();
-    while (text_.size() < kChunkBytes && lines.size() < kMostChunkRows) {
+    const auto add = [&](std::string_view text, int64_t line) {
+      text_.append(text).push_back('\n');
+      lines.push_back(line);
+    };
+    while (std::ssize(text_) < kChunkBytes && std::ssize(lines) < kMostChunkRows) {
       const std::optional<Record> record = scanner_.next();
-      if (!record) return;
+      if (!record) {
+        if (irregularities_.footer.empty() && !held_.empty()) irregularities_.footer = held_[0].first;
+        irregularities_.footer_lines += std::ssize(std::exchange(held_, {}));
+        break;
+      }
       if (is_skipped_as_blank(record->text)) {
         ++irregularities_.blank_rows;
+        follows_blank_ = true;
       } else if (file_.text.width > 1 && record->text == file_.text.header) {
         ++irregularities_.repeated_headers;
+      } else if (is_last_ && held_.size() < kMostFooterLines && record->line > file_.text.data_line &&
+                 could_be_footer(record->text)) {
+        held_.emplace_back(record->text, record->line);
       } else {
+        for (const auto& [text, line] : held_) add(text, line);
+        held_.clear();
+        record_follows_record_ = !std::exchange(follows_blank_, false);
         irregularities_.windows_1252_rows += record->was_windows_1252 ? 1 : 0;
-        text_.append(record->text).push_back('\n');
-        lines.push_back(record->line);
+        add(record->text, record->line);
       }
     }
+    return !lines.empty();
   }
 
   void check_spare_cells(const arrow::csv::BlockParser& parser, const Chunk& chunk) const {
@@ -136,26 +178,27 @@ class CsvReader final : public Reader {
 
   TableFile file_;
   std::vector<int> indices_;
+  bool is_last_;
   std::shared_ptr<arrow::Schema> schema_;
   RecordScanner scanner_;
   std::string text_;
+  /// Records that are a footer if nothing else follows, with their lines.
+  std::vector<std::pair<std::string, int64_t>> held_;
+  bool follows_blank_ = false;
+  /// Of the last row.
+  bool record_follows_record_ = false;
   Irregularities irregularities_;
 };
 
 }  // namespace
 
 std::vector<Piece> csv_pieces(const TableFile& file, int64_t piece_bytes) {
-  if (!file.is_seekable()) return {{.end = file.size, .bytes = file.size}};
-  std::vector<Piece> pieces = {{.begin = file.text.data_offset, .end = file.size, .first_line = file.text.data_line}};
-  RecordScanner scanner(file, file.text.delimiter, file.text.data_offset, file.size, file.text.data_line);
-  // The last piece takes what is left, so that none is small.
-  while (file.size - pieces.back().begin >= 2 * piece_bytes && scanner.next() && scanner.offset() < file.size) {
-    if (scanner.offset() - pieces.back().begin < piece_bytes) continue;
-    pieces.back().end = scanner.offset();
-    pieces.push_back({.begin = scanner.offset(), .end = file.size, .first_line = scanner.line()});
-  }
-  for (Piece& piece : pieces) piece.bytes = piece.end - piece.begin;
-  return pieces;
+  const TextLayout& text = file.text;
+  std::optional<RecordScanner> scanner;
+  return pieces_of_records(file, piece_bytes, {text.data_offset, text.data_line}, [&] {
+    if (!scanner) scanner.emplace(file, text.delimiter, text.data_offset, file.size, text.data_line);
+    return scanner->next() ? std::optional(RecordPlace{scanner->offset(), scanner->line()}) : std::nullopt;
+  });
 }
 
 std::unique_ptr<Reader> read_csv(const TableFile& file, const Piece& piece, Projection projection) {

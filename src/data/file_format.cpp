@@ -9,7 +9,9 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "data/image.h"
 #include "data/text_stream.h"
+#include "data/tfrecord.h"
 
 namespace bivy::data {
 namespace {
@@ -32,7 +34,7 @@ constexpr std::array kEncodingMarks = std::to_array<Signature>({
 });
 
 constexpr std::array kForeignBinaries = std::to_array<Signature>({
-    {"PK\x03\x04", "a zip archive or an Excel workbook"},
+    {"PK\x03\x04", "a zip archive inside another compression"},
     {"\xD0\xCF\x11\xE0", "an Excel workbook"},
     {"BZh", "compressed with bzip2"},
     {"\xFD\x37zXZ", "compressed with xz"},
@@ -40,19 +42,19 @@ constexpr std::array kForeignBinaries = std::to_array<Signature>({
     {"\x1F\x8B", "compressed twice"},
     {"PAR1", "Parquet inside another compression"},
     {"PARE", "encrypted Parquet"},
-    {"ARROW1", "an Arrow or Feather file"},
+    {"ARROW1", "Arrow inside another compression"},
     {"ORC", "an ORC file"},
     {"Obj\x01", "an Avro file"},
-    {"\x93NUMPY", "a NumPy array"},
+    {"\x93NUMPY", "NumPy's inside another compression"},
     {"\x89HDF", "an HDF5 file"},
     {"SQLite format", "an SQLite database"},
 });
 
 constexpr std::array kForeignTexts = std::to_array<Signature>({
-    {"{\"", "JSON"},
-    {"{\n", "JSON"},
-    {"[{", "JSON"},
-    {"[\n", "JSON"},
+    {"{\n", "JSON, but not a record on each line"},
+    {"{\r", "JSON, but not a record on each line"},
+    {"[{", "JSON, but not a record on each line"},
+    {"[\n", "JSON, but not a record on each line"},
     {"<?xml", "XML"},
     {"<!DOCTYPE", "a web page"},
     {"<!doctype", "a web page"},
@@ -76,7 +78,10 @@ Format format_of(std::string_view head) {
   if (head.starts_with("\x28\xB5\x2F\xFD") || head.starts_with("\x50\x2A\x4D\x18")) return Format::Zstd;
   // A header can begin with these letters too.
   if (head.starts_with("PAR1") && has_control_bytes(head)) return Format::Parquet;
-  return Format::Text;
+  if (head.starts_with("ARROW1\0"sv) || head.starts_with("\xFF\xFF\xFF\xFF")) return Format::Arrow;
+  if (head.starts_with("\x93NUMPY")) return Format::Npy;
+  if (head.starts_with("PK\x03\x04")) return Format::Npz;
+  return is_image(head) ? Format::Image : Format::Text;
 }
 
 /// In UTF-16 without a mark, the high byte of every Latin letter, digit and delimiter is zero.
@@ -95,7 +100,7 @@ void detect_format(TableFile& file, const ReadOptions& options) {
     throw InputError("{} is {}. {}", file.name, what,
                      options.content == ReadOptions::Content::Lines
                          ? "A corpus is text that is plain, gzip or zstd: save it as one of those."
-                         : "Bivy reads Parquet, and CSV that is plain, gzip or zstd: save the table as one of those.");
+                         : "Save the table as CSV, Parquet, JSON Lines, Arrow, TFRecord or NumPy's.");
   };
   const auto read_head = [&] {
     std::string head;
@@ -103,9 +108,13 @@ void detect_format(TableFile& file, const ReadOptions& options) {
     return head;
   };
   std::string head = read_head();
-  file.format = format_of(head);
-  if (file.format == Format::Parquet) return;
+  file.format = begins_tfrecord(head) ? Format::Text : format_of(head);
+  if (!file.is_stream()) return;
   if (file.format != Format::Text) head = read_head();
+  if (begins_tfrecord(head)) {
+    file.records = Records::Examples;
+    return;
+  }
 
   const Signature* foreign = match(kForeignTexts, head);
   if (foreign == nullptr && has_control_bytes(head)) foreign = match(kForeignBinaries, head);
@@ -119,6 +128,13 @@ void detect_format(TableFile& file, const ReadOptions& options) {
   if (const size_t zero = head.find('\0'); !file.is_transcoded() && zero != std::string::npos) {
     const auto line = 1 + std::ranges::count(head.substr(0, zero), '\n');
     refuse(fmt::format("a binary or damaged file, with a NUL byte in line {}", line));
+  }
+  if (file.is_transcoded()) head = read_head();
+  const size_t brace = head.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  const size_t next = head.find_first_not_of(' ', brace + 1);
+  if (next != std::string::npos && brace != std::string::npos && head[brace] == '{' &&
+      (head[next] == '"' || head[next] == '}')) {
+    file.records = Records::JsonLines;
   }
 }
 

@@ -1,5 +1,7 @@
 #include "data/find_files.h"
 
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -7,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/arrow_status.h"
 
 namespace bivy::data {
 namespace {
@@ -97,12 +100,33 @@ std::vector<FileInfo> files_of(const std::string& pattern) {
 }  // namespace
 
 std::vector<FileInfo> find_files(std::span<const std::string> patterns) {
-  if (patterns.empty()) throw InputError("no data was given. Name a CSV or Parquet file, a folder or a glob.");
+  if (patterns.empty()) throw InputError("no data was given. Name a file, a folder or a glob.");
   std::vector<FileInfo> files;
   for (const std::string& pattern : patterns) {
     for (FileInfo& file : files_of(pattern)) files.push_back(std::move(file));
   }
   return files;
+}
+
+bool is_within(std::string_view path, std::string_view folder) {
+  for (std::string outer = absolute_path(path); outer.find('/') != std::string::npos && !outer.ends_with(":/");
+       outer.resize(outer.rfind('/'))) {
+    if (same_file(outer, folder)) return true;
+    if (outer.ends_with("/..")) break;
+  }
+  return false;
+}
+
+std::string read_start(std::string_view path, int64_t bytes) {
+  return check(open_file(path)->Read(bytes), "read", path)->ToString();
+}
+
+void refuse_to_replace(std::span<const std::string> patterns, const std::string& output, std::string_view flag) {
+  if (!exists(output)) return;
+  for (const FileInfo& input : find_files(patterns)) {
+    if (same_file(input.path, output))
+      throw InputError("{}: {} is among the data, and would be replaced. Name another file.", flag, output);
+  }
 }
 
 }  // namespace bivy::data

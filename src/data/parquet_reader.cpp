@@ -1,7 +1,6 @@
 #include "data/parquet_reader.h"
 
 #include <arrow/array/array_base.h>
-#include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/byte_size.h>
@@ -19,6 +18,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/arrow_status.h"
+#include "data/plain_form.h"
 #include "data/storage.h"
 
 namespace bivy::data {
@@ -65,15 +65,6 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const TableFile& file) {
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
   if (field.is_leaf()) leaves.push_back(field.column_index);
   for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
-}
-
-arrow::Result<std::shared_ptr<arrow::Array>> in_plain_form(const std::shared_ptr<arrow::Array>& column) {
-  std::shared_ptr<arrow::DataType> type = column->type();
-  if (type->id() == arrow::Type::DICTIONARY) type = static_cast<const arrow::DictionaryType&>(*type).value_type();
-  if (type->id() == arrow::Type::LARGE_STRING || type->id() == arrow::Type::STRING_VIEW) type = arrow::utf8();
-  ARROW_RETURN_NOT_OK(column->ValidateFull());
-  if (type->Equals(column->type())) return column;
-  return arrow::compute::Cast(*column, type);
 }
 
 class ParquetReader final : public Reader {

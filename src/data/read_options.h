@@ -34,6 +34,9 @@ struct ReadOptions {
   /// A row whose cells are all there, and all empty, is a row. Otherwise it is skipped, as a blank line always is.
   bool keep_empty_rows = false;
 
+  /// A line that is not a row of the table is passed over, and told of in the reader's irregularities.
+  bool skips_bad_rows = false;
+
   /// The size at which files are cut into pieces.
   int64_t piece_bytes = int64_t{4} << 20;
 };

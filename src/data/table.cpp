@@ -17,6 +17,7 @@
 #include "data/csv_sample.h"
 #include "data/file_format.h"
 #include "data/find_files.h"
+#include "data/formats/formats.h"
 #include "data/parquet_reader.h"
 #include "data/table_file.h"
 #include "data/text_stream.h"
@@ -66,29 +67,68 @@ std::vector<Piece> pieces_of_bytes(const TableFile& file, int64_t piece_bytes) {
   return pieces;
 }
 
-void add_file(TableContents& table, const FileInfo& info, bool hashed, const ReadOptions& options) {
-  TableFile file{
-      .name = info.path, .absolute_path = absolute_path(info.path), .size = info.size, .modified = info.modified};
-  check_utf8(file.absolute_path, "path");
-  file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
+std::vector<Piece> open_pieces(TableFile& file, const ReadOptions& options, std::vector<std::string>& notes) {
   using enum ReadOptions::Content;
   if (options.content != Opaque) detect_format(file, options);
-
-  std::vector<Piece> pieces;
   if (options.content != Columns) {
     file.has_rows = true;
-    pieces = pieces_of_bytes(file, options.content == Lines && file.is_seekable() ? options.piece_bytes : file.size);
-  } else if (file.format == Format::Parquet) {
-    pieces = open_parquet(file, options.piece_bytes, table.notes);
+    return pieces_of_bytes(file, options.content == Lines && file.is_seekable() ? options.piece_bytes : file.size);
+  }
+  if (file.format == Format::Parquet) return open_parquet(file, options.piece_bytes, notes);
+  if (file.format == Format::Arrow) return open_arrow(file, options);
+  if (file.format == Format::Npy || file.format == Format::Npz) return open_numpy(file, options);
+  if (file.records == Records::JsonLines) return open_json_lines(file, options, notes);
+  if (file.records == Records::Examples) return open_examples(file, options);
+  if (file.format == Format::Image) {
+    file.has_rows = true;
+    file.columns.assign(kImageColumns.begin(), kImageColumns.end());
+    return {{.bytes = file.size}};
+  }
+  detect_layout(file, options, notes);
+  return file.has_rows ? csv_pieces(file, options.piece_bytes) : std::vector<Piece>();
+}
+
+auto* reader_for(const TableFile& file) {
+  if (file.is_stream())
+    return file.records == Records::Csv         ? read_csv
+           : file.records == Records::JsonLines ? read_json_lines
+                                                : read_examples;
+  return file.format == Format::Parquet ? read_parquet : file.format == Format::Arrow ? read_arrow : read_numpy;
+}
+
+/// Neighbouring images share a piece.
+void add_image(TableContents& table, Piece piece, int64_t piece_bytes) {
+  constexpr int64_t kMostImages = 1024;
+  Piece* const last = table.pieces.empty() ? nullptr : &table.pieces.back();
+  if (last != nullptr && table.files[last->file].format == Format::Image && last->end == piece.file &&
+      last->bytes < 4 * piece_bytes && last->end - last->begin < kMostImages) {
+    ++last->end;
+    last->bytes += piece.bytes;
   } else {
-    detect_layout(file, options, table.notes);
-    if (file.has_rows) pieces = csv_pieces(file, options.piece_bytes);
+    table.pieces.push_back({piece.file, piece.file, piece.file + 1, 1, piece.bytes});
+  }
+}
+
+void add_file(TableContents& table, const FileInfo& info, std::string_view pattern, bool hashed,
+              const ReadOptions& options) {
+  TableFile file{.name = info.path,
+                 .absolute_path = absolute_path(info.path),
+                 .size = info.size,
+                 .modified = info.modified,
+                 .skips_bad_rows = options.skips_bad_rows};
+  check_utf8(file.absolute_path, "path");
+  file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
+  std::vector<Piece> pieces = open_pieces(file, options, table.notes);
+  if (file.has_rows && file.format != Format::Image && options.content == ReadOptions::Content::Columns) {
+    const size_t wildcard = info.path.starts_with(pattern) ? std::string_view::npos : pattern.find_first_of("*?[");
+    add_partitions(file,
+                   wildcard == std::string_view::npos ? pattern : pattern.substr(0, pattern.rfind('/', wildcard) + 1));
   }
   file.check_columns();
   if (!file.has_rows) table.notes.push_back(fmt::format("{} has no rows.", file.name));
   for (Piece& piece : pieces) {
     piece.file = std::ssize(table.files);
-    table.pieces.push_back(piece);
+    file.format == Format::Image ? add_image(table, piece, options.piece_bytes) : table.pieces.push_back(piece);
   }
   table.files.push_back(std::move(file));
 }
@@ -117,13 +157,17 @@ Table::Table(std::shared_ptr<const TableContents> contents) : contents_(std::mov
 
 Table Table::open(std::span<const std::string> patterns, const ReadOptions& options) {
   const ReadOptions valid_options = checked(options);
-  const std::vector<FileInfo> files = find_files(patterns);
+  std::vector<std::pair<FileInfo, std::string_view>> files;
+  if (patterns.empty()) find_files(patterns);  // which refuses that
   int64_t bytes = 0;
-  for (const FileInfo& file : files) bytes += file.size;
+  for (const std::string& pattern : patterns) {
+    for (FileInfo& file : find_files({&pattern, 1})) bytes += files.emplace_back(std::move(file), pattern).first.size;
+  }
 
   auto table = std::make_shared<TableContents>();
-  for (const FileInfo& file : files) add_file(*table, file, bytes <= kMostHashedBytes, valid_options);
+  for (const auto& [file, pattern] : files) add_file(*table, file, pattern, bytes <= kMostHashedBytes, valid_options);
   table->columns = leading_file(*table).named_columns();
+  if (leading_file(*table).format == Format::Image) std::erase(table->columns, kImageColumns.back());
   note_extra_columns(*table);
   if (const int64_t more = std::ssize(table->notes) - int64_t{kMostNotes}; more > 1) {
     table->notes.resize(kMostNotes);
@@ -196,7 +240,12 @@ std::unique_ptr<Reader> Table::read(size_t piece, std::span<const std::string> c
   Projection projection{.names = {columns.begin(), columns.end()}};
   const ColumnIndex index(file);
   for (const std::string& name : columns) projection.indices.push_back(index.at(name));
-  return (file.format == Format::Parquet ? read_parquet : read_csv)(file, pieces()[piece], std::move(projection));
+  const Piece& part = pieces()[piece];
+  if (file.format == Format::Image)
+    return read_images(std::span(contents_->files).subspan(part.begin, part.end - part.begin), std::move(projection));
+  return with_partitions(file, std::move(projection), [&](const TableFile& bare, Projection own) {
+    return reader_for(bare)(bare, part, std::move(own));
+  });
 }
 
 }  // namespace bivy::data

@@ -17,7 +17,8 @@ namespace bivy::data {
 struct Piece {
   /// The file's position in the table.
   int64_t file = 0;
-  /// Byte offsets in text, or row groups in Parquet. Compressed or transcoded text is one piece, from 0 to its size.
+  /// Byte offsets in a stream, row groups in Parquet, batches in Arrow, rows in NumPy, or for images the positions of
+  /// files. A compressed or transcoded stream is one piece, from 0 to its size.
   int64_t begin = 0;
   int64_t end = 0;
   /// The line or row number at `begin`, from 1.
@@ -31,7 +32,7 @@ struct Piece {
 struct TableContents;
 struct TableFile;
 
-/// CSV and Parquet files read as one table. Immutable, cheap to copy, and safe to share between threads.
+/// Files read as one table. Immutable, cheap to copy, and safe to share between threads.
 class Table {
  public:
   /// Each pattern is a file, a folder or a glob. Patterns keep their order, and the files of each are sorted.

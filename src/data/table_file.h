@@ -14,7 +14,10 @@ namespace bivy::data {
 
 inline constexpr int64_t kMostColumns = 100'000;
 
-enum class Format : uint8_t { Text, Gzip, Zstd, Parquet };
+/// How a file is stored. The first three are streams of bytes.
+enum class Format : uint8_t { Text, Gzip, Zstd, Parquet, Arrow, Npy, Npz, Image };
+/// What a stream of bytes holds.
+enum class Records : uint8_t { Csv, JsonLines, Examples };
 
 struct TextLayout {
   /// An iconv name in capitals. Empty means UTF-8, with Windows-1252 for each row that is not.
@@ -43,11 +46,19 @@ struct TableFile {
   /// A hash of the contents, or the time of the last change.
   std::string version;
   Format format = Format::Text;
+  Records records = Records::Csv;
   /// In the file's order. A column whose name is empty is ignored.
   std::vector<std::string> columns;
+  /// The values of the last columns, which come from the names of its folders.
+  std::vector<std::string> partitions;
+  /// Of Examples, the columns that hold lists. Of JSON Lines, the keys that hold lists of objects, and are no columns.
+  std::vector<std::string> lists;
+  /// See ReadOptions.
+  bool skips_bad_rows = false;
   bool has_rows = false;
   TextLayout text;
 
+  bool is_stream() const { return format <= Format::Zstd; }
   bool is_transcoded() const { return !text.encoding.empty() && text.encoding != "UTF-8"; }
   /// Whether reading can start in the middle of the text.
   bool is_seekable() const { return format == Format::Text && !is_transcoded(); }

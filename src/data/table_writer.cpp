@@ -180,8 +180,12 @@ void TableWriter::write(const Chunk& chunk, std::span<const std::string> keep, s
     columns.push_back(std::move(column));
   };
   for (const std::string& name : keep) {
-    add(name, chunk.batch ? chunk.batch->column(chunk.batch->schema()->GetAllFieldIndices(name).at(0))
-                          : check(arrow::MakeEmptyArray(arrow::utf8())));
+    const auto column = chunk.batch ? chunk.batch->column(chunk.batch->schema()->GetAllFieldIndices(name).at(0))
+                                    : check(arrow::MakeEmptyArray(arrow::utf8()));
+    // JSON's types may change from one chunk to the next, and those of a Parquet file cannot.
+    const bool as_text = !chunk.lines.empty() && !arrow::is_nested(column->type_id()) &&
+                         dynamic_cast<ParquetSink*>(sink_.get()) != nullptr;
+    add(name, as_text ? check(arrow::compute::Cast(*column, arrow::utf8())) : column);
   }
   for (const NewColumn& column : added) {
     add(column.name, std::visit([](const auto& values) { return array_of(values); }, column.values));

@@ -41,7 +41,7 @@ class OwnLines {
     const size_t first = skipping_ ? block.find_first_of(kLineEnds) : 0;
     skipping_ = first == std::string::npos;
     if (!skipping_) text.append(block, first);
-    return more && !(skipping_ && offset_ > last_);
+    return more && (!skipping_ || offset_ <= last_);
   }
 
  private:
@@ -57,8 +57,8 @@ class OwnLines {
 void each_run_of_words(const Table& table, size_t piece,
                        const std::function<void(std::span<const std::string_view>)>& visit) {
   const TableFile& file = table.file_of(piece);
-  if (file.format == Format::Parquet) {
-    throw InputError("{} is Parquet, and a corpus is text. Write its text to a file, a document on each line.",
+  if (!file.is_stream() || file.records != Records::Csv) {
+    throw InputError("{} is a table, and a corpus is plain text. Write its text to a file, a document on each line.",
                      file.name);
   }
   OwnLines lines(file, table.pieces()[piece]);

@@ -73,6 +73,7 @@ void Collectives::finish(size_t count, Profile* profile) {
     const size_t next = ended_;
     const auto begin = Profile::Clock::now();
     running_ ? changed_.wait(lock, [&] { return ended_ > next; }) : run_next(lock, false);
+    if (queue_[next].in_background) blocked_ += Profile::Clock::now() - begin;
     if (profile != nullptr) profile->record(queue_[next].exchange->step(), begin);
   }
   if (failure_) std::rethrow_exception(failure_);
@@ -84,7 +85,9 @@ void Collectives::reset(Profile* profile) noexcept {
   if (ended_ < queue_.size()) group_.abort("a step failed on this worker.");
   offered_ = 0;
   changed_.wait(lock, [&] { return !running_; });
+  group_.discount(-std::exchange(blocked_, {}));
   for (const Queued& queued : queue_) {
+    if (queued.in_background) group_.discount(queued.end - queued.begin);
     if (profile != nullptr && queued.in_background) {
       profile->record_background(queued.exchange->step(), queued.begin, queued.end);
     }

@@ -52,6 +52,8 @@ class Collectives {
   std::vector<Queued> queue_;
   size_t offered_ = 0;  // to the background thread
   size_t ended_ = 0;
+  /// How long this run has waited for the background thread.
+  Profile::Clock::duration blocked_{};
   bool running_ = false;
   bool closing_ = false;
   std::exception_ptr failure_;

@@ -12,7 +12,7 @@
 namespace bivy::exec {
 namespace {
 
-constexpr size_t kMostPlans = 8;
+constexpr size_t kMostPlans = 12;
 
 Type type_of(const Tensor& tensor) { return {tensor.dtype(), shape_of(tensor.shape())}; }
 

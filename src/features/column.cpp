@@ -9,6 +9,7 @@
 #include <arrow/record_batch.h>
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -88,6 +89,15 @@ void visit_lists(const arrow::Array& array, const data::Chunk& chunk, const Visi
   }
 }
 
+void split_words(std::string_view text, std::vector<std::string>& words) {
+  bool in_word = false;
+  for (const unsigned char c : text) {
+    const bool was_in_word = std::exchange(in_word, c >= 0x80 || c == '_' || std::isalnum(c) != 0);
+    if (in_word && !was_in_word) words.emplace_back();
+    if (in_word) words.back() += static_cast<char>(std::tolower(c));
+  }
+}
+
 }  // namespace
 
 bool Column::is_in(const data::Chunk& chunk, const std::string& name) {
@@ -106,7 +116,7 @@ Column::Shape Column::shape() const {
   if (arrow::is_list(id)) {
     const arrow::Type::type element = array_->type()->field(0)->type()->id();
     const bool numeric = is_number(element) || element == arrow::Type::BOOL || element == arrow::Type::NA;
-    return numeric ? Shape::Lists : Shape::Unsupported;
+    return numeric ? Shape::Lists : is_bytes(element) ? Shape::TextLists : Shape::Unsupported;
   }
   return arrow::is_nested(id) || arrow::is_interval(id) ? Shape::Unsupported : Shape::Scalars;
 }
@@ -137,6 +147,34 @@ void Column::for_each_list(absl::FunctionRef<void(const Cell&, std::span<const d
     visit_lists<arrow::LargeListArray>(*array_, *chunk_, visit);
   } else {
     visit_lists<arrow::FixedSizeListArray>(*array_, *chunk_, visit);
+  }
+}
+
+void Column::for_each_bag(bool splits_text,
+                          absl::FunctionRef<void(const Cell&, std::span<const std::string>)> visit) const {
+  std::vector<std::string> items;
+  std::string scratch;
+  if (shape() == Shape::Scalars) {
+    for_each_cell([&](const Cell& cell) {
+      items.clear();
+      if (splits_text && !is_missing(cell.text)) split_words(cell.text, items);
+      if (!splits_text && !cell.text.empty()) items.emplace_back(category_key(cell.text, scratch));
+      visit({{}, false, cell.row, chunk_}, items);
+    });
+    return;
+  }
+  const ArrayPointer plain = converted(array_, arrow::large_list(array_->type()->field(0)->type()), *chunk_);
+  const auto& lists = static_cast<const arrow::LargeListArray&>(*plain);
+  const int64_t start = lists.value_offset(0);
+  const ArrayPointer text = as_text(lists.values()->Slice(start, lists.value_offset(lists.length()) - start), *chunk_);
+  const auto& cells = static_cast<const arrow::BinaryArray&>(*text);
+  for (int64_t row = 0; row < lists.length(); ++row) {
+    items.clear();
+    for (int64_t i = lists.value_offset(row) - start; lists.IsValid(row) && i < lists.value_offset(row + 1) - start;
+         ++i) {
+      if (cells.IsValid(i)) items.emplace_back(category_key(trim(cells.GetView(i)), scratch));
+    }
+    visit({{}, false, row, chunk_}, items);
   }
 }
 

@@ -31,7 +31,7 @@ struct Cell {
 /// cannot mean one thing in CSV and another in Parquet.
 class Column {
  public:
-  enum class Shape : uint8_t { Scalars, Lists, Unsupported };
+  enum class Shape : uint8_t { Scalars, Lists, TextLists, Unsupported };
 
   static bool is_in(const data::Chunk& chunk, const std::string& name);
   /// Throws InputError if the chunk lacks it.
@@ -49,6 +49,9 @@ class Column {
   void for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const;
   /// A null list is empty, and a null element is NaN. The cell has no text.
   void for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const;
+
+  /// A list's items, or the words of text in lower case. The cell has no text.
+  void for_each_bag(bool splits_text, absl::FunctionRef<void(const Cell&, std::span<const std::string>)> visit) const;
 
  private:
   const data::Chunk* chunk_;

@@ -103,6 +103,15 @@ void ColumnProfile::add(const Column& column) {
       }
       lengths.note(std::to_string(list.size()), cell);
       elements.merge(Moments::of(list));
+      items.add(static_cast<double>(list.size()));
+      if (std::ranges::any_of(list, [](double x) { return x > std::floor(x); })) fractions.note(cell);
+    });
+  } else if (column.shape() == Column::Shape::TextLists) {
+    column.for_each_bag(/*splits_text=*/false, [&](const Cell& cell, std::span<const std::string> list) {
+      (list.empty() ? blank : text_lists).note(cell);
+      if (list.empty()) return;
+      lengths.note(std::to_string(list.size()), cell);
+      items.add(static_cast<double>(list.size()));
     });
   } else {
     unsupported.note(column.first_cell(), column.type_name());
@@ -118,6 +127,9 @@ void ColumnProfile::add_cell(const Cell& cell, std::string& scratch) {
   if (is_missing(cell.text)) {
     spelled_missing.note(cell.text, cell);
   } else if (!skipped) {
+    if (const auto spaces = std::ranges::count(cell.text, ' ');
+        spaces > 0 && cell.text.find('\0') == std::string_view::npos)
+      items.add(static_cast<double>(spaces + 1));
     add_number(cell);
     add_date(cell);
   }
@@ -156,9 +168,9 @@ void ColumnProfile::add_date(const Cell& cell) {
 }
 
 void ColumnProfile::merge(const ColumnProfile& later) {
-  for (const auto finding :
-       {&ColumnProfile::unsupported, &ColumnProfile::blank, &ColumnProfile::infinite, &ColumnProfile::negative,
-        &ColumnProfile::with_comma, &ColumnProfile::like_id, &ColumnProfile::short_year}) {
+  for (const auto finding : {&ColumnProfile::unsupported, &ColumnProfile::blank, &ColumnProfile::infinite,
+                             &ColumnProfile::negative, &ColumnProfile::with_comma, &ColumnProfile::like_id,
+                             &ColumnProfile::short_year, &ColumnProfile::fractions, &ColumnProfile::text_lists}) {
     (this->*finding).merge(later.*finding);
   }
   spelled_missing.merge(later.spelled_missing);
@@ -169,6 +181,7 @@ void ColumnProfile::merge(const ColumnProfile& later) {
   hours |= later.hours;
   lengths.merge(later.lengths);
   elements.merge(later.elements);
+  items.merge(later.items);
 }
 
 }  // namespace bivy::features

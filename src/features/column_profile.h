@@ -91,7 +91,7 @@ struct ColumnProfile {
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.skipped, self.unsupported, self.blank, self.spelled_missing, self.values, self.numbers,
           self.infinite, self.negative, self.with_comma, self.like_id, self.units, self.dates, self.short_year,
-          self.hours, self.lengths, self.elements);
+          self.hours, self.lengths, self.elements, self.items, self.fractions, self.text_lists);
   }
 
   std::string name;
@@ -119,6 +119,10 @@ struct ColumnProfile {
   /// Of the lists that are not empty.
   Forms lengths;
   Moments elements;
+  /// How many items each list has, or roughly how many words each cell that has several.
+  Moments items;
+  Finding fractions;
+  Finding text_lists;
 
  private:
   void add_cell(const Cell& cell, std::string& scratch);

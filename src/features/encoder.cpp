@@ -145,6 +145,23 @@ void encode_feature(const VectorFeature& vector, const Target& target) {
   });
 }
 
+void encode_feature(const BagFeature& /*has_its_own_tensor*/, const Target& /*target*/) {}
+
+Tensor encode_bag(const data::Chunk& chunk, const Layout::Bag& bag) {
+  const Column column(chunk, bag.column);
+  if (column.shape() == Column::Shape::Unsupported) {
+    throw InputError("{}: column {} has the type {}, but a bag is text or a list. Convert the column.", chunk.file,
+                     quote(bag.column), quote(column.type_name()));
+  }
+  Tensor ids(DType::Int32, {chunk.rows(), bag.how.length});
+  column.for_each_bag(!bag.how.of_lists, [&](const Cell& cell, std::span<const std::string> items) {
+    std::ranges::transform(
+        items.first(std::min<size_t>(items.size(), bag.how.length)), strip<int32_t>(ids, 0).row(cell.row),
+        [&](const std::string& item) { return 1 + (murmur3(item) % static_cast<uint32_t>(bag.how.buckets)); });
+  });
+  return ids;
+}
+
 [[noreturn]] void refuse_unlabelled(const Cell& cell, const Label& label) {
   throw InputError("{}, but every row needs a label. Fill in or remove the row.",
                    holds(cell.place(), label.column, cell.text));
@@ -257,6 +274,7 @@ TensorMap Encoder::encode(const data::Chunk& chunk, bool with_label) const {
 
   TensorMap tensors = {{"values", values}, {"bins", bins}, {"ids", ids}};
   std::erase_if(tensors, [](const auto& entry) { return entry.second.shape()[1] == 0; });
+  for (size_t i = 0; i < layout.bags.size(); ++i) tensors[bag_tensor(i)] = encode_bag(chunk, layout.bags[i]);
   for (const Raw& raw : fitted.raw) {
     if (with_label || !raw.is_label()) tensors[raw.input] = read_raw(chunk, raw);
   }

@@ -23,6 +23,7 @@ class Encoder {
   ///   "values"  Float32 [rows, V]  always finite
   ///   "bins"    Float32 [rows, P]  continuous positions among quantile edges
   ///   "ids"     Int32   [rows, C]  each slot counts from 0
+  ///   "bag0"... Int32   [rows, L]  one for each bag
   /// Each of the `raw` columns is a tensor too, under the name of its input.
   /// And when `with_label`:
   ///   "label"   Int32 [rows], the index of the class; or Float32 [rows], standardised

@@ -145,16 +145,31 @@ CategoryFeature fit_category(const Brief& brief) {
   return category;
 }
 
+BagFeature fit_bag(const Brief& brief) {
+  constexpr double kLongestBag = 256;
+  constexpr int64_t kMostBuckets = 1 << 16;
+  const Moments& items = brief.column.items;
+  // Punctuation splits words too, so text gets some room to spare.
+  const double most = items.count == 0 ? 1 : std::min(items.max, items.mean + (4 * items.deviation()));
+  const double room = brief.column.present() > 0 ? 4 + (1.25 * most) : most;
+  const auto total = static_cast<uint64_t>(items.mean * static_cast<double>(items.count)) + brief.column.present();
+  return {static_cast<int32_t>(brief.given.buckets.value_or(
+              std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(total)), 1024, kMostBuckets))),
+          static_cast<int32_t>(std::min(std::ceil(room), kLongestBag)), brief.column.lengths.total > 0};
+}
+
 /// Why a model could learn nothing from the column; empty when it could.
 std::string uselessness(const Brief& brief) {
   const ColumnProfile& column = brief.column;
   constexpr auto kConstant = "every row has the same value";
+  if (brief.verdict.kind == Kind::Bag) return "";
   if (brief.verdict.kind == Kind::Category) {
     const int64_t distinct = column.values.distinct();
     if (distinct == 1 && !column.blank) return kConstant;
     if (column.present() < 20 || distinct * 10 < column.present() * 9) return "";
-    return fmt::format("nearly all its values differ, like ids or free text (pass {} to use it)",
-                       set_option(column.name, "encoding", "hash"));
+    return fmt::format(
+        "nearly all its values differ, like ids or free text (pass {} to use it)",
+        column.items.count > 0 ? set_option(column.name, "kind", "bag") : set_option(column.name, "encoding", "hash"));
   }
   const Moments& moments = brief.verdict.kind == Kind::Vector ? column.elements : brief.verdict.values.moments();
   return moments.min >= moments.max && brief.verdict.missing == 0 ? kConstant : "";
@@ -164,9 +179,10 @@ std::string uselessness(const Brief& brief) {
 std::string misfit_setting(const Brief& brief) {
   const ColumnSettings& given = brief.given;
   const std::string name = quote(brief.column.name);
-  if (brief.verdict.kind == Kind::Category && (given.missing || given.scale)) {
-    return fmt::format("Column {} is a category, which has no use for the key {}. Remove it, or pass {}.", name,
-                       given.scale ? "scale" : "missing", set_option(brief.column.name, "kind", "number"));
+  if ((brief.verdict.kind == Kind::Category || brief.verdict.kind == Kind::Bag) && (given.missing || given.scale)) {
+    return fmt::format("Column {} is a {}, which has no use for the key {}. Remove it, or pass {}.", name,
+                       name_of(brief.verdict.kind), given.scale ? "scale" : "missing",
+                       set_option(brief.column.name, "kind", "number"));
   }
   if (brief.verdict.kind == Kind::Vector && (given.missing == Fill::Median || given.scale == Scale::Quantile)) {
     return fmt::format("Column {} is a vector, which has no median or quantiles. Choose another value for its key {}.",
@@ -180,6 +196,7 @@ Feature fit_feature(const Brief& brief) {
   if (brief.verdict.kind == Kind::Number) return {column.name, fit_number(brief)};
   if (brief.verdict.kind == Kind::Date) return {column.name, fit_date(brief)};
   if (brief.verdict.kind == Kind::Category) return {column.name, fit_category(brief)};
+  if (brief.verdict.kind == Kind::Bag) return {column.name, fit_bag(brief)};
   return {column.name, VectorFeature{std::stoll(column.lengths.commonest().key), from_moments(brief, column.elements)}};
 }
 

@@ -105,10 +105,15 @@ std::string classes_problem(const ColumnProfile& column, const Classes& classes,
 void fit_text_label(const ColumnProfile& column, bool insisted, ColumnFit& fit) {
   fit.verdict.kind = Kind::Category;
   Classes classes = column.values.commonest();
+  const auto is_no_class = [&](const std::string& value) {
+    return !insisted && is_missing(value) && !could_be_class(value);
+  };
+  std::erase_if(classes, [&](const Tally::Entry& entry) { return is_no_class(entry.value); });
   fit.verdict.problem = classes_problem(column, classes, insisted);
   if (!fit.verdict.problem.empty()) return;
   fit.label = classifier(column.name, std::move(classes));
   for (const Forms::Form& form : column.spelled_missing.forms) {
+    if (is_no_class(form.key)) continue;
     fit.notes.push_back(fmt::format("{}, which is taken as a class and not as a missing label.", holds(column, form)));
   }
 }
@@ -151,13 +156,16 @@ ColumnFit fit_label(const ColumnProfile& column, const Judge& judge, const Colum
       (given.kind && given.kind != Kind::Number && given.kind != Kind::Category)) {
     verdict.problem = fmt::format(
         "The label column {} must be a number or a category. Check --label and the column's kind.", quote(column.name));
+  } else if (verdict.kind == Kind::Bag) {
+    verdict.kind = Kind::Category;
   } else if (verdict.kind == Kind::Date) {
     verdict.problem.clear();
   }
   if (!verdict.problem.empty()) return fit;
 
   const bool text = verdict.kind == Kind::Category || verdict.kind == Kind::Date;
-  if (const Finding* cell = unlabelled(column, text, text && insisted)) {
+  if (const Finding* cell = unlabelled(column, text, text && insisted);
+      cell != nullptr && (!judge.skips_bad_rows() || column.present() == 0)) {
     verdict.problem = missing_cell(column, *cell, "label");
   } else if (text) {
     fit_text_label(column, insisted, fit);
@@ -174,9 +182,9 @@ ColumnFit fit_weight(const ColumnProfile& column, const Judge& judge) {
   if (column.skipped) {
     verdict.problem =
         fmt::format("The weight column {} is set to be ignored. Remove one of the two settings.", quote(column.name));
-  } else if (const Finding* cell = unlabelled(column, false, false)) {
+  } else if (const Finding* cell = unlabelled(column, false, false); cell != nullptr && !judge.skips_bad_rows()) {
     verdict.problem = missing_cell(column, *cell, "weight");
-  } else if (column.negative) {
+  } else if (column.negative && !judge.skips_bad_rows()) {
     verdict.problem = fmt::format("{}, but a weight cannot be negative. Fix the cell.", holds(column, column.negative));
   } else if (verdict.values.moments().max == 0) {
     verdict.problem = fmt::format(

@@ -45,21 +45,19 @@ void describe(const VectorFeature& vector, Words& words) {
   describe(vector.continuous, words);
 }
 
+void describe(const BagFeature& bag, Words& words) {
+  words.push_back("up to " + counted(bag.length, "item"));
+  words.push_back(counted(bag.buckets, "hash bucket"));
+}
+
 std::string treatment(const ColumnFit& fit) {
   if (!fit.verdict.problem.empty()) return "stops training";
   if (fit.weight) return "sample weight";
-  if (fit.label) {
-    const Words& classes = fit.label->classes;
-    return fmt::format("label, {}{}{}", name_of(fit.label->task), classes.empty() ? "" : ": ", quote_list(classes, 4));
-  }
-  if (!fit.feature) return "ignored";
-  Words words;
-  std::visit([&](const auto& how) { describe(how, words); }, fit.feature->how);
-  return fmt::format("{}", fmt::join(words, ", "));
+  return fit.label ? treatment_of(*fit.label) : fit.feature ? treatment_of(*fit.feature) : "ignored";
 }
 
 void add_statistics(const ColumnProfile& column, const Verdict& verdict, Json& entry) {
-  if (verdict.kind == Kind::Ignore) return;
+  if (verdict.kind == Kind::Ignore || verdict.kind == Kind::Bag) return;
   if (verdict.kind != Kind::Vector) {
     entry["distinct"] = verdict.kind == Kind::Category ? column.values.distinct() : verdict.values.distinct();
   }
@@ -132,6 +130,17 @@ std::string aligned(const std::vector<Words>& rows) {
 }
 
 }  // namespace
+
+std::string treatment_of(const Feature& feature) {
+  Words words;
+  std::visit([&](const auto& how) { describe(how, words); }, feature.how);
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+std::string treatment_of(const Label& label) {
+  return fmt::format("label, {}{}{}", name_of(label.task), label.classes.empty() ? "" : ": ",
+                     quote_list(label.classes, 4));
+}
 
 Json inspect(const Profile& profile, const Settings& settings, const FitOptions& options) {
   check_column_names(profile.names(), settings);

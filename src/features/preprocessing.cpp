@@ -47,6 +47,8 @@ void lay_out(const std::string& column, const VectorFeature& vector, Layout& lay
   lay_out(column, vector.continuous, layout);
 }
 
+void lay_out(const std::string& column, const BagFeature& bag, Layout& layout) { layout.bags.push_back({column, bag}); }
+
 }  // namespace
 
 void Layout::add(const Feature& feature) {

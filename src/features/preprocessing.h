@@ -90,10 +90,20 @@ struct VectorFeature {
   Continuous continuous;
 };
 
+/// Words, or the items of a list, in no order.
+struct BagFeature {
+  /// Items are hashed to the ids from 1 to this. Id 0 fills the places that are left.
+  int32_t buckets = 1;
+  /// The most items that count.
+  int32_t length = 1;
+  /// It was fitted on lists, so a single value is one item, and not text to split.
+  bool of_lists = false;
+};
+
 struct Feature {
   std::string column;
   /// In the order of Kind.
-  std::variant<NumberFeature, CategoryFeature, DateFeature, VectorFeature> how;
+  std::variant<NumberFeature, CategoryFeature, DateFeature, VectorFeature, BagFeature> how;
 };
 
 enum class Task : uint8_t { Binary, Multiclass, Regression };
@@ -130,6 +140,9 @@ struct Raw {
   DType dtype = DType::Float32;
   /// Of one row.
   Extents shape;
+  /// For each channel of an image: what is taken from its values, and what they are then divided by. Empty for neither.
+  std::vector<double> mean;
+  std::vector<double> deviation;
 };
 
 /// What each position of the encoded tensors holds.
@@ -151,6 +164,10 @@ struct Layout {
     /// Ids lie in [0, size).
     int32_t size;
   };
+  struct Bag {
+    std::string column;
+    BagFeature how;
+  };
 
   /// Gives the feature the next positions of each tensor.
   void add(const Feature& feature);
@@ -160,7 +177,11 @@ struct Layout {
   std::vector<Value> values;
   std::vector<Bin> bins;
   std::vector<Id> ids;
+  /// Each has a tensor of its own.
+  std::vector<Bag> bags;
 };
+
+inline std::string bag_tensor(size_t index) { return "bag" + std::to_string(index); }
 
 struct Preprocessing {
   /// Versioned, and kept in models for good.

@@ -49,12 +49,16 @@ void fields(Is<VectorFeature> auto& x, auto& io) { fields(x.continuous, io("leng
 void fields(Is<CategoryFeature> auto& x, auto& io) {
   io("vocabulary", x.vocabulary)("buckets", x.buckets)("one_hot", x.one_hot)("booleans", x.booleans);
 }
+void fields(Is<BagFeature> auto& x, auto& io) { io("buckets", x.buckets)("length", x.length)("of_lists", x.of_lists); }
 void fields(Is<Label> auto& x, auto& io) {
   io("column", x.column)("task", x.task)("type", x.type)("format", x.format);
   io("classes", x.classes)("counts", x.counts)("mean", x.mean)("scale", x.scale);
 }
 void fields(Is<Weight> auto& x, auto& io) { io("column", x.column)("format", x.format); }
-void fields(Is<Raw> auto& x, auto& io) { io("column", x.column)("input", x.input)("dtype", x.dtype)("shape", x.shape); }
+void fields(Is<Raw> auto& x, auto& io) {
+  io("column", x.column)("input", x.input)("dtype", x.dtype)("shape", x.shape);
+  if (io.has("mean", !x.mean.empty())) io("mean", x.mean)("deviation", x.deviation);
+}
 void fields(Is<Feature> auto& x, auto& io) {
   std::visit([&](auto& how) { fields(how, io("column", x.column)); }, x.how);
 }
@@ -64,6 +68,8 @@ void fields(Is<Preprocessing> auto& x, auto& io) {
 
 class Writer {
  public:
+  /// Of a key that is left out when it has nothing to say.
+  static bool has(const char* /*key*/, bool is_needed) { return is_needed; }
   Writer& operator()(const char* key, const auto& value) {
     object_[key] = write(value);
     return *this;
@@ -111,6 +117,8 @@ void require(bool condition, std::string_view part) {
 class Reader {
  public:
   explicit Reader(const Json& object) : object_(&object) {}
+
+  bool has(const char* key, bool /*is_needed*/) const { return object_->contains(key); }
 
   Reader& operator()(const char* key, auto& value) {
     key_ = key;
@@ -170,6 +178,7 @@ class Reader {
     if (kind == Kind::Category) feature.how = CategoryFeature();
     if (kind == Kind::Date) feature.how = DateFeature();
     if (kind == Kind::Vector) feature.how = VectorFeature();
+    if (kind == Kind::Bag) feature.how = BagFeature();
   }
 
   const Json* object_;
@@ -194,6 +203,10 @@ int64_t check(const Feature& feature) {
     require(vector->length > 0 && vector->length <= kMostValues && vector->continuous.edges.empty(), "length");
     check(vector->continuous);
     return vector->length;
+  }
+  if (const auto* bag = std::get_if<BagFeature>(&feature.how)) {
+    require(bag->buckets > 0 && bag->buckets <= kMostIds && bag->length > 0, "buckets");
+    return bag->length;
   }
   const auto* number = std::get_if<NumberFeature>(&feature.how);
   check(number != nullptr ? number->continuous : std::get<DateFeature>(feature.how).continuous);
@@ -233,7 +246,8 @@ Preprocessing Preprocessing::from_json(const Json& json) {
   int64_t width = 0;
   for (const Feature& feature : preprocessing.features) width += check(feature);
   require(preprocessing.features.size() + preprocessing.raw.size() > 0 && width <= kMostValues, "features");
-  for (const Raw& raw : preprocessing.raw) require(element_count(raw.shape) > 0, "shape");
+  for (const Raw& raw : preprocessing.raw)
+    require(element_count(raw.shape) > 0 && raw.mean.size() == raw.deviation.size(), "shape");
   check(preprocessing.label);
   return preprocessing;
 }

@@ -1,5 +1,6 @@
 #include "features/raw.h"
 
+#include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/compute/cast.h>
@@ -10,6 +11,7 @@
 #include <limits>
 
 #include "base/text.h"
+#include "data/image.h"
 #include "features/column.h"
 #include "features/spelling.h"
 #include "features/verdict.h"
@@ -55,16 +57,29 @@ bool fits(From number) {
   }
 }
 
+/// Null unless it holds bytes, alone or as the `bytes` of a struct, which is how Hugging Face's data sets have images.
+ArrayPointer image_files(ArrayPointer array) {
+  if (array->type_id() == arrow::Type::STRUCT)
+    array = static_cast<const arrow::StructArray&>(*array).GetFieldByName("bytes");
+  if (!array || (array->type_id() != arrow::Type::BINARY && array->type_id() != arrow::Type::LARGE_BINARY))
+    return nullptr;
+  return arrow::compute::Cast(*array, arrow::binary()).ValueOr(nullptr);
+}
+
 class RawReader {
  public:
   RawReader(const data::Chunk& chunk, const Raw& raw) : chunk_(chunk), raw_(raw), width_(element_count(raw.shape)) {}
 
   Tensor read() {
     const Column column(chunk_, raw_.column);
-    const ArrayPointer numbers = flattened(column.array());
     Extents shape = raw_.shape;
     shape.insert(shape.begin(), chunk_.rows());
     tensor_ = Tensor(raw_.dtype, shape);
+    if (const auto image = data::ImageShape::of(raw_.shape); image && raw_.dtype == DType::Float32) {
+      if (const ArrayPointer files = image_files(column.array()))
+        return read_images(static_cast<const arrow::BinaryArray&>(*files), *image);
+    }
+    const ArrayPointer numbers = flattened(column.array());
     const arrow::Type::type type = numbers->type_id();
     if (type == arrow::Type::FLOAT) {
       read_numbers<arrow::FloatType>(numbers);
@@ -84,6 +99,18 @@ class RawReader {
   }
 
  private:
+  Tensor read_images(const arrow::BinaryArray& files, const data::ImageShape& shape) const {
+    for (int64_t row = 0; row < files.length(); ++row) {
+      const std::span<float> pixels = tensor_.slice_rows(row, 1).values<float>();
+      try {
+        data::decode_image(files.IsNull(row) ? "" : files.GetView(row), shape, pixels);
+      } catch (const InputError& error) {
+        throw InputError("{}: {}", chunk_.place(row), error.what());
+      }
+    }
+    return tensor_;
+  }
+
   [[noreturn]] void refuse_shape(int64_t row, const std::string& found) const {
     throw InputError("{}: column {} holds {}, but the model takes {} for each row. Give it rows of that shape.",
                      chunk_.place(row), quote(raw_.column), found, to_string(raw_.shape));
@@ -172,7 +199,17 @@ class RawReader {
 
 }  // namespace
 
-Tensor read_raw(const data::Chunk& chunk, const Raw& raw) { return RawReader(chunk, raw).read(); }
+Tensor read_raw(const data::Chunk& chunk, const Raw& raw) {
+  Tensor rows = RawReader(chunk, raw).read();
+  const std::optional<data::ImageShape> shape = data::ImageShape::of(raw.shape);
+  if (raw.mean.empty() || !shape || raw.dtype != DType::Float32) return rows;
+  const size_t run = shape->channels_last ? 1 : shape->height * shape->width;
+  for (size_t i = 0; float& value : rows.values<float>()) {
+    const size_t channel = i++ / run % raw.mean.size();
+    value = static_cast<float>((value - raw.mean[channel]) / raw.deviation[channel]);
+  }
+  return rows;
+}
 
 Extents first_row_shape(const data::Chunk& chunk, const std::string& column) {
   return first_shape(Column(chunk, column).array());

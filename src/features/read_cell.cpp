@@ -22,7 +22,7 @@ Column column_shaped(const data::Chunk& chunk, const std::string& name, Column::
   if (!column.has_shape(shape)) {
     throw InputError("{}: column {} has the type {}, but the model was trained on {}. Convert the column.", chunk.file,
                      quote(name), quote(column.type_name()),
-                     shape == Column::Shape::Lists ? "Parquet lists of numbers" : "single values");
+                     shape == Column::Shape::Lists ? "lists of numbers" : "single values");
   }
   return column;
 }

@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kMostIds = 100'000'000;
 
 constexpr std::array<ColumnKey, 9> kKeys = {{
-    {"kind", "number, category, date, vector or ignore",
+    {"kind", "number, category, date, vector, bag or ignore",
      "What the column holds; inferred by default. For the label, number means regression and category means classes."},
     {"missing", "mean, median or a constant", "What stands in for a missing number, date or element. Default mean."},
     {"scale", "standard, minmax, quantile or none", "How numbers, dates and vectors are scaled. Default standard."},
@@ -29,7 +29,8 @@ constexpr std::array<ColumnKey, 9> kKeys = {{
      "A category value seen less often counts as rare. Default 3, less in small tables."},
     {"max_vocabulary", "a whole number",
      "The most category values with an id of their own. Default 30,000, or 0 with encoding hash."},
-    {"buckets", "a whole number", "How many ids the hashed values of a category share. The default follows the data."},
+    {"buckets", "a whole number",
+     "How many ids the hashed values of a category or a bag share. The default follows the data."},
     {"decimal", "point or comma", "The decimal mark of a number column that does not show it, as in 1,234."},
     {"date_order", "day-first or month-first", "The order in a date column that does not show it, as in 01/02/2024."},
 }};
@@ -43,6 +44,7 @@ class Entry {
                                 : value.dump(-1, ' ', false, Json::error_handler_t::replace)) {}
 
   const std::string& path() const { return path_; }
+  bool is(std::string_view text) const { return text_ == text; }
 
   template <typename Enum>
   Enum choice(std::span<const std::string_view> names) const {
@@ -86,7 +88,7 @@ class Entry {
 /// Returns the kind that the key belongs to, if just one has it.
 std::optional<Kind> apply(std::string_view key, const Entry& entry, ColumnSettings& settings) {
   if (key == "kind") {
-    settings.kind = entry.choice<Kind>(kKindNames);
+    settings.kind = entry.is("text") ? Kind::Bag : entry.choice<Kind>(kKindNames);
   } else if (key == "missing") {
     std::tie(settings.missing, settings.constant) = entry.fill();
   } else if (key == "scale") {
@@ -130,7 +132,7 @@ ColumnSettings parse_column(const std::string& name, const Json& table) {
   }
   for (const auto& [key, owner] : owners) {
     if (!settings.kind) settings.kind = owner;
-    if (settings.kind != owner && settings.kind != Kind::Ignore) {
+    if (settings.kind != owner && settings.kind != Kind::Ignore && (settings.kind != Kind::Bag || key != "buckets")) {
       throw InputError("Column {} is set to be a {}, but its key {} is for a {}. Remove one of the two.", quote(name),
                        name_of(*settings.kind), key, name_of(owner));
     }

@@ -12,7 +12,7 @@
 
 namespace bivy::features {
 
-enum class Kind : uint8_t { Number, Category, Date, Vector, Ignore };
+enum class Kind : uint8_t { Number, Category, Date, Vector, Bag, Ignore };
 enum class Fill : uint8_t { Mean, Median, Constant };
 enum class Scale : uint8_t { Standard, MinMax, Quantile, None };
 enum class Encoding : uint8_t { Embedding, OneHot, Hash };
@@ -20,7 +20,7 @@ enum class Decimal : uint8_t { Point, Comma };
 enum class DateOrder : uint8_t { DayFirst, MonthFirst };
 
 // How job files and saved models spell each value, in the order of its enum.
-inline constexpr std::array<std::string_view, 5> kKindNames = {"number", "category", "date", "vector", "ignore"};
+inline constexpr std::array<std::string_view, 6> kKindNames = {"number", "category", "date", "vector", "bag", "ignore"};
 inline constexpr std::array<std::string_view, 4> kScaleNames = {"standard", "minmax", "quantile", "none"};
 inline constexpr std::array<std::string_view, 3> kEncodingNames = {"embedding", "onehot", "hash"};
 inline constexpr std::array<std::string_view, 2> kDecimalNames = {"point", "comma"};
@@ -55,6 +55,8 @@ struct Settings {
   /// The columns that hold the target and the sample weights; empty for none.
   std::string label;
   std::string weight;
+  /// A cell that cannot be read as its column's kind, or a missing label, is no problem: its row will be left out.
+  bool skips_bad_rows = false;
 };
 
 /// The model's say in preprocessing.

@@ -46,7 +46,17 @@ bool looks_like_numbers(const ColumnProfile& column) {
 }
 
 Kind inferred_kind(const ColumnProfile& column) {
-  if (column.lengths.total > 0) return Kind::Vector;
+  if (column.lengths.total > 0) {
+    const int64_t others = column.lengths.total - column.lengths.commonest().count;
+    return column.text_lists || (!column.fractions && others > 1 && others * 10 > column.lengths.total) ? Kind::Bag
+                                                                                                        : Kind::Vector;
+  }
+  constexpr double kWordsInText = 6;
+  const bool is_wordy = column.items.mean * static_cast<double>(column.items.count) >=
+                        kWordsInText * static_cast<double>(column.present());
+  if (is_wordy && column.values.distinct() > kFewValues && column.values.distinct() * 2 > column.present() &&
+      column.dates.unread)
+    return Kind::Bag;
   if (looks_like_numbers(column)) return Kind::Number;
   return !column.like_id && looks_like(column, column.dates) ? Kind::Date : Kind::Category;
 }
@@ -76,9 +86,9 @@ bool points_may_group(const Hypothesis& numbers) {
 }
 
 void read_vectors(const ColumnProfile& column, bool insisted, Verdict& verdict) {
-  if (column.present() > 0) {
+  if (column.present() > 0 || column.text_lists) {
     verdict.problem = fmt::format(
-        "Column {} holds single values, where a vector needs a Parquet list of numbers in every "
+        "Column {} holds single values or text, where a vector needs a list of numbers in every "
         "file. Convert it, or pass {}.",
         quote(column.name), set_option(column.name, "kind", "ignore"));
     return;
@@ -121,6 +131,7 @@ Verdict Judge::judge(const ColumnProfile& column, std::optional<Kind> given) con
     verdict.reason = "every cell is missing";
   } else {
     verdict.kind = given.value_or(inferred_kind(column));
+    if (verdict.kind == Kind::Bag) return verdict;
     if (verdict.kind == Kind::Vector) {
       read_vectors(column, given.has_value(), verdict);
     } else if (column.lengths.total > 0) {
@@ -154,7 +165,7 @@ void Judge::read_numbers(const ColumnProfile& column, Verdict& verdict) const {
   verdict.format.booleans =
       verdict.values.distinct() == 2 && verdict.values.moments().min == 0 && verdict.values.moments().max == 1;
 
-  if (numbers.unread) {
+  if (numbers.unread && !settings_->skips_bad_rows) {
     verdict.problem = fmt::format("{}, not a number. {}", holds(column, numbers.unread), remedy(column));
   } else if (const Finding& other = numbers.only[1 - reading]) {
     verdict.problem = fmt::format("{}, not a number with a decimal {} as the rest are. {}", holds(column, other),
@@ -181,7 +192,7 @@ void Judge::read_dates(const ColumnProfile& column, Verdict& verdict) const {
   verdict.values = dates.values(reading);
   const std::string name_the_order = fmt::format("{} or {}", set_option(column.name, "date_order", "day-first"),
                                                  set_option(column.name, "date_order", "month-first"));
-  if (dates.unread) {
+  if (dates.unread && !settings_->skips_bad_rows) {
     verdict.problem = fmt::format("{}, not a date. {}", holds(column, dates.unread), remedy(column));
   } else if (column.short_year && !given) {
     verdict.problem =

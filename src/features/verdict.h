@@ -30,6 +30,8 @@ class Judge {
  public:
   Judge(const Profile& profile, const Settings& settings);
 
+  bool skips_bad_rows() const { return settings_->skips_bad_rows; }
+
   /// Takes the column to be of the `given` kind, or else infers one.
   Verdict judge(const ColumnProfile& column, std::optional<Kind> given) const;
 

@@ -115,7 +115,7 @@ std::optional<std::string> find_program(std::string_view name, std::initializer_
   }
   for (const std::string& folder : split(environment("PATH"), ':')) folders.push_back(folder);
   for (const std::string& folder : folders) {
-    const std::filesystem::path path = std::filesystem::absolute(std::filesystem::path(folder) / name);
+    std::filesystem::path path = std::filesystem::absolute(std::filesystem::path(folder) / name);
     if (access(path.c_str(), X_OK) == 0 && !is_directory(path)) return path;
   }
   return std::nullopt;

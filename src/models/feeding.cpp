@@ -74,6 +74,13 @@ Value fitted_input(const Graph& graph, const GraphInput& input, const std::vecto
       const Value ids = slice(graph.input("ids", {batch, layout.ids.size()}, DType::Int32), 1, slot, 1);
       add(wants_ids ? cast(ids, input.type.dtype) : one_hot(reshape(ids, {batch}), layout.ids[slot].size));
     }
+    if (const auto [index, found] = positions_of(layout.bags, column); found > 0) {
+      if (!wants_ids)
+        throw InputError("inputs.{} takes numbers, but column {} is a bag of ids. Feed it to an integer input.",
+                         input.name, quote(column));
+      add(cast(graph.input(features::bag_tensor(index), {batch, layout.bags[index].how.length}, DType::Int32),
+               input.type.dtype));
+    }
     widths.push_back(fmt::format("{} {}", quote(column), to_string(width - before)));
   }
   if (width != product(input.type.shape, 1)) {

@@ -180,6 +180,14 @@ StoredModel open_model(std::string_view path) {
   return stored;
 }
 
+std::vector<std::string> files_of_model(std::string_view path) {
+  if (data::file_info(path).kind != data::FileKind::Folder) return {std::string(path)};
+  const std::string inner = data::join_path(path, "model");
+  const std::string_view folder = data::file_info(inner).kind == data::FileKind::Folder ? inner : path;
+  return {data::join_path(folder, kDescriptionFile), data::join_path(folder, kGraphFile),
+          data::join_path(folder, kWeightsFile)};
+}
+
 TrainedModel load_model(std::string_view path) {
   StoredModel stored = open_model(path);
   return {std::move(stored.model), copy_all(stored.weights)};

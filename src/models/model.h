@@ -73,5 +73,7 @@ void save_model_file(std::string_view path, const TrainedModel& trained);
 /// Takes a run folder, the model/ folder of one, or a model file. A missing, damaged or newer model is an InputError.
 StoredModel open_model(std::string_view path);
 TrainedModel load_model(std::string_view path);
+/// The paths that those would read, whether or not they exist yet.
+std::vector<std::string> files_of_model(std::string_view path);
 
 }  // namespace bivy::models

@@ -8,6 +8,7 @@
 #include "base/thread_pool.h"
 #include "compile/backend.h"
 #include "data/table.h"
+#include "data/table_writer.h"
 #include "features/encoder.h"
 #include "models/model.h"
 #include "models/score.h"
@@ -25,11 +26,17 @@ class Predictor {
   /// a network's other results.
   /// Gives the number of rows.
   int64_t predict(const data::Table& table, std::span<const std::string> keep, std::string_view out);
+  /// The same, but with the encoded columns, and the label as it is if the table has it.
+  int64_t transform(const data::Table& table, std::span<const std::string> keep, std::string_view out);
 
   /// What reading has passed over or repaired so far.
   const data::Irregularities& irregularities() const { return irregularities_; }
 
  private:
+  /// `make` gives the new columns of encoded rows, and of none.
+  int64_t write(const data::Table& table, const features::Encoder& encoder, std::span<const std::string> keep,
+                std::string_view out,
+                const std::function<std::vector<data::NewColumn>(const TensorMap&, int64_t rows)>& make);
   features::Encoder encoder_for(const data::Table& table) const;
 
   TrainedModel trained_;

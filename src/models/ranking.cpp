@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace bivy::models {
 
@@ -33,6 +34,23 @@ void Ranking::compact() {
     levels_.resize(kept);
     if (kept <= most_levels_) return;
   }
+}
+
+std::vector<std::array<float, 2>> Ranking::curve() {
+  constexpr float kStep = 0.01F;
+  compact();
+  Level all;
+  for (const Level& level : levels_) all = {0, all.positive + level.positive, all.negative + level.negative};
+  std::vector<std::array<float, 2>> points = {{0, 0}};
+  Level above;
+  for (const Level& level : std::views::reverse(levels_)) {
+    above = {0, above.positive + level.positive, above.negative + level.negative};
+    const std::array point = {static_cast<float>(above.negative / all.negative),
+                              static_cast<float>(above.positive / all.positive)};
+    if (point[0] + point[1] >= points.back()[0] + points.back()[1] + kStep) points.push_back(point);
+  }
+  points.push_back({1, 1});
+  return points;
 }
 
 std::optional<double> Ranking::area() {

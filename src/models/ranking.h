@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -31,6 +32,8 @@ class Ranking {
 
   /// Nothing unless there are rows of both kinds.
   std::optional<double> area();
+  /// Then the curve, in at most about 200 points: the shares of negatives and of positives above a score.
+  std::vector<std::array<float, 2>> curve();
 
  private:
   void compact();

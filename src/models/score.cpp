@@ -76,7 +76,8 @@ size_t likeliest(std::span<const float> probabilities) {
 }
 
 Score::Score(const Model& model)
-    : scale_(model.preprocessing.label.scale),
+    : mean_(model.preprocessing.label.mean),
+      scale_(model.preprocessing.label.scale),
       weighted_(model.preprocessing.weight.has_value()),
       own_loss_(model.graph.outputs().contains(kValidationLoss)) {
   const std::vector<GraphInput> inputs = inputs_of(model.graph);
@@ -117,6 +118,7 @@ void Score::add(const TensorMap& results, const TensorMap& rows) {
     for (int64_t i = 0; task_ == Task::Amounts && i < labels.size(); ++i) {
       totals_.judged += weight;
       totals_.sum += weight * std::pow(values[i] - labels.at(i), 2);
+      diagnosis_.add_amount(mean_ + (scale_ * values[i]), mean_ + (scale_ * labels.at(i)));
     }
   }
   if (own_loss_) totals_.loss += results.at(kValidationLoss).at(0) * static_cast<double>(count);
@@ -130,6 +132,7 @@ void Score::add_class(std::span<const float> scores, double truth, double weight
   if (!own_loss_) totals_.loss -= weight * std::log(std::max(scores[right], std::numeric_limits<float>::min()));
   totals_.judged += weight;
   if (likeliest(scores) == right) totals_.sum += weight;
+  if (outputs_[0] == kProbabilities) diagnosis_.add_class(scores, right, weight);
   size_t ranked = classes_ - rankings_.size();
   for (Ranking& ranking : rankings_) {
     ranking.add(scores[ranked], ranked == right, weight);
@@ -144,6 +147,7 @@ std::string Score::to_bytes() const {
     put<uint64_t>(bytes, std::array{ranking.levels().size(), ranking.mask()});
     put(bytes, ranking.levels());
   }
+  Json::to_cbor(diagnosis_.state(), bytes);
   return bytes;
 }
 
@@ -158,6 +162,7 @@ void Score::merge(std::string_view bytes) {
     const std::vector<uint64_t> size_and_mask = take<uint64_t>(bytes, 2);
     ranking.merge(take<Ranking::Level>(bytes, size_and_mask[0]), size_and_mask[1]);
   }
+  diagnosis_.merge(Json::from_cbor(bytes));
 }
 
 Metrics Score::metrics() {
@@ -165,6 +170,9 @@ Metrics Score::metrics() {
   if (totals_.weight == 0) throw InputError("every row to score has a weight of 0. Give other rows, or other weights.");
   Metrics metrics{.rows = totals_.rows, .loss = totals_.loss / totals_.weight};
   if (totals_.judged == 0) return metrics;
+  Json charts = diagnosis_.charts();
+  if (rankings_.size() == 1 && rankings_[0].area()) charts["roc"] = rankings_[0].curve();
+  metrics.charts = Json::to_cbor(charts);
   const double mean = totals_.sum / totals_.judged;
   if (task_ == Task::Amounts) {
     if (!own_loss_) metrics.loss = mean;

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/tensor.h"
+#include "models/diagnosis.h"
 #include "models/model.h"
 #include "models/ranking.h"
 
@@ -22,6 +23,8 @@ struct Metrics {
   std::optional<double> accuracy;
   /// In the label's own units.
   std::optional<double> rmse;
+  /// In CBOR, Diagnosis's charts and for two classes `roc`. The JSON form leaves them out.
+  std::vector<uint8_t> charts;
 
   Json to_json() const;
   static Metrics from_json(const Json& json);
@@ -67,10 +70,12 @@ class Score {
   std::vector<std::string> outputs_;
   Task task_ = Task::Nothing;
   size_t classes_ = 0;
+  double mean_;
   double scale_;
   bool weighted_;
   bool own_loss_;
   Totals totals_;
+  Diagnosis diagnosis_;
   /// Of the last classes: of the second alone when there are two.
   std::vector<Ranking> rankings_;
 };

@@ -62,6 +62,15 @@ Value embedded_ids(const Graph& graph, const Layout& layout, int64_t dim) {
   return reshape(vectors * graph.constant(Tensor::of({slots, 1}, scales)), {kBatch, slots * dim});
 }
 
+// The sum of its items' vectors, over the root of their number.
+Value embedded_bag(const Graph& graph, size_t index, const features::BagFeature& bag, int64_t dim) {
+  const std::string name = features::bag_tensor(index);
+  const Value ids = graph.input(name, {kBatch, bag.length}, DType::Int32);
+  const Value present = expand_dims(cast(ids > 0, DType::Float32), 2);
+  const Value vectors = nn::embedding(name, ids, int64_t{bag.buckets} + 1, dim, Variable::Update::Lazy, init::Fill{0});
+  return sum(vectors * present, {1}) / sqrt(maximum(sum(present, {1}), 1));
+}
+
 // A factor for each input, shared by the values, the bins or the ids of one column. It learns faster than the weights,
 // so a column that tells nothing is turned down before they can fit its noise.
 Value gates(const Graph& graph, const Layout& layout, int64_t dim) {
@@ -75,6 +84,7 @@ Value gates(const Graph& graph, const Layout& layout, int64_t dim) {
   for (const Layout::Value& value : layout.values) add(0, value.column, 1);
   for (const Layout::Bin& bin : layout.bins) add(1, bin.column, bin.count);
   for (const Layout::Id& id : layout.ids) add(2, id.column, dim);
+  for (const Layout::Bag& bag : layout.bags) add(2, bag.column, dim);
   const Value logs = graph.variable({.name = "gates", .shape = {std::ssize(numbers)}, .initializer = init::Fill{0}});
   return take(exp(logs * kPace), graph.constant(Tensor::of({std::ssize(gate_of_input)}, gate_of_input)));
 }
@@ -84,6 +94,7 @@ Value represent(const Graph& graph, const Layout& layout, int64_t dim) {
   if (!layout.values.empty()) parts.push_back(tamed_values(graph, layout));
   if (!layout.bins.empty()) parts.push_back(piecewise_linear(graph, layout));
   if (!layout.ids.empty()) parts.push_back(embedded_ids(graph, layout, dim));
+  for (size_t i = 0; i < layout.bags.size(); ++i) parts.push_back(embedded_bag(graph, i, layout.bags[i].how, dim));
   return concat(parts, 1) * gates(graph, layout, dim);
 }
 
@@ -110,6 +121,21 @@ Value member(const std::string& name, Value x, const TabularShape& shape, const 
 }
 
 }  // namespace
+
+std::optional<TabularShape> tabular_shape_of(const Graph& graph, const features::Preprocessing& preprocessing) {
+  const auto& variables = graph.variables();
+  if (!preprocessing.raw.empty() || !variables.contains("gates") || !variables.contains("net1.output.weight"))
+    return std::nullopt;
+  TabularShape shape{.hidden = {}, .dim = 1, .ensemble = 0};
+  while (variables.contains(fmt::format("net{}.output.weight", shape.ensemble + 1))) ++shape.ensemble;
+  for (std::string name; variables.contains(name = fmt::format("net1.hidden{}.bias", shape.hidden.size() + 1));) {
+    shape.hidden.push_back(variables.at(name).shape[0]);
+  }
+  for (const char* table : {kEmbedding, "bag0.weight"}) {
+    if (variables.contains(table)) shape.dim = variables.at(table).shape[1];
+  }
+  return shape;
+}
 
 Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularShape& shape) {
   const Graph graph;

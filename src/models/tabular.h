@@ -21,4 +21,10 @@ struct TabularShape {
 /// Its outputs are kLoss, and kProbabilities or, for regression, the standardised kOutput.
 Graph tabular_graph(const features::Preprocessing& preprocessing, const TabularShape& shape);
 
+/// The table that has a run of rows for each of the layout's ids.
+inline constexpr const char* kEmbedding = "embedding.weight";
+
+/// What made this graph, as far as its variables tell. Nothing if it is not a tabular model's.
+std::optional<TabularShape> tabular_shape_of(const Graph& graph, const features::Preprocessing& preprocessing);
+
 }  // namespace bivy::models

@@ -37,8 +37,10 @@ class Communicator {
   /// Such as "shared memory" or "tcp", or "none" in a group of one.
   std::string_view transport_name() const { return transport_name_; }
   bool shares_memory() const { return transport_name_ == "shared memory"; }
-  /// The time spent in collectives so far. Ask between them.
+  /// The time spent in collectives so far, less what has been discounted. Use both between them.
   std::chrono::nanoseconds time_waited() const { return waited_; }
+  /// For time in which other work went on.
+  void discount(std::chrono::nanoseconds time) { waited_ -= time; }
 
   /// Reduces in place. All ranks end with the same bytes, which depend only on the inputs and the group's size.
   /// Integer sums wrap, Max propagates NaN, and Bool takes Max only.

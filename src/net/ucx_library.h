@@ -26,6 +26,7 @@ class UcxLibrary {
   /// Has UCX load its verbs modules. That works only before its first use in the process.
   void allow_rdma() const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a member
 #define BIVY_UCP_FUNCTION(name) decltype(&ucp_##name) name = find<decltype(ucp_##name)>("ucp_" #name)
   BIVY_UCP_FUNCTION(cleanup);
   BIVY_UCP_FUNCTION(config_modify);

@@ -251,7 +251,7 @@ Value as_of_whole_batch(const Value& loss) {
     const Value all_rows = graph.variable({.name = kAllRows, .role = Variable::Role::State});
     return loss * (all_rows / extent(graph, kBatch));
   }
-  const Node node = loss.node();
+  const Node node = loss.node();  // NOLINT(performance-unnecessary-copy-initialization): the graph grows
   const auto is_constant = [&](Port input) { return graph.node(input.node).op == Op::Constant; };
   const bool is_linear = node.op == Op::Add || node.op == Op::Sub || node.op == Op::Neg || node.op == Op::Reshape ||
                          (node.op == Op::Mul && std::ranges::any_of(node.inputs, is_constant)) ||

@@ -41,6 +41,7 @@ Cut cut_at_tables(const Layout& layout, bool in_parts) {
       return rows;
     }
     std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
     for (const Port input : node.inputs) inputs.push_back(mapped(input));
     if (node.op == Op::Random && in_parts) inputs[0] = from_first_row(inputs[0]);
     std::vector<int> after;

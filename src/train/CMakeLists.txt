@@ -5,4 +5,4 @@ bivy_room(train
           PUBLIC bivy_launch bivy_models bivy_onnx bivy_params
           PRIVATE bivy_cluster bivy_cpu bivy_nn bivy_session tomlplusplus::tomlplusplus ${ICONV_LIBRARY}
                   ${XXHASH_LIBRARY})
-bivy_hot(finite.cpp strategy/average.cpp)
+bivy_hot(finite.cpp images.cpp strategy/average.cpp)

@@ -52,7 +52,7 @@ Crew::Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Obse
 
   data::make_folder(request.logs.string());
   launcher_ = engine.launch(request);
-  if (const std::string instructions = launcher_->instructions(); !instructions.empty()) observer.note(instructions);
+  if (const std::string instructions = launcher_->instructions(); !instructions.empty()) observer.confide(instructions);
   data::write_file(data::join_path(paths.cache(), kProbe), setup_.probe);
   const std::vector<Recruit> recruits =
       Muster{*coordinator_, engine, *launcher_, folder.logs(), observer, job.duration("wait")}.wait();

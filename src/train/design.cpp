@@ -6,12 +6,15 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "data/find_files.h"
 #include "data/storage.h"
 #include "models/feeding.h"
 #include "models/network.h"
+#include "train/images.h"
 #include "train/job/choices.h"
 #include "train/job/defaults.h"
 #include "train/model_source.h"
+#include "train/sequel.h"
 
 namespace bivy::train {
 namespace {
@@ -40,11 +43,15 @@ models::FittedInputs fitted_inputs(const Job& job, const data::Table& table) {
 void check_keeps_feeding(const Job& job, const models::Model& model) {
   const std::string& label = model.preprocessing.label.column;
   if (job.text("label") != label) {
-    throw InputError("--model: it was trained to predict {}. Leave out --label.", quote(label));
+    throw InputError("the model was trained to predict {}. Leave out --label.", quote(label));
   }
+  // The job of each day may repeat the first day's settings.
+  if (job.text("init_from") &&
+      job.text("weight").value_or("") == (model.preprocessing.weight ? model.preprocessing.weight->column : ""))
+    return;
   if (!job.named(kInputs).empty() || !job.column_values().empty() || job.text("model.loss") || job.text("weight")) {
     throw InputError(
-        "--model: a trained model keeps its preprocessing and its loss. Leave out the keys under inputs "
+        "a trained model keeps its preprocessing and its loss. Leave out the keys under inputs "
         "and columns, model.loss and --weight.");
   }
 }
@@ -52,13 +59,19 @@ void check_keeps_feeding(const Job& job, const models::Model& model) {
 }  // namespace
 
 Design::Design(const Job& job) {
-  if (!job.has_own_model()) return;
-  const std::string path = *job.text("model");
-  if (!data::exists(path)) {
+  const std::optional<std::string> earlier = job.text("init_from");
+  if (!earlier && !job.has_own_model()) return;
+  if (earlier && job.text("out") && data::is_within(*earlier, *job.text("out"))) {
+    throw InputError("--init-from: the new run would replace the one that it starts from. Pass another --out.");
+  }
+  const std::string path = earlier.value_or(*job.text("model"));
+  if (!earlier && !data::exists(path)) {
     throw InputError("--model: there is no {}. Give tabular, swivel, a saved Bivy model, a run folder or an ONNX file.",
                      path);
   }
   given_ = open_stored_model(path, job, [&](std::string_view note) { notes_.emplace_back(note); });
+  if (earlier && !given_->model.connected())
+    throw InputError("--init-from: {} has not been trained. Give it as --model.", path);
   fingerprint_ = std::to_string(named_stream(0, to_string(given_->model)));
 }
 
@@ -81,7 +94,12 @@ void Design::match(Job& job, const data::Table& table, const Observer& observer)
   if (!given_) return;
   if (given_->model.connected()) {
     check_keeps_feeding(job, given_->model);
-    given_->model.preprocessing.columns(table.columns(), true);
+    if (!job.column_values().empty() || job.text("model.loss")) {
+      observer.note(
+          "The model keeps its columns and its loss. Of those settings, only min_count and max_vocabulary apply.");
+    }
+    const Texts needed = given_->model.preprocessing.columns(table.columns(), true);
+    if (job.text("init_from") && given_->model.preprocessing.raw.empty()) columns_to_scan_ = needed;
   } else {
     match_network(job, table, observer);
   }
@@ -113,7 +131,11 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
   models::StoredModel trained = given_ ? std::move(*given_) : models::StoredModel();
   models::Model& model = trained.model;
   features::Settings settings = column_settings(job);
-  if (!given_) {
+  const bool is_new = !model.connected();
+  if (given_ && job.text("init_from")) {
+    if (!continue_tabular(trained, job, profile, observer))
+      job.set("model", *job.text("init_from"));  // for its defaults
+  } else if (!given_) {
     features::Fitted fitted =
         features::fit(profile, settings, settle_fitting(job, profile.rows(), std::ssize(table.columns())));
     tell(observer, fitted.notes);
@@ -126,6 +148,7 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
     tell(observer,
          models::connect(model, fitted_inputs(job, table), profile, settings, job.text("model.loss").value_or("")));
   }
+  settle_images(job, model.preprocessing, is_new);
   if (profile.rows() == 0) throw InputError("The data has no rows. Check that the files hold more than a header.");
   settle_training(job, profile.rows(), models::fixed_batch(model.graph));
   if (const Texts names = job.texts("column_names"); !model.connected() || !names.empty()) {

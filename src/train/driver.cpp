@@ -17,13 +17,17 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-void train(Job job, RunFolder& folder, launch::Engine& engine, const Observer& observer, Outcome& outcome) {
+void train(Job job, RunFolder& folder, launch::Engine& engine, const Observer& observer, Reporter& reporter,
+           Outcome& outcome) {
   Preparation preparation(std::move(job), folder.paths(), observer);
   outcome.standing = preparation.standing();
   Crew crew(preparation.job(), engine, folder, observer);
   Train order = preparation.finish(crew);
-  if (!preparation.job().flag("dry_run")) folder.begin(preparation.job());
-  supervise(crew, std::move(order), folder.paths(), observer, outcome);
+  if (!preparation.job().flag("dry_run")) {
+    folder.begin(preparation.job());
+    reporter.begin(preparation.job(), models::model_from_string(order.course.model, "the job's model"));
+  }
+  supervise(crew, std::move(order), folder.paths(), observer, reporter, outcome);
   if (preparation.job().flag("profile") && !outcome.estimate) join_traces(folder.paths(), engine.needs().workers);
 }
 
@@ -41,10 +45,16 @@ Outcome run_job(Job job, launch::Engine& engine, const Observer& observer) {
 Outcome run_job(Job job, RunFolder& folder, launch::Engine& engine, const Observer& observer) {
   const Clock::time_point start = Clock::now();
   Beacon& beacon = folder.beacon();
-  const Observer with_beacon = {.note = observer.note,
+  Reporter reporter(folder.paths());
+  const Observer with_beacon = {.note =
+                                    [&](std::string_view text) {
+                                      reporter.note(text);
+                                      observer.note(text);
+                                    },
                                 .progress =
                                     [&](const Status& status) {
                                       beacon.show(status);
+                                      reporter.show(status);
                                       observer.progress(status);
                                     },
                                 .wants_stop =
@@ -53,17 +63,23 @@ Outcome run_job(Job job, RunFolder& folder, launch::Engine& engine, const Observ
                                         throw Error("another job took {} while this one was silent.",
                                                     folder.paths().root);
                                       return observer.wants_stop() || beacon.stop_requested();
-                                    }};
+                                    },
+                                .confide = observer.confide};
   Outcome outcome;
-  const auto summarize = [&](RunSummary::Status status, std::string error) {
+  const auto summarize = [&](RunSummary::Status status, const std::string& error) {
     const Standing& standing = outcome.standing;
     outcome.seconds = seconds_since(start);
-    folder.write_summary({status, standing.step, standing.rows, outcome.seconds, std::move(error), standing.dropped,
-                          standing.server_bytes},
-                         standing.valid ? standing.valid->to_json() : Json());
+    try {
+      if (!beacon.check_displaced()) reporter.finish(standing, std::string(name_of(status)), error);
+    } catch (const Error& failure) {
+      observer.note(failure.what());  // the model matters more
+    }
+    folder.write_summary(
+        {status, standing.step, standing.rows, outcome.seconds, error, standing.dropped, standing.server_bytes},
+        standing.valid ? standing.valid->to_json() : Json());
   };
   try {
-    train(std::move(job), folder, engine, with_beacon, outcome);
+    train(std::move(job), folder, engine, with_beacon, reporter, outcome);
   } catch (const std::exception& error) {
     try {
       const bool asked = dynamic_cast<const Interrupted*>(&error) != nullptr;

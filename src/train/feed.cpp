@@ -3,24 +3,24 @@
 #include "train/job/choices.h"
 
 namespace bivy::train {
-namespace {
 
 template <typename Work>
-const data::Batch& waited_for(exec::Profile* profile, const Work& work) {
+const data::Batch& Feed::waited_for(exec::Profile* profile, const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
   const data::Batch* batch = nullptr;
   exec::profiled(profile, exec::Profile::Kind::Input, "waiting for rows", [&] { batch = &work(); });
+  waited_ += std::chrono::steady_clock::now() - start;
   return *batch;
 }
 
-}  // namespace
-
 Feed::Feed(const Job& job, const Timetable& timetable, const models::Model& model, const std::string& cache,
            const std::vector<data::CacheFile>& files)
-    : timetable_(timetable), order_(order_settings(job)), cache_(cache, files) {
+    : timetable_(timetable), order_(order_settings(job)), cache_(cache, files), augmenter_(job, model.preprocessing) {
   if (model.vocabulary) shards_.emplace(cache, models::swivel::Grid(*model.vocabulary, *job.integer("model.shard")));
 }
 
 const data::Batch& Feed::expanded(const data::Batch& batch) {
+  augmenter_.apply(batch);
   if (!shards_) return batch;
   expanded_ = batch;
   expanded_.rows = shards_->read(batch.rows);

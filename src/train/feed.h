@@ -7,6 +7,7 @@
 #include "exec/profile.h"
 #include "models/swivel/shards.h"
 #include "params/dispatcher.h"
+#include "train/images.h"
 #include "train/timetable.h"
 
 namespace bivy::train {
@@ -23,7 +24,11 @@ class Feed {
   /// For any ticket.
   const data::Batch& any(const params::Ticket& ticket, exec::Profile* profile);
 
+  std::chrono::nanoseconds time_waited() const { return waited_; }
+
  private:
+  template <typename Work>
+  const data::Batch& waited_for(exec::Profile* profile, const Work& work);
   const data::Batch& expanded(const data::Batch& batch);
 
   const Timetable& timetable_;
@@ -32,9 +37,11 @@ class Feed {
   std::optional<data::Loader> loader_;
   std::optional<data::Gatherer> gatherer_;
   data::Batch gathered_;
+  Augmenter augmenter_;
   /// Swivel's rows are the numbers of its shards.
   std::optional<models::swivel::Shards> shards_;
   data::Batch expanded_;
+  std::chrono::nanoseconds waited_{};
 };
 
 }  // namespace bivy::train

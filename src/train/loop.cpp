@@ -18,7 +18,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kPacePeriod = std::chrono::seconds(2);
+constexpr double kSecondsBetweenPaces = 2;
 
 // The same on every worker, or their copies of the model would drift apart.
 cpu::Precision agreed_precision(const Job& job, const Shift& shift) {
@@ -143,12 +143,20 @@ class Loop {
     return {standing_.step, timetable_.epoch_of(standing_.step), standing_.rows, group_.size()};
   }
 
+  Pace pace_so_far() const {
+    using Seconds = std::chrono::duration<double>;
+    const Seconds network =
+        group_.time_waited() + (served_ ? served_->client.time_waited() : std::chrono::nanoseconds());
+    return {Seconds(Clock::now().time_since_epoch()).count(), network.count(), Seconds(feed_.time_waited()).count()};
+  }
+
+  // From the end of the first step, which compiles.
   void report_pace() {
-    const Clock::time_point now = Clock::now();
-    if (now - paced_at_ < kPacePeriod || group_.size() == 1) return;
-    const auto so_far = group_.time_waited() + (served_ ? served_->client.time_waited() : std::chrono::nanoseconds());
-    const std::chrono::duration<double> waited = so_far - std::exchange(waited_, so_far);
-    uplink_.send(Pace{waited / (now - std::exchange(paced_at_, now))});
+    const Pace now = pace_so_far();
+    if (paced_ && now.seconds - paced_->seconds < kSecondsBetweenPaces && !is_over()) return;
+    if (paced_)
+      uplink_.send(Pace{now.seconds - paced_->seconds, now.network - paced_->network, now.input - paced_->input});
+    paced_ = now;
   }
 
   void finish_profile() {
@@ -199,8 +207,7 @@ class Loop {
   std::optional<Recorder> recorder_;
   std::optional<Profiler> profiler_;
   bool stopping_ = false;
-  Clock::time_point paced_at_ = Clock::now();
-  std::chrono::nanoseconds waited_{};
+  std::optional<Pace> paced_;
 };
 
 }  // namespace

@@ -5,14 +5,15 @@
 namespace bivy::data {
 // NOLINTBEGIN(misc-use-internal-linkage): argument-dependent lookup must find them
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheFile, name, rows)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Irregularities, blank_rows, repeated_headers, windows_1252_rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Irregularities, blank_rows, repeated_headers, windows_1252_rows, footer_lines,
+                                   footer, rows_with_late_keys, late_key, bad_rows)
 }  // namespace bivy::data
 
 namespace bivy::train {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MetricsLine, order, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Saved, standing, shards)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, waiting)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, seconds, network, input)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours, seat, probe, sends_log)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, generation, size, logged, coordinators_host)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host)

@@ -154,10 +154,12 @@ struct Saved {
   std::string shards;
 };
 
-/// From each worker, every few seconds.
+/// From each worker, every few seconds and at the end.
 struct Pace {
-  /// The share of its time that it spent waiting for the others.
-  double waiting = 0;
+  /// Since its last: in all, waiting for the others or the servers, and waiting for rows.
+  double seconds = 0;
+  double network = 0;
+  double input = 0;
 };
 
 /// From the first worker: a line for the user.

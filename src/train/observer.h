@@ -28,13 +28,15 @@ struct Status {
   std::optional<double> rows_per_second;
 };
 
-/// Whoever started a job. All three are called on the thread that runs it.
+/// Whoever started a job. All are called on the thread that runs it.
 struct Observer {
   /// A line for the user.
   std::function<void(std::string_view)> note;
   std::function<void(const Status&)> progress;
   /// Asked several times a second. Once it is true, it must stay so.
   std::function<bool()> wants_stop;
+  /// Where `note` also keeps its lines, this is for those that may hold the job's secret.
+  std::function<void(std::string_view)> confide = note;
 };
 
 }  // namespace bivy::train

@@ -20,11 +20,11 @@ PieceResult PieceWork::read(size_t piece, const std::function<void()>& check_in)
 
 PieceResult PieceWork::profile(size_t piece, const std::function<void()>& check_in) const {
   features::Profile profile(use_.columns_to_profile, settings_);
-  const data::Irregularities seen = table_.each_chunk(piece, use_.columns_to_profile, [&](const data::Chunk& chunk) {
+  table_.each_chunk(piece, use_.columns_to_profile, [&](const data::Chunk& chunk) {
     profile.add(chunk);
     check_in();
   });
-  return {.rows = profile.rows(), .irregularities = seen, .findings = profile.to_bytes()};
+  return {.rows = profile.rows(), .findings = profile.to_bytes()};
 }
 
 PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_in) const {
@@ -32,8 +32,21 @@ PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_i
   data::CacheWriter held_out(cache_, fmt::format("{}-{}-held-out.arrows", use_.name, piece));
   const std::vector<std::string> columns = encoder_->preprocessing().columns(table_.columns(), true);
   PieceResult result;
-  result.irregularities = table_.each_chunk(piece, columns, [&](const data::Chunk& chunk) {
-    const TensorMap rows = encoder_->encode(chunk, true);
+  const std::function<void(const data::Chunk&)> add = [&](const data::Chunk& chunk) {
+    TensorMap rows;
+    try {
+      rows = encoder_->encode(chunk, true);
+    } catch (const InputError& error) {
+      if (!settings_.skips_bad_rows) throw;
+      if (chunk.rows() == 1) {
+        result.irregularities.bad_rows.emplace_back(error.what());
+        ++result.rows;
+      } else {
+        add(chunk.slice(0, chunk.rows() / 2));
+        add(chunk.slice(chunk.rows() / 2, chunk.rows() - (chunk.rows() / 2)));
+      }
+      return;
+    }
     if (holdout_) {
       const int64_t first_row = use_.first_rows[piece] + result.rows;
       if (first_row + chunk.rows() > use_.first_rows[piece + 1]) {
@@ -47,7 +60,9 @@ PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_i
     }
     result.rows += chunk.rows();
     check_in();
-  });
+  };
+  const data::Irregularities seen = table_.each_chunk(piece, columns, add);
+  result.irregularities += seen;
   result.kept = kept.finish();
   result.held_out = held_out.finish();
   return result;

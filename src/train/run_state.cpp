@@ -19,7 +19,8 @@ void from_json(const Json& json, Course& course) {
 void to_json(Json& json, const Standing& standing) {
   json = {
       {"step", standing.step}, {"rows", standing.rows}, {"valid_step", standing.valid_step}, {"stale", standing.stale}};
-  if (standing.valid) json["valid"] = standing.valid->to_json();
+  if (standing.valid)
+    json.update({{"valid", standing.valid->to_json()}, {"charts", Json::binary(standing.valid->charts)}});
   if (standing.server_bytes > 0) json.update({{"dropped", standing.dropped}, {"server_bytes", standing.server_bytes}});
   if (standing.mark) json["mark"] = *standing.mark;
 }
@@ -28,6 +29,7 @@ void from_json(const Json& json, Standing& standing) {
   standing = {
       .step = json.at("step"), .rows = json.at("rows"), .valid_step = json.at("valid_step"), .stale = json.at("stale")};
   if (json.contains("valid")) standing.valid = models::Metrics::from_json(json["valid"]);
+  if (standing.valid && json.contains("charts")) standing.valid->charts = json["charts"].get_binary();
   standing.dropped = json.value("dropped", int64_t{0});
   standing.server_bytes = json.value("server_bytes", int64_t{0});
   if (json.contains("mark")) standing.mark = json["mark"].get<double>();

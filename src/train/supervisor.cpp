@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/text.h"
 #include "models/model.h"
@@ -23,17 +24,19 @@ constexpr std::chrono::duration<double> kLeastTimeToAnswer = std::chrono::minute
 
 class Supervisor {
  public:
-  Supervisor(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Outcome& outcome)
+  Supervisor(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Reporter& reporter,
+             Outcome& outcome)
       : crew_(crew),
         order_(std::move(order)),
         paths_(paths),
         observer_(observer),
+        reporter_(reporter),
         outcome_(outcome),
         checkpoints_(paths.checkpoints()),
         committed_(outcome.standing),
         furthest_(outcome.standing.step) {
     checkpoints_.clear(committed_.step);  // those were damaged or unfinished
-    metrics_.emplace(paths.metrics(), committed_.step);
+    rewind_metrics();
   }
 
   void run() {
@@ -52,6 +55,7 @@ class Supervisor {
       if (moved_ && !stopping_ && leaving_.empty() && crew_.seats().size() != group_.size()) disband();
       if (group_.empty()) regroup_or_wait();
       if (std::optional<Crew::News> news = done_ ? std::nullopt : crew_.poll()) hear(*news);
+      reporter_.refresh(outcome_.standing);
     }
     metrics_->sync();
   }
@@ -61,6 +65,11 @@ class Supervisor {
     std::string message;
     Clock::time_point deadline;
   };
+
+  void rewind_metrics() {
+    reporter_.rewind();
+    metrics_.emplace(paths_.metrics(), committed_.step, [this](std::string_view line) { reporter_.add_metrics(line); });
+  }
 
   void signal(const char* kind) {
     for (const int seat : group_) crew_.send(seat, {kind, std::to_string(generation_)});
@@ -133,7 +142,7 @@ class Supervisor {
       observer_.note(fmt::format("{}, so training goes back to step {}.",
                                  must_go_back_ ? "Some of the state is lost" : "No worker has the state",
                                  with_commas(committed_.step)));
-      metrics_.emplace(paths_.metrics(), committed_.step);
+      rewind_metrics();
     } else if (generation_ > 0) {
       observer_.note(fmt::format("Going on after step {} with {}.", with_commas(*furthest / 2),
                                  counted(std::ssize(positions), "worker")));
@@ -214,7 +223,8 @@ class Supervisor {
   }
 
   void hear(int seat, Pace& pace) {
-    if (!stragglers_.hear(seat, pace.waiting)) return;
+    reporter_.add_time(seat, crew_.name_of(seat), {pace.seconds, pace.network, pace.input});
+    if (!stragglers_.hear(seat, pace.network / pace.seconds)) return;
     observer_.note(
         fmt::format("The straggler is {}: the others spend most of their time waiting for it.", crew_.name_of(seat)));
   }
@@ -236,6 +246,7 @@ class Supervisor {
   Train order_;
   const RunPaths& paths_;
   const Observer& observer_;
+  Reporter& reporter_;
   Outcome& outcome_;
   Checkpoints checkpoints_;
   std::optional<MetricsLog> metrics_;
@@ -267,8 +278,9 @@ class Supervisor {
 
 }  // namespace
 
-void supervise(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Outcome& outcome) {
-  Supervisor(crew, std::move(order), paths, observer, outcome).run();
+void supervise(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Reporter& reporter,
+               Outcome& outcome) {
+  Supervisor(crew, std::move(order), paths, observer, reporter, outcome).run();
 }
 
 }  // namespace bivy::train

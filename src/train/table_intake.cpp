@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "data/safetensors.h"
+#include "train/bad_rows.h"
 #include "train/design.h"
 #include "train/intake.h"
 #include "train/job/choices.h"
@@ -55,29 +56,36 @@ class TableIntake final : public Intake {
     if (valid && resumes) check_unchanged(*valid, order.course.valid_data);
     order.course.valid_data = valid ? valid->fingerprint() : "";
 
+    BadRows bad_rows(job_);
+    const auto skip = std::bind_front(&BadRows::add, &bad_rows);
+
     Scanned scanned = scan_table(crew, table_, design_.columns_to_scan(), column_settings(job_), observer_);
     if (!resumes) design_model(scanned.profile, order);
 
     UseTable use = {.model = order.course.model, .name = "rows"};
     if (job_.flag("dry_run")) {
-      order.rows = encode_table(crew, table_, use, pieces_for_one_batch(job_, scanned.first_rows), observer_).kept;
+      order.rows =
+          encode_table(crew, table_, use, pieces_for_one_batch(job_, scanned.first_rows), observer_, skip).kept;
       return "";
     }
     use.holdout = job_.number("valid").value_or(0);
     use.first_rows = std::move(scanned.first_rows);
-    Encoded encoded = encode_table(crew, table_, use, std::ssize(table_.pieces()), observer_);
+    Encoded encoded = encode_table(crew, table_, use, std::ssize(table_.pieces()), observer_, skip);
     order.rows = std::move(encoded.kept);
     order.valid_rows = std::move(encoded.held_out);
-    if (data::rows_in(order.rows) + data::rows_in(order.valid_rows) != scanned.profile.rows()) {
+    if (encoded.rows_read != scanned.profile.rows()) {
       throw InputError("the data changed while it was being read. Start again once it is fully written.");
     }
     if (valid) {
       use = {.model = order.course.model, .name = "validation"};
-      order.valid_rows = encode_table(crew, *valid, use, std::ssize(valid->pieces()), observer_).kept;
+      order.valid_rows = encode_table(crew, *valid, use, std::ssize(valid->pieces()), observer_, skip).kept;
       if (order.valid_rows.empty()) {
         throw InputError("--valid: the data has no rows. Give other files, or a share such as 0.1.");
       }
     }
+    bad_rows.finish(data::rows_in(order.rows), observer_);
+    if (order.valid_rows.empty() && job_.number("valid") > 0)
+      throw InputError("every row that was held out is bad. Pass --valid 0.");
     return describe_task(job_, models::model_from_string(order.course.model, "the job's model"), order);
   }
 

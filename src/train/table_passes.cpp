@@ -108,14 +108,17 @@ Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::
   return scanned;
 }
 
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer) {
+Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer,
+                     const std::function<void(const std::string&)>& skip) {
   use.table = table.serialize();
   Encoded encoded;
   data::Irregularities seen;
   read_pieces(crew, table, use, pieces, "encoding " + use.name, observer, [&](const PieceResult& result) {
     if (result.kept.rows > 0) encoded.kept.push_back(result.kept);
     if (result.held_out.rows > 0) encoded.held_out.push_back(result.held_out);
+    encoded.rows_read += result.rows;
     seen += result.irregularities;
+    std::ranges::for_each(std::exchange(seen.bad_rows, {}), skip);
   });
   for (const std::string& note : seen.notes()) observer.note(note);
   return encoded;

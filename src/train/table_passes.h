@@ -30,9 +30,13 @@ Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::
 struct Encoded {
   std::vector<data::CacheFile> kept;
   std::vector<data::CacheFile> held_out;
+  /// Those that the scan counted too, whether or not they could be encoded.
+  int64_t rows_read = 0;
 };
 
-/// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here.
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer);
+/// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here. `skip` hears of each
+/// bad row.
+Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer,
+                     const std::function<void(const std::string&)>& skip);
 
 }  // namespace bivy::train

@@ -37,18 +37,13 @@ def nodes(daemons, bundle):
 
 @pytest.fixture
 def start_worker(bivy, daemons, nodes):
+    bwrap = shutil.copy(shutil.which("bwrap"), daemons.folder / f"bwrap-{secrets.token_hex(4)}")
+
     def start_worker(node, *arguments):
         root = ["--tmpfs", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         root += ["--ro-bind", str(daemons.folder / "bivy"), "/b", "--unshare-pid", "--die-with-parent"]
         user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        command = [
-            "ip",
-            "netns",
-            "exec",
-            node,
-            *user,
-            shutil.copy(shutil.which("bwrap"), daemons.folder / f"bwrap-{node}"),
-        ]
+        command = ["ip", "netns", "exec", node, *user, bwrap]
         return bivy.start_command([*command, *root, "/b/bin/bivy", "worker", *arguments])
 
     bivy.environment["BIVY_TOKEN"] = secrets.token_hex(32)

@@ -154,7 +154,7 @@ TEST(Csv, ForeignFilesAreNamed) {
       refuses("\x7F"
               "ELF\x02\x01\x01\0\0\0\0\0"s,
               {"binary"}));
-  EXPECT_TRUE(refuses(compressed("{\"a\": 1, \"b\": 2}\n", arrow::Compression::GZIP), {"JSON"}));
+  EXPECT_TRUE(refuses(compressed("[{\"a\": 1, \"b\": 2}]\n", arrow::Compression::GZIP), {"JSON"}));
   EXPECT_EQ(read_text("PAR1,ORC\n1,2\n").rows, Strings{"1|2"});
 }
 

@@ -23,7 +23,17 @@ def test_the_run_folder(bivy, small_job):
     result = bivy("train", *small_job, "--epochs", 2, "--valid", 0.1, "--workers", 2, "--out", "run")
     run = bivy.run_named("run")
     assert "36 steps" in result.stdout
-    names = ["bivy-run.json", "checkpoints", "job.toml", "logs", "metrics.jsonl", "model", "summary.json"]
+    names = [
+        "bivy-run.json",
+        "checkpoints",
+        "job.toml",
+        "logs",
+        "metrics.jsonl",
+        "model",
+        "report.html",
+        "summary.json",
+        "tensorboard",
+    ]
     assert sorted(path.name for path in run.path.iterdir()) == names
     positions = [(line["step"], line["epoch"], line["rows"]) for line in run.lines("loss")]
     assert positions == [(1, 1, 50), (10, 1, 500), (20, 2, 1000), (30, 2, 1500), (36, 2, 1800)]

@@ -104,9 +104,9 @@ TEST(Vectors, ARowOfAnotherLengthIsNamed) {
 TEST(Types, ThoseWeCannotUseAreIgnoredWithAReason) {
   const Array record = typed(arrow::struct_({arrow::field("a", arrow::int32())}), "[[1], [2]]");
   EXPECT_EQ(inspect_x(record)["reason"], R"(its type, "struct<a: int32>", is not supported)");
-  EXPECT_EQ(inspect_x(typed(arrow::list(arrow::utf8()), R"([["a"]])"))["kind"], "ignore");
+  EXPECT_EQ(inspect_x(typed(arrow::list(arrow::utf8()), R"([["a"]])"))["kind"], "bag");
   EXPECT_EQ(inspect_x(typed(arrow::null(), "[null]"))["reason"], "every cell is missing");
-  EXPECT_EQ(inspect_x(typed(arrow::list(arrow::int32()), "[[1], [1, 2], [1, 2, 3]]"))["reason"],
+  EXPECT_EQ(inspect_x(typed(arrow::list(arrow::float32()), "[[1], [1, 2], [1, 2, 3.5]]"))["reason"],
             "its lists differ in length");
   EXPECT_TRUE(refused([&] { fit_x(record, R"({"kind": "number"})"); }, {"cannot be a number"}));
 }

@@ -51,7 +51,7 @@ class Imported:
         self.notes, self.training_notes = reply.result["notes"], reply.result["training_notes"]
         self.graph = json.loads(reply.result["graph"])
         self.outputs = self.graph["outputs"]
-        self.engine.ask("open_session", reply.tensors, graph=reply.result["graph"], threads=1, seed=0)
+        self.engine.ask("open_session", reply.tensors, graph=reply.result["graph"], threads=1, seed=0, device="")
 
     def names(self, role):
         return {variable["name"] for variable in self.graph["variables"] if variable["role"] == role}

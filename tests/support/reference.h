@@ -265,6 +265,7 @@ class Interpreter {
     const size_t first_whole = states + node.get<int64_t>("items");
     const size_t first_sum = node.types.size() - node.get<int64_t>("sums");
     std::vector<Array> outputs;
+    outputs.reserve(node.types.size());
     for (const Type& type : node.types) {
       outputs.push_back(outputs.size() < states ? in(node, outputs.size()) : Array(type.dtype, bound(type.shape)));
     }

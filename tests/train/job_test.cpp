@@ -25,7 +25,6 @@ using testing::throws;
 TEST(Options, EveryKeyIsUniqueAndEveryDefaultIsAllowed) {
   for (const Option& option : options()) {
     EXPECT_EQ(find_option(option.key), &option);
-    EXPECT_FALSE(is_later_option(option.key));
     const bool unset = option.fallback.empty() || option.fallback == kAuto;
     EXPECT_EQ(std::holds_alternative<std::monostate>(Job().value(option.key)), unset) << option.key;
   }
@@ -106,7 +105,6 @@ TEST(Job, RefusesWhatIsNotInThisRelease) {
   EXPECT_TRUE(refuses({{"device", "gpu"}}, {"not in this release", "Use cpu"}));
   EXPECT_TRUE(refuses({{"on", "mesos:a"}}, {"k8s or manual"}));
   EXPECT_TRUE(refuses({{"transport", "udp"}}, {"auto, tcp or rdma"}));
-  EXPECT_TRUE(refuses({{"init_from", "run"}}, {"not in this release"}));
 }
 
 TEST(Job, RefusesOptionsThatDoNotGoTogether) {

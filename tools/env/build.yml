@@ -20,6 +20,11 @@ dependencies:
   - openssl 3.6.*
   - libcurl 8.*
   - pugixml 1.15.*
+  - cpp-httplib 0.43.*
+  - rapidjson 1.1.*
+  - libzip 1.12.*
+  - libpng 1.6.*
+  - libjpeg-turbo 3.*
   - eigen 3.4.*
   - xxhash 0.8.*
   - cli11 2.7.*

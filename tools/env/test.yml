@@ -18,4 +18,11 @@ dependencies:
   - onnx 1.21.*
   - onnxruntime 1.24.* *cpu
   - gensim 4.4.*
+  - tensorboard 2.20.*
+  - tritonclient 2.46.*
+  - geventhttpclient 2.*
+  - fastapi 0.136.*
+  - uvicorn 0.48.*
+  - uvloop 0.22.*
+  - httptools 0.9.*
   - pip 26.*

@@ -44,11 +44,21 @@ public final class Script {
       }
     } finally {
       if (process.isAlive())
-        process.destroyForcibly();
+        end(process);
     }
     reader.join(1000);
     script.status = process.exitValue();
     return script;
+  }
+
+  /** Politely at first, so that a script that is still unpacking removes its files. */
+  private static void end(Process process) throws InterruptedException {
+    process.destroy();
+    try {
+      process.waitFor(3, TimeUnit.SECONDS);
+    } finally {
+      process.destroyForcibly();
+    }
   }
 
   /** Runs a detached job's coordinator, and again if it is lost. */

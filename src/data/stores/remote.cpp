@@ -22,6 +22,7 @@ constexpr int64_t kMostAhead = int64_t{1} << 20;
 /// A read that skips no more than this still counts as in order.
 constexpr int64_t kSmallGap = 4096;
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): Arrow's own class has two bases
 class RemoteFile final : public arrow::io::RandomAccessFile {
  public:
   RemoteFile(int64_t size, Fetch fetch) : size_(size), fetch_(std::move(fetch)) {}

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <ranges>
+
 #include "data/words.h"
 
 namespace bivy::models::swivel {
@@ -80,8 +82,8 @@ void Census::merge(std::string_view bytes) {
 Vocabulary Census::vocabulary(double least_count, int64_t most_words) const {
   const auto& [rows, columns] = totals_;
   std::vector<std::pair<std::string, double>> of_rows(rows.begin(), rows.end());
-  const bool is_square = rows.size() == columns.size() &&
-                         std::ranges::all_of(rows, [&](const auto& row) { return columns.contains(row.first); });
+  const auto is_column = [this](const std::string& name) { return totals_[1].contains(name); };
+  const bool is_square = rows.size() == columns.size() && std::ranges::all_of(std::views::keys(rows), is_column);
   if (is_square) {
     for (auto& [name, total] : of_rows) total = (total + columns.at(name)) / 2;
   }

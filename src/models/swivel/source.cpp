@@ -23,7 +23,7 @@ struct Entries {
 /// Nothing unless its first lines, after any header, each hold two names and a number.
 std::optional<Entries> entries_in(const data::TableFile& file) {
   constexpr int64_t kHeadBytes = 4096;
-  if (file.format == data::Format::Parquet) return std::nullopt;
+  if (!file.is_stream() || file.records != data::Records::Csv) return std::nullopt;
   std::string head;
   data::TextStream(file, 0, file.size).append(head, kHeadBytes, 1);
   const bool is_cut = std::ssize(head) >= kHeadBytes;
@@ -45,7 +45,7 @@ std::optional<Entries> entries_in(const data::TableFile& file) {
 bool is_named_as_table(const data::TableFile& file) {
   std::string name = data::folded(file.name);
   if (name.ends_with(".gz") || name.ends_with(".zst")) name.resize(name.rfind('.'));
-  return file.format == data::Format::Parquet || name.ends_with(".csv") || name.ends_with(".tsv");
+  return !file.is_stream() || file.records != data::Records::Csv || name.ends_with(".csv") || name.ends_with(".tsv");
 }
 
 data::Table open_matrix(std::span<const std::string> patterns, data::ReadOptions options,
@@ -54,9 +54,9 @@ data::Table open_matrix(std::span<const std::string> patterns, data::ReadOptions
   options.content = Content::Columns;
   if (entries && options.delimiter.empty()) options.delimiter = entries->delimiter;
   if (entries && !entries->has_header && options.column_names.empty()) options.column_names = names;
-  const data::Table table = data::Table::open(patterns, options);
+  data::Table table = data::Table::open(patterns, options);
   if (table.columns().size() != 3 || !is_number(table.columns()[2]) || !options.column_names.empty() ||
-      (!table.pieces().empty() && table.file_of(0).format == data::Format::Parquet)) {
+      (!table.pieces().empty() && !table.file_of(0).is_stream())) {
     return table;
   }
   options.column_names = names;  // what was taken for the header is an entry
@@ -81,7 +81,7 @@ Source open_source(std::span<const std::string> patterns, data::ReadOptions opti
 }
 
 std::vector<std::string> matrix_columns(const data::Table& table) {
-  const std::vector<std::string> names = {"row", table.has_column("col") ? "col" : "column", "count"};
+  std::vector<std::string> names = {"row", table.has_column("col") ? "col" : "column", "count"};
   if (std::ranges::all_of(names, [&](const std::string& name) { return table.has_column(name); })) return names;
   if (std::vector<std::string> three = table.columns(); three.size() == 3) {
     std::ranges::stable_partition(three, [](const std::string& name) { return data::folded(name) != "count"; });

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/text.h"
 #include "features/readings.h"
 #include "onnx/export/texts.h"
 
@@ -154,6 +155,11 @@ class Columns {
     const Wire x = cast(builder_.input(column, Element::Float32, {batch_, vector.length}), kDouble);
     add_columns("values", scaled(how.scaling, where(out_of_range(x), how.fill, x)));
     if (how.flag) add_columns("values", fold("ReduceMin", cast(is_nan(x), Element::Int32), {1}, true));
+  }
+
+  [[noreturn]] static void add(const std::string& column, const features::BagFeature& /*bag*/) {
+    throw InputError("column {} is a bag, which ONNX export cannot encode. Use `bivy serve`, or train with {}.",
+                     quote(column), features::set_option(column, "kind", "ignore"));
   }
 
   std::map<std::string, Wire> tensors() const {

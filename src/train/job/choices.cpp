@@ -32,11 +32,15 @@ data::ReadOptions read_options(const Job& job) {
   return {.delimiter = job.text("csv.delimiter").value_or(""),
           .encoding = job.text("csv.encoding").value_or(""),
           .skip_lines = job.integer("csv.skip_lines"),
-          .column_names = job.texts("column_names")};
+          .column_names = job.texts("column_names"),
+          .skips_bad_rows = job.text("bad_rows").has_value()};
 }
 
 features::Settings column_settings(const Job& job) {
-  return features::Settings::parse(job.columns(), job.text("label").value_or(""), job.text("weight").value_or(""));
+  auto settings =
+      features::Settings::parse(job.columns(), job.text("label").value_or(""), job.text("weight").value_or(""));
+  settings.skips_bad_rows = job.text("bad_rows").has_value();
+  return settings;
 }
 
 void match_column_names(Job& job, const data::Table& table) {

@@ -23,7 +23,6 @@ const Option& known_option(std::string_view key) {
 }
 
 [[noreturn]] void refuse_key(std::string_view key, std::string_view place) {
-  if (is_later_option(key)) throw InputError("{}: {} is not in this release of Bivy. Leave it out.", place, key);
   const Option* closest = closest_option(key);
   throw InputError("{}: there is no option {}.{} `bivy train --help` lists them.", place, quote(key),
                    closest ? fmt::format(" Did you mean {}?", quote(closest->key)) : "");
@@ -212,7 +211,7 @@ void Job::check() const {
     if (is_set(given.value) && !reason.empty()) throw InputError("{}: {}. Leave it out.", given.place, reason);
   }
   features::Settings::parse(columns());
-  if (!has_own_model() && !named("inputs.NAME").empty()) {
+  if (!has_own_model() && !text("init_from") && !named("inputs.NAME").empty()) {
     throw InputError("inputs feed a model of your own, and the tabular one takes every column. Pass --model PATH.");
   }
   if (flag("dry_run") && flag("resume")) throw InputError("--dry-run cannot resume a run. Pass only one of the two.");

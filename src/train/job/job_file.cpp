@@ -21,6 +21,7 @@ std::optional<Value> list_of(const toml::array& array) {
   Integers integers;
   for (const toml::node& item : array) {
     if (const auto* text = item.as_string()) texts.push_back(text->get());
+    if (const auto* number = item.as_floating_point()) texts.push_back(fmt::to_string(number->get()));
     if (const auto* integer = item.as_integer()) integers.push_back(integer->get());
   }
   if (integers.size() == array.size()) return integers;

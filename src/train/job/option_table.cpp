@@ -16,13 +16,16 @@ constexpr Range kBelowOne = {.most = 1, .most_open = true};
 // Each row: key, type, default, help, and then whatever limits the option.
 // clang-format off
 constexpr auto kOptions = std::to_array<Option>({
-  {"data", Paths, "", "The training data: CSV or Parquet files, folders or globs. For Swivel, also text."},
+  {"data", Paths, "", "The training data: files, folders or globs."},
   {"out", Path, "", "The run folder.", {.effect = Operation}},
   {"label", Text, "", "The column to predict."},
   {"weight", Text, "", "The column of sample weights."},
   {"column_names", Texts, "", "The columns of files that have no header. The model remembers them."},
   {"valid", Holdout, kAuto, "The validation data, or the share of the training rows to hold out; 0 for none. "
                             "`auto` holds out 0.1 unless `epochs` or `steps` is given.", {.range = kBelowOne}},
+  {"bad_rows", Path, "", "Skip the rows that cannot be read, and list them in this file. Otherwise they stop the job.",
+   {.effect = Operation}},
+  {"init_from", Path, "", "Start from this run's model. Vocabularies grow, and scaling stays.", {.effect = Operation}},
 
   {"epochs", Integer, kAuto, "Train for this many passes over the data, and keep the last weights. With neither this "
                              "nor `steps`, training stops early and keeps the best weights.",
@@ -149,18 +152,20 @@ constexpr auto kOptions = std::to_array<Option>({
   {"cluster.manifest", Text, "", "Write the Kubernetes manifest to this file, or `-`, for you to apply.",
    {.effect = Command}},
 
+  {"image.mean", Texts, "", "For each channel, or for all, what is taken from an image's values of 0 to 1."},
+  {"image.std", Texts, "", "What they are then divided by."},
+  {"image.flip", Flag, "false", "In training, mirror each image half of the time."},
+  {"image.shift", Integer, "0", "In training, pad each image by this many pixels, and crop it back at random.",
+   {.range = {0, 4096}}},
+
   {"csv.delimiter", Text, kAuto, "One character, or `tab`. `auto` decides from each file."},
   {"csv.encoding", Text, kAuto, "Any name that iconv knows. `auto` decides from each file."},
   {"csv.skip_lines", Integer, kAuto, "How many lines stand above the header.", {.range = {0, 1e6}}},
 });
 // clang-format on
 
-constexpr auto kLaterOptions = std::to_array<std::string_view>({"init_from"});
-
 }  // namespace
 
 std::span<const Option> options() { return kOptions; }
-
-bool is_later_option(std::string_view key) { return std::ranges::find(kLaterOptions, key) != kLaterOptions.end(); }
 
 }  // namespace bivy::train

@@ -103,9 +103,6 @@ std::string named_key(std::string_view option, std::string_view name);
 /// The option that `key`, which is not one, was probably meant to be; or null.
 const Option* closest_option(std::string_view key);
 
-/// Whether `key` is an option that a later release will have.
-bool is_later_option(std::string_view key);
-
 /// The words of one of an option's lists.
 std::vector<std::string> words_of(std::string_view list);
 

@@ -68,6 +68,8 @@ Value widen(OptionType type, Value value) {
   if (const auto* seconds = std::get_if<int64_t>(&value); seconds && type == Duration)
     return fmt::format("{}s", *seconds);
   const auto* text = std::get_if<std::string>(&value);
+  if (const auto* number = std::get_if<double>(&value); number && type == Texts)
+    return train::Texts{fmt::to_string(*number)};
   if (text && (type == Paths || type == Holdout)) return train::Texts{*text};
   return value;
 }

@@ -12,7 +12,8 @@ namespace bivy::train {
 namespace {
 
 /// The file through its last whole line of a step up to `last_step`.
-std::string lines_through(std::string_view path, int64_t last_step) {
+std::string lines_through(std::string_view path, int64_t last_step,
+                          const std::function<void(std::string_view)>& listener) {
   std::istringstream in(last_step > 0 && data::exists(path) ? data::read_file(path) : "");
   int64_t read = 0;
   int64_t kept = 0;
@@ -24,6 +25,7 @@ std::string lines_through(std::string_view path, int64_t last_step) {
     if (step == record.end() || !step->is_number_integer()) continue;
     if (step->get<int64_t>() > last_step) break;
     kept = read;
+    if (listener) listener(line);
   }
   return in.str().substr(0, kept);
 }
@@ -45,13 +47,16 @@ MetricsLine MetricsLine::of_validation(const Position& position, const Json& met
   return {(2 * position.step) + 1, text_of(position, "valid", metrics)};
 }
 
-MetricsLog::MetricsLog(std::string_view path, int64_t resumed_step)
-    : file_(std::string(path), lines_through(path, resumed_step)), last_order_(2 * resumed_step) {}
+MetricsLog::MetricsLog(std::string_view path, int64_t resumed_step, std::function<void(std::string_view)> listener)
+    : listener_(std::move(listener)),
+      file_(std::string(path), lines_through(path, resumed_step, listener_)),
+      last_order_(2 * resumed_step) {}
 
 void MetricsLog::add(const MetricsLine& line) {
   if (line.order <= last_order_) return;
   file_.append(line.text);
   last_order_ = line.order;
+  if (listener_) listener_(line.text);
 }
 
 }  // namespace bivy::train

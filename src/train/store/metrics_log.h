@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -31,7 +32,8 @@ class MetricsLog {
  public:
   /// Keeps the whole lines up to `resumed_step` (0 for none) and drops the rest, so log all of a step's lines before
   /// committing its checkpoint.
-  MetricsLog(std::string_view path, int64_t resumed_step);
+  /// `listener` hears of each line that is kept or added.
+  MetricsLog(std::string_view path, int64_t resumed_step, std::function<void(std::string_view)> listener = {});
 
   /// A line that comes again, from another worker or from a step that was redone, is dropped.
   void add(const MetricsLine& line);
@@ -41,6 +43,7 @@ class MetricsLog {
   void sync() { file_.sync(); }
 
  private:
+  std::function<void(std::string_view)> listener_;
   GrowingFile file_;
   int64_t last_order_;
 };

@@ -87,7 +87,8 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
     check_format(paths_.marker());
   } else {
     if (!is_saved_job(paths_.job(), job)) refuse_others_files({paths_.job()});
-    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary(), paths_.trace()});
+    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary(), paths_.trace(),
+                         paths_.report(), paths_.tensorboard()});
   }
 
   data::make_folder(paths_.root);
@@ -149,6 +150,7 @@ void RunFolder::remove_earlier_run() const {
   Checkpoints(paths_.checkpoints()).clear();
   data::remove_tree(paths_.metrics());
   data::remove_tree(paths_.trace());
+  data::remove_tree(paths_.report());
   for (const data::FileInfo& log : earlier_logs_) {
     // This job's workers may be running already, and their logs stay.
     if (!is_our_log(log) || data::file_info(log.path).modified != log.modified) continue;
@@ -179,9 +181,13 @@ void RunFolder::write_summary(const RunSummary& summary, const Json& valid) {
   if (begun_ && !beacon_->check_displaced()) train::write_summary(paths_, summary, valid);
 }
 
+std::string_view name_of(RunSummary::Status status) {
+  constexpr std::array kNames = {"done", "failed", "stopped"};
+  return kNames.at(static_cast<size_t>(status));
+}
+
 void write_summary(const RunPaths& paths, const RunSummary& summary, const Json& valid) {
-  constexpr std::array kStatusNames = {"done", "failed", "stopped"};
-  Json record = {{"status", kStatusNames.at(static_cast<size_t>(summary.status))},
+  Json record = {{"status", name_of(summary.status)},
                  {"steps", summary.steps},
                  {"rows", summary.rows},
                  {"seconds", summary.seconds},

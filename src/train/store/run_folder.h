@@ -39,6 +39,8 @@ struct RunSummary {
   int64_t server_bytes = 0;
 };
 
+std::string_view name_of(RunSummary::Status status);
+
 /// One job's exclusive hold on its run folder.
 ///
 /// Until `begin`, the job may write only logs/, cache/ and members.json, and an earlier run there stays as it was.

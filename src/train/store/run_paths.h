@@ -17,6 +17,8 @@ struct RunPaths {
   std::string members() const { return data::join_path(root, "members.json"); }
   std::string summary() const { return data::join_path(root, "summary.json"); }
   std::string trace() const { return data::join_path(root, "trace.json"); }
+  std::string report() const { return data::join_path(root, "report.html"); }
+  std::string tensorboard() const { return data::join_path(root, "tensorboard"); }
   std::string logs() const { return data::join_path(root, "logs"); }
   std::string cache() const { return data::join_path(root, "cache"); }
   /// Marks the folder as Bivy's, gives its format version, and carries the lock.

@@ -26,6 +26,8 @@ swivel::Source open_source(const Job& job) {
         "Swivel learns from counts alone. Leave out --label, --weight, --valid, --patience and the keys under "
         "columns.");
   }
+  if (job.text("init_from") || job.text("bad_rows"))
+    throw InputError("Swivel has no --init-from or --bad-rows. Leave that out.");
   const auto named = std::ranges::find(kInputNames, job.text("model.input").value_or(""));
   return swivel::open_source(job.texts("data"), read_options(job),
                              named == kInputNames.end()

@@ -1,0 +1,56 @@
+#include <arrow/array/builder_binary.h>
+
+#include <filesystem>
+
+#include "data/arrow_status.h"
+#include "data/formats/formats.h"
+#include "data/image.h"
+#include "data/storage.h"
+
+namespace bivy::data {
+namespace {
+
+class ImageReader final : public Reader {
+ public:
+  ImageReader(std::span<const TableFile> files, Projection projection)
+      : files_(files.begin(), files.end()), projection_(std::move(projection)) {}
+
+  std::optional<Chunk> next() override {
+    // Few, since each may be far larger once it is decoded.
+    constexpr size_t kMostImages = 32;
+    const auto some = std::span(files_).subspan(next_, std::min(kMostImages, files_.size() - next_));
+    if (some.empty()) return std::nullopt;
+    next_ += some.size();
+    Chunk chunk{.file = some[0].name};
+    for (const TableFile& file : some) chunk.files.push_back(file.name);
+    arrow::ArrayVector columns;
+    for (const int index : projection_.indices) {
+      arrow::BinaryBuilder bytes;
+      arrow::StringBuilder texts;
+      arrow::BinaryBuilder& builder = index == 0 ? bytes : texts;
+      for (const TableFile& file : some) {
+        const std::string folder =
+            std::filesystem::path(file.absolute_path).lexically_normal().parent_path().filename();
+        check(builder.Append(index == 0   ? read_file(file.absolute_path, kMostImageMegabytes)
+                             : index == 1 ? folder
+                                          : file.name));
+      }
+      columns.push_back(check(builder.Finish()));
+    }
+    chunk.batch = batch_of(projection_, std::ssize(some), std::move(columns));
+    return chunk;
+  }
+
+ private:
+  std::vector<TableFile> files_;
+  Projection projection_;
+  size_t next_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> read_images(std::span<const TableFile> files, Projection projection) {
+  return std::make_unique<ImageReader>(files, std::move(projection));
+}
+
+}  // namespace bivy::data

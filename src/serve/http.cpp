@@ -1,0 +1,165 @@
+#include "serve/http.h"
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage): the library's settings
+#define CPPHTTPLIB_OPENSSL_SUPPORT
+#define CPPHTTPLIB_LISTEN_BACKLOG 4096
+#define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 250'000
+// NOLINTEND(cppcoreguidelines-macro-usage)
+#include <fmt/format.h>
+#include <httplib.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "net/address.h"
+
+namespace bivy::serve {
+namespace {
+
+constexpr int kMostConnections = 8192;
+constexpr size_t kLargestBodiesInHand = 8;
+constexpr size_t kLeastBytesInHand = size_t{64} << 20U;
+constexpr int kIdleSeconds = 75;
+constexpr const char* kJsonLength = "Inference-Header-Content-Length";
+
+/// With a pool, idle connections would keep the others waiting.
+class ThreadEach final : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> connection) override {
+    const std::scoped_lock lock(mutex_);
+    if (open_ == kMostConnections) return false;
+    try {
+      std::thread([this, connection = std::move(connection)] {
+        connection();
+        const std::scoped_lock ending(mutex_);
+        if (--open_ == 0) all_closed_.notify_all();
+      }).detach();
+    } catch (const std::system_error&) {
+      return false;
+    }
+    ++open_;
+    return true;
+  }
+
+  void shutdown() override {
+    std::unique_lock lock(mutex_);
+    all_closed_.wait(lock, [&] { return open_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable all_closed_;
+  int open_ = 0;
+};
+
+std::string_view header(const httplib::Request& request, const char* name) {
+  const auto found = request.headers.find(name);
+  return found == request.headers.end() ? std::string_view() : found->second;
+}
+
+Request request_of(const httplib::Request& request) {
+  return {request.method == "POST", request.path, header(request, "Authorization"), header(request, kJsonLength)};
+}
+
+void send(Response response, httplib::Response& to) {
+  to.status = response.status;
+  if (response.status == 401) to.set_header("WWW-Authenticate", "Bearer");
+  if (response.status == 503) to.set_header("Retry-After", "1");
+  if (response.json_length > 0) to.set_header(kJsonLength, std::to_string(response.json_length));
+  to.set_content(std::move(response.body), response.type);
+}
+
+// It reads the body itself, since the library would take `curl -d` for a form.
+Response answer_post(const httplib::Request& from, const httplib::ContentReader& read, Routes& routes,
+                     size_t most_bytes, std::atomic<size_t>& bytes_in_hand) {
+  Request request = request_of(from);
+  if (std::optional<Response> refused = routes.turn_away(request)) return *refused;
+  if (from.is_multipart_form_data() || from.has_header("Content-Encoding")) {
+    return refusal(415, "send the body as it is: not compressed, and not as a form's part.");
+  }
+  std::string body;
+  bool fits = from.get_header_value_u64("Content-Length") <= most_bytes;
+  bool has_room = true;
+  const auto give_back = [&](const std::string* held) { bytes_in_hand -= held->size(); };
+  const std::unique_ptr<const std::string, decltype(give_back)> however_it_ends(&body, give_back);
+  const auto append = [&](const char* bytes, size_t count) {
+    fits = fits && body.size() + count <= most_bytes;
+    has_room = has_room && bytes_in_hand < std::max(kLargestBodiesInHand * most_bytes, kLeastBytesInHand);
+    if (fits && has_room) {
+      body.append(bytes, count);
+      bytes_in_hand += count;
+    }
+    return true;
+  };
+  const bool is_whole = fits && read(append);
+  if (!fits) {
+    return refusal(413, fmt::format("the body is too large: the most is {}. Send fewer rows, or raise --max-body.",
+                                    size_text(static_cast<int64_t>(most_bytes))));
+  }
+  if (!has_room) return refusal(503, "too many large requests are in hand. Try again shortly.");
+  request.body = body;
+  return is_whole ? routes.answer(request) : refusal(400, "the body is cut short, or far too large.");
+}
+
+std::unique_ptr<httplib::Server> make_server(const HttpOptions& options) {
+  if (options.certificate.empty() && options.key.empty()) return std::make_unique<httplib::Server>();
+  auto server = std::make_unique<httplib::SSLServer>(options.certificate.c_str(), options.key.c_str());
+  if (!server->is_valid()) {
+    throw InputError("cannot use {} and {}. Give --cert and --key a certificate and its key, in PEM.",
+                     quote(options.certificate), quote(options.key));
+  }
+  return server;
+}
+
+void allow_all_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+HttpServer::HttpServer(const HttpOptions& options, Routes& routes) : server_(make_server(options)) {
+  allow_all_descriptors();
+  const auto most_bytes = static_cast<size_t>(options.most_body_bytes);
+  server_->new_task_queue = [] { return std::make_unique<ThreadEach>().release(); };
+  // The default would share a port that another server has.
+  server_->set_socket_options([](int socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  server_->set_tcp_nodelay(true).set_keep_alive_max_count(SIZE_MAX).set_keep_alive_timeout(kIdleSeconds);
+  // A body that is too large is read to its end, up to this, so that the client gets to hear why.
+  server_->set_payload_max_length(std::max<size_t>(4 * most_bytes, size_t{1} << 30U));
+  // The library would go on serving a connection that is never idle.
+  server_->set_post_routing_handler([&routes](const httplib::Request& /*from*/, httplib::Response& to) {
+    if (routes.is_draining() && !to.has_header("Connection")) to.set_header("Connection", "close");
+  });
+  server_->set_pre_routing_handler([&routes](const httplib::Request& from, httplib::Response& to) {
+    if (from.method == "POST") return httplib::Server::HandlerResponse::Unhandled;
+    const Request request = request_of(from);
+    const std::optional<Response> refused = routes.turn_away(request);
+    const bool reads = from.method == "GET" || from.method == "HEAD";
+    send(refused ? *refused : reads ? routes.answer(request) : refusal(405, "use GET or POST."), to);
+    return httplib::Server::HandlerResponse::Handled;
+  });
+  server_->Post(R"([\s\S]*)", [this, &routes, most_bytes](const httplib::Request& from, httplib::Response& to,
+                                                          const httplib::ContentReader& read) {
+    send(answer_post(from, read, routes, most_bytes, bytes_in_hand_), to);
+  });
+
+  const int port = options.port == 0                                   ? server_->bind_to_any_port(options.host)
+                   : server_->bind_to_port(options.host, options.port) ? options.port
+                                                                       : -1;
+  if (port < 0) {
+    throw InputError("cannot listen on port {} of {}. Pass another --port, or a --host that is this machine's.",
+                     options.port, quote(options.host));
+  }
+  url_ = fmt::format("{}://{}", options.key.empty() ? "http" : "https",
+                     net::HostPort{options.host, static_cast<uint16_t>(port)}.text());
+  listener_ = std::jthread([this] { server_->listen_after_bind(); });
+  server_->wait_until_ready();
+}
+
+HttpServer::~HttpServer() { server_->stop(); }
+
+bool HttpServer::is_listening() const { return server_->is_running(); }
+
+}  // namespace bivy::serve

@@ -1,0 +1,166 @@
+#include "serve/servable.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include <utility>
+
+#include "base/text.h"
+#include "cpu/backend.h"
+#include "data/table_file.h"
+#include "features/encoder.h"
+#include "features/read_cell.h"
+#include "models/results.h"
+#include "models/swivel/vectors.h"
+#include "serve/batcher.h"
+
+namespace bivy::serve {
+namespace {
+
+/// Of a request's rows once they are encoded, and of its results. Short text can stand for a wide row.
+constexpr int64_t kMostElements = int64_t{1} << 26;
+
+std::vector<Field> inputs_of(const features::Preprocessing& preprocessing) {
+  std::vector<Field> inputs;
+  const auto add = [&](Field field) {
+    if (std::ranges::count(inputs, field.name, &Field::name) == 0) inputs.push_back(std::move(field));
+  };
+  for (const auto& [column, how] : preprocessing.features) {
+    if (std::holds_alternative<features::NumberFeature>(how)) add({column, DType::Float32, /*is_wide=*/true});
+    if (const auto* vector = std::get_if<features::VectorFeature>(&how))
+      add({column, DType::Float32, false, {vector->length}});
+    add({column});
+  }
+  for (const features::Raw& raw : preprocessing.raw) {
+    if (!raw.is_label()) add({raw.column, raw.dtype, false, raw.shape});
+  }
+  return inputs;
+}
+
+void check_size(int64_t rows, int64_t width) {
+  const int64_t most = std::max<int64_t>(kMostElements / std::max<int64_t>(width, 1), 1);
+  if (rows > most) throw InputError("the request has too many rows. Send at most {}.", with_commas(most));
+}
+
+class ServedModel final : public Servable {
+ public:
+  ServedModel(models::TrainedModel trained, int threads)
+      : pool_(threads),
+        backend_(cpu::make_backend(pool_)),
+        encoder_(trained.model.preprocessing),
+        inference_(trained.model.graph, std::move(trained.weights), *backend_),
+        batcher_(inference_),
+        no_results_(inference_.forward().run_all({}, 0)) {
+    const features::Layout layout = encoder_.preprocessing().layout();
+    width_ = std::ssize(layout.values) + std::ssize(layout.ids);
+    for (const auto& bag : layout.bags) width_ += bag.how.length;
+    for (const auto& raw : encoder_.preprocessing().raw) width_ += element_count(raw.shape);
+    describe(inputs_of(encoder_.preprocessing()), !encoder_.preprocessing().features.empty());
+    for (const Field& output : outputs()) width_ += element_count(output.shape);
+  }
+
+ private:
+  std::vector<data::NewColumn> predict(const data::Chunk& chunk) override {
+    check_size(chunk.rows(), width_);
+    return models::columns_of(
+        chunk.rows() == 0 ? no_results_ : batcher_.run(encoder_.encode(chunk, false), chunk.rows()),
+        encoder_.preprocessing().label);
+  }
+
+  ThreadPool pool_;
+  std::unique_ptr<Backend> backend_;
+  features::Encoder encoder_;
+  models::Inference inference_;
+  Batcher batcher_;
+  TensorMap no_results_;
+  int64_t width_;
+};
+
+class ServedVectors final : public Servable {
+ public:
+  explicit ServedVectors(std::string_view path) : vectors_(path), table_(vectors_.of_words().copy()) {
+    describe({{"word"}}, /*is_tabular=*/false);
+  }
+
+ private:
+  std::vector<data::NewColumn> predict(const data::Chunk& chunk) override {
+    check_size(chunk.rows(), table_.shape()[1]);
+    const Tensor found(DType::Float32, {chunk.rows(), table_.shape()[1]});
+    if (chunk.rows() == 0) return {{"vector", found}};
+    features::column_shaped(chunk, "word", features::Column::Shape::Scalars)
+        .for_each_cell([&](const features::Cell& cell) {
+          const std::optional<int64_t> id = vectors_.find(std::string(cell.text));
+          if (!id) throw InputError("{}: the model has no word {}. Leave it out.", cell.place(), quote(cell.text));
+          std::ranges::copy(table_.slice_rows(*id, 1).bytes(), found.slice_rows(cell.row, 1).bytes().begin());
+        });
+    return {{"vector", found}};
+  }
+
+  models::swivel::Vectors vectors_;
+  Tensor table_;
+};
+
+}  // namespace
+
+Field field_of(const data::NewColumn& column) {
+  const auto describe = [&]<typename Values>(const Values& values) -> Field {
+    if constexpr (std::is_same_v<Values, Tensor>) {
+      return {column.name, values.dtype(), false, {values.shape().begin() + 1, values.shape().end()}};
+    } else if constexpr (std::is_same_v<typename Values::value_type, std::string>) {
+      return {column.name};
+    } else if constexpr (std::is_same_v<typename Values::value_type, double>) {
+      return {column.name, DType::Float32, /*is_wide=*/true};
+    } else {
+      return {column.name, dtype_of<typename Values::value_type>()};
+    }
+  };
+  return std::visit(describe, column.values);
+}
+
+void Servable::describe(std::vector<Field> inputs, bool is_tabular) {
+  inputs_ = std::move(inputs);
+  is_tabular_ = is_tabular;
+  for (size_t i = 0; i < inputs_.size(); ++i) by_name_.emplace(inputs_[i].name, i);
+  for (size_t i = 0; i < inputs_.size(); ++i) by_name_.emplace(data::folded(inputs_[i].name), i);
+  for (const data::NewColumn& column : predict({})) outputs_.push_back(field_of(column));
+}
+
+const Field* Servable::input_named(std::string_view name) const {
+  auto found = by_name_.find(name);
+  if (found == by_name_.end()) found = by_name_.find(data::folded(name));
+  return found == by_name_.end() ? nullptr : &inputs_[found->second];
+}
+
+std::vector<data::NewColumn> Servable::answer(const Columns& columns) {
+  arrow::ArrayVector arrays(inputs_.size());
+  for (const auto& [name, array] : columns) {
+    const Field* input = input_named(name);
+    if (input == nullptr ||
+        (input->name != name && std::ranges::count(columns, input->name, &Columns::value_type::first) > 0))
+      continue;
+    if (std::exchange(arrays[input - inputs_.data()], array))
+      throw InputError("the request has the input {} twice.", quote(input->name));
+  }
+  arrow::FieldVector fields;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!arrays[i])
+      throw InputError("the request lacks the input {}. The model's metadata lists them all.", quote(inputs_[i].name));
+    if (arrays[i]->length() != arrays[0]->length()) {
+      throw InputError("the input {} has {}, and {} has {}. Give each as many.", quote(inputs_[0].name),
+                       counted(arrays[0]->length(), "row"), quote(inputs_[i].name), arrays[i]->length());
+    }
+    fields.push_back(arrow::field(inputs_[i].name, arrays[i]->type()));
+  }
+  return predict(
+      {arrow::RecordBatch::Make(arrow::schema(std::move(fields)), arrays[0]->length(), arrays), "the request"});
+}
+
+std::unique_ptr<Servable> serve_model(models::TrainedModel trained, int threads) {
+  initialize(trained.model.graph, 0, trained.weights);  // the keys of random ops
+  return std::make_unique<ServedModel>(std::move(trained), threads);
+}
+
+std::unique_ptr<Servable> serve_vectors(std::string_view path) { return std::make_unique<ServedVectors>(path); }
+
+}  // namespace bivy::serve

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "data/table_writer.h"
+#include "models/model.h"
+
+namespace arrow {
+class Array;
+}
+
+namespace bivy::serve {
+
+/// A column that a model takes or gives.
+struct Field {
+  std::string name;
+  /// Nothing for text.
+  std::optional<DType> dtype;
+  /// Float32 stands for a double.
+  bool is_wide = false;
+  /// Of one row.
+  Extents shape;
+};
+
+Field field_of(const data::NewColumn& column);
+
+/// A request's columns, by the names that it used.
+using Columns = std::vector<std::pair<std::string, std::shared_ptr<arrow::Array>>>;
+
+/// One version of a model, ready to answer. Safe to use from many threads.
+class Servable {
+ public:
+  Servable() = default;
+  virtual ~Servable() = default;
+  Servable(const Servable&) = delete;
+  Servable& operator=(const Servable&) = delete;
+
+  /// The input that a request means by `name`: one that is spelt so, in any case. Null if there is none.
+  const Field* input_named(std::string_view name) const;
+  /// Needs a column for each input, all of one length, and ignores any others.
+  std::vector<data::NewColumn> answer(const Columns& columns);
+
+  const std::vector<Field>& inputs() const { return inputs_; }
+  const std::vector<Field>& outputs() const { return outputs_; }
+  /// Whether it takes the rows of a table, and not tensors.
+  bool is_tabular() const { return is_tabular_; }
+
+ protected:
+  void describe(std::vector<Field> inputs, bool is_tabular);
+  /// The chunk has the inputs, in order. Without rows, the result still has its columns.
+  virtual std::vector<data::NewColumn> predict(const data::Chunk& chunk) = 0;
+
+ private:
+  std::vector<Field> inputs_;
+  std::vector<Field> outputs_;
+  std::map<std::string, size_t, std::less<>> by_name_;
+  bool is_tabular_ = false;
+};
+
+std::unique_ptr<Servable> serve_model(models::TrainedModel trained, int threads);
+std::unique_ptr<Servable> serve_vectors(std::string_view path);
+
+}  // namespace bivy::serve

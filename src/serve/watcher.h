@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "serve/protocols.h"
+
+namespace bivy::serve {
+
+/// Holds the newest sound version of the model at a path.
+class Watcher {
+ public:
+  using Load = std::function<std::unique_ptr<Servable>()>;
+
+  /// Loads the first version, or throws.
+  Watcher(std::string path, std::string name, Load load);
+
+  /// Safe to call from many threads. A request that has a version keeps it to its end.
+  Version current() const;
+
+  enum class Change : uint8_t { None, Reloaded, Refused };
+  /// Loads the files if they have changed, and are the same as at the last look. Tells `note` what came of that.
+  Change look(const std::function<void(std::string_view)>& note);
+
+ private:
+  std::string stamp() const;
+
+  std::string path_;
+  Load load_;
+  std::string seen_;
+  std::string tried_;
+  mutable std::mutex mutex_;
+  Version current_;
+};
+
+}  // namespace bivy::serve

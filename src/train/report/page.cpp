@@ -1,0 +1,217 @@
+#include "train/report/page.h"
+
+#include <fmt/chrono.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <numeric>
+
+#include "base/text.h"
+#include "data/storage.h"
+#include "train/report/plot.h"
+#include "train/report/style.h"
+
+namespace bivy::train {
+namespace {
+
+using enum Plot::Series::Style;
+
+constexpr size_t kMostColumns = 500;
+constexpr int kWide = 570;
+
+std::string duration_text(double seconds) {
+  return seconds < 120    ? fmt::format("{:.1f} s", seconds)
+         : seconds < 7200 ? fmt::format("{:.0f} min", seconds / 60)
+                          : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string row(std::initializer_list<std::string_view> cells, std::string_view tag = "td") {
+  std::string html = "<tr>";
+  for (const std::string_view cell : cells) html += fmt::format("<{0}>{1}</{0}>", tag, cell);
+  return html + "</tr>\n";
+}
+
+std::string table(std::string_view id, std::string_view rows) {
+  return fmt::format(R"(<div class="card"><table id="{}">{}</table></div>)", id, rows);
+}
+
+std::string section(std::string_view title, std::string_view body) {
+  return body.empty() ? "" : fmt::format("<h2>{}</h2>\n{}\n", title, body);
+}
+
+std::string figures(std::string_view html) {
+  return html.empty() ? "" : fmt::format(R"(<div class="figures">{}</div>)", html);
+}
+
+std::string metric_name(const std::string& key) { return key == "auc" ? "AUC" : key == "rmse" ? "RMSE" : key; }
+
+std::string headline(const Story& story) {
+  std::string tiles;
+  const auto tile = [&](std::string_view name, std::string_view value) {
+    tiles += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
+  };
+  const Standing& standing = story.standing;
+  const Json valid = standing.valid ? standing.valid->to_json() : Json::object();
+  for (const char* key : {"auc", "accuracy", "rmse", "loss"}) {
+    if (valid.contains(key) && valid[key].is_number()) tile("Validation " + metric_name(key), short_number(valid[key]));
+  }
+  if (!standing.valid && !story.loss.points().empty())
+    tile("Training loss", short_number(story.loss.points().back()[1]));
+  const bool has_end = story.status == "running" && story.last_step > 0;
+  tile(has_end ? "Steps, of " + with_commas(story.last_step) : "Steps", with_commas(standing.step));
+  tile("Rows a second", with_commas(std::llround(story.rows_per_second)));
+  tile("Time", duration_text(story.now - story.began));
+  tile("Parameters", short_number(static_cast<double>(story.parameters)));
+
+  const Job& job = story.job;
+  Texts files = job.texts("data");
+  for (std::string& path : files) path = std::string(data::base_name(path.substr(0, path.find_last_not_of('/') + 1)));
+  const std::chrono::sys_seconds now(std::chrono::seconds(static_cast<int64_t>(story.now)));
+  return fmt::format(
+      R"(<h1>{0} <span class="status {1}">{1}</span></h1><p class="soft">{2} on {3}. {4}{5}, {6}, batch {7}. Written {8:%F %T} UTC.</p><dl>{9}</dl>)"
+      R"({10}<p class="verdict c0" id="bottleneck">{11}</p>)",
+      escaped(story.name), story.status, escaped(data::base_name(job.text("model").value_or(""))),
+      escaped(quote_list(files, 2)), counted(*job.integer("workers"), "worker"),
+      job.servers() > 0 ? " and " + counted(job.servers(), "server") : "", *job.text("strategy"),
+      with_commas(job.integer("batch").value_or(0)), now, tiles,
+      story.error.empty() ? "" : fmt::format(R"(<p class="verdict failed">{}</p>)", escaped(story.error)),
+      escaped(bottleneck(story)));
+}
+
+std::string curves(const Story& story) {
+  Plot loss{"Loss", "step", "", {{"training", story.loss.points()}}, {}, kWide};
+  Plot others{"Validation", "step", "", {}, {}, kWide};
+  for (const auto& [key, curve] : story.validation) {
+    (key == "loss" ? loss : others)
+        .series.push_back({key == "loss" ? "validation" : metric_name(key), curve.points(), LineAndDots});
+  }
+  if (story.standing.valid && story.standing.valid_step < story.standing.step && story.job.integer("patience")) {
+    loss.marks = others.marks = {{static_cast<double>(story.standing.valid_step), "kept"}};
+  }
+  return figures(loss.html() + others.html());
+}
+
+std::string confusion(const std::vector<std::vector<double>>& counts, const std::vector<std::string>& classes) {
+  const auto name = [&](size_t i) { return classes.size() == counts.size() ? escaped(classes[i]) : std::to_string(i); };
+  std::string rows = "<tr><th></th>";
+  for (size_t i = 0; i < counts.size(); ++i) rows += fmt::format("<th>{}</th>", name(i));
+  for (size_t i = 0; i < counts.size(); ++i) {
+    rows += fmt::format("</tr>\n<tr><th>{}</th>", name(i));
+    const double total = std::reduce(counts[i].begin(), counts[i].end());
+    for (const double count : counts[i]) {
+      rows += fmt::format(R"html(<td style="background:rgb(47 126 216/{:.2f})">{}</td>)html",
+                          total > 0 ? 0.6 * count / total : 0,
+                          count >= 1000 && count < 1e6 ? with_commas(std::llround(count)) : short_number(count));
+    }
+  }
+  return fmt::format(
+      R"(<figure><figcaption><b>Confusion</b> <span class="soft">a row for each true class</span></figcaption>)"
+      R"(<table class="confusion">{}</tr></table></figure>)",
+      rows);
+}
+
+std::string quality(const Story& story) {
+  if (!story.standing.valid || story.standing.valid->charts.empty()) return "";
+  const Json charts = Json::from_cbor(story.standing.valid->charts);
+  const Plot::Series diagonal{"", {{0, 0}, {1, 1}}, Guide};
+  const auto points = [&](const char* key) { return charts[key].get<std::vector<Point>>(); };
+  std::string html;
+  if (charts.contains("roc"))
+    html += Plot{"ROC", "false positive rate", "true positive rate", {diagonal, {"", points("roc")}}}.html();
+  if (charts.contains("calibration")) {
+    html += Plot{"Calibration",
+                 "predicted probability",
+                 "how often it was so",
+                 {diagonal, {"", points("calibration"), LineAndDots}}}
+                .html();
+  }
+  if (charts.contains("confusion")) html += confusion(charts["confusion"], story.classes);
+  if (charts.contains("residuals")) {
+    const auto [least, most] = std::ranges::minmax(points("residuals"));
+    html += Plot{"Residuals, of a sample",
+                 "predicted",
+                 "actual less predicted",
+                 {{"", points("residuals"), Dots}, {"", {{least[0], 0}, {most[0], 0}}, Guide}},
+                 {},
+                 2 * kWide,
+                 300}
+                .html();
+  }
+  return figures(html);
+}
+
+std::string workers(const Story& story) {
+  std::string rows;
+  for (const auto& [seat, worker] : story.times) {
+    const auto& [name, time] = worker;
+    if (time.total <= 0) continue;
+    std::string bar;
+    std::vector<std::string> shares;
+    for (const double seconds : {time.compute(), time.network, time.input}) {
+      const double share = std::max(0.0, 100 * seconds / time.total);
+      bar += fmt::format(R"(<i class="c{}" style="width:{:.1f}%"></i>)", shares.size(), share);
+      shares.push_back(fmt::format("{:.0f}%", share));
+    }
+    rows += row({escaped(name), R"(<div class="bar">)" + bar + "</div>", shares[0], shares[1], shares[2]});
+  }
+  if (rows.empty()) return "";
+  return table("times", row({"", "", R"(<span class="key c0">Compute</span>)", R"(<span class="key c1">Network</span>)",
+                             R"(<span class="key c2">Input</span>)"},
+                            "th") +
+                            rows);
+}
+
+std::string timeline(const Story& story) {
+  const double unit = story.now - story.began > 600 ? 60 : 1;
+  const auto since = [&](double time) { return std::clamp(time - story.began, 0.0, story.now - story.began) / unit; };
+  std::vector<Point> line = {{0, 0}};
+  for (const auto& [time, count] : story.workers)
+    line.insert(line.end(), {{since(time), line.back()[1]}, {since(time), count}});
+  line.push_back({since(story.now), line.back()[1]});
+  Plot plot{"Workers that are training",
+            unit == 1 ? "seconds" : "minutes",
+            "",
+            {{"", line}},
+            {},
+            2 * kWide,
+            150,
+            /*counts=*/true};
+  std::string rows;
+  for (const auto& [time, text] : story.events) {
+    plot.marks.push_back({since(time), std::to_string(plot.marks.size() + 1)});
+    rows += row({plot.marks.back().label, duration_text(since(time) * unit), escaped(text)});
+  }
+  return plot.html() + table("events", rows);
+}
+
+std::string columns(const Story& story) {
+  std::string rows;
+  for (const auto& [name, kind, treatment] :
+       std::span(story.columns).first(std::min(story.columns.size(), kMostColumns))) {
+    rows += row({escaped(name), escaped(kind), escaped(treatment)});
+  }
+  if (story.columns.size() > kMostColumns)
+    rows += row({fmt::format("and {} more", story.columns.size() - kMostColumns), "", ""});
+  return rows.empty() ? "" : table("columns", row({"Column", "Kind", "Treatment"}, "th") + rows);
+}
+
+}  // namespace
+
+std::string report_page(const Story& story) {
+  return fmt::format(
+      R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+{}<title>{}: {}</title><style>{}</style></head><body>
+{}
+{}{}{}{}{}</body></html>
+)",
+      story.status == "running" ? R"(<meta http-equiv="refresh" content="5">)" : "", escaped(story.name), story.status,
+      kReportStyle, headline(story), section("Training", curves(story)),
+      section(fmt::format("Validation, at step {}", with_commas(story.standing.valid_step)), quality(story)),
+      section("Where each worker's time went", workers(story)), section("Timeline", timeline(story)),
+      section("Columns", columns(story)));
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,121 @@
+#include "train/report/reporter.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "features/inspect.h"
+#include "train/report/page.h"
+
+namespace bivy::train {
+namespace {
+
+constexpr double kSecondsBetweenPages = 3;
+/// Beyond this, the middle ones are dropped.
+constexpr size_t kMostEvents = 300;
+
+double now() { return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+std::vector<Story::Column> columns_of(const models::Model& model) {
+  const features::Preprocessing& fitted = model.preprocessing;
+  std::map<std::string, Story::Column> known;
+  if (!fitted.label.column.empty()) known[fitted.label.column] = {"", "", treatment_of(fitted.label)};
+  if (fitted.weight) known[fitted.weight->column] = {"", "number", "sample weight"};
+  for (const features::Raw& raw : fitted.raw) {
+    known[raw.column] = {"", fmt::format("{} {}", name_of(raw.dtype), to_string(raw.shape)),
+                         raw.is_label() ? "label, as it is" : "as it is"};
+  }
+  for (const features::Feature& feature : fitted.features) {
+    known[feature.column] = {"", std::string(features::kKindNames.at(feature.how.index())), treatment_of(feature)};
+  }
+  std::vector<Story::Column> columns;
+  for (const std::string& name : model.header.names) {
+    columns.push_back(known.contains(name) ? known[name] : Story::Column{"", "", "ignored"});
+    columns.back().name = name;
+  }
+  return columns;
+}
+
+template <typename T>
+void add_bounded(std::vector<T>& list, T item) {
+  if (list.size() == kMostEvents) list.erase(list.begin() + (kMostEvents / 2));
+  list.push_back(std::move(item));
+}
+
+}  // namespace
+
+Reporter::Reporter(RunPaths paths) : paths_(std::move(paths)) { story_.began = now(); }
+
+void Reporter::begin(const Job& job, const models::Model& model) {
+  story_.job = job;
+  story_.name = data::base_name(paths_.root.substr(0, paths_.root.find_last_not_of("/.") + 1));
+  story_.parameters = model.parameters();
+  story_.columns = columns_of(model);
+  story_.classes = model.preprocessing.label.classes;
+  begun_ = true;
+}
+
+void Reporter::note(std::string_view text) { add_bounded(story_.events, {now(), std::string(text)}); }
+
+void Reporter::rewind() {
+  story_.loss = {};
+  story_.validation.clear();
+  events_.reset();
+  events_.emplace(paths_);
+}
+
+void Reporter::add_metrics(std::string_view line) {
+  const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const auto has = [&](const char* key) { return record.contains(key) && record[key].is_number(); };
+  if (!has("step") || !has("time") || !has("workers")) return;
+  const double step = record["step"];
+  const double time = record["time"];
+  if (has("loss")) {
+    story_.loss.add({step, record["loss"]});
+    events_->add("train/loss", record["step"], time, record["loss"]);
+  }
+  const Json valid = record.value("valid", Json::object());
+  for (const auto& [key, value] : valid.items()) {
+    if (key == "rows" || !value.is_number()) continue;
+    story_.validation[key].add({step, value});
+    events_->add("valid/" + key, record["step"], time, value);
+  }
+  const double workers = record["workers"];
+  const bool is_change =
+      story_.workers.empty() || (story_.workers.back()[1] != workers && time > story_.workers.back()[0]);
+  if (is_change && time >= story_.began) add_bounded(story_.workers, {time, workers});
+}
+
+void Reporter::add_time(int seat, const std::string& name, const TimeSpent& time) {
+  const TimeSpent before = story_.times[seat].second;
+  story_.times[seat] = {name, {before.total + time.total, before.network + time.network, before.input + time.input}};
+}
+
+void Reporter::show(const Status& status) {
+  if (status.phase != "training") return;
+  story_.rows_per_second = status.rows_per_second.value_or(0);
+  story_.last_step = status.total.value_or(0);
+}
+
+void Reporter::write(const Standing& standing) {
+  story_.standing = standing;
+  written_at_ = story_.now = now();
+  writing_ = std::async(std::launch::async,
+                        [path = paths_.report(), story = story_] { data::write_file(path, report_page(story)); });
+}
+
+void Reporter::refresh(const Standing& standing) {
+  const bool is_free = !writing_.valid() || writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  if (begun_ && is_free && now() - written_at_ >= kSecondsBetweenPages) write(standing);
+}
+
+void Reporter::finish(const Standing& standing, std::string status, std::string error) {
+  if (!begun_) return;
+  story_.status = std::move(status);
+  story_.error = std::move(error);
+  events_.reset();
+  writing_ = {};
+  write(standing);
+  writing_.get();
+}
+
+}  // namespace bivy::train

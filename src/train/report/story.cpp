@@ -1,0 +1,64 @@
+#include "train/report/story.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace bivy::train {
+
+void Curve::add(Point point) {
+  constexpr size_t kMostPoints = 400;
+  if (!points_.empty() && in_last_ < run_) {
+    const auto share = 1.0 / static_cast<double>(++in_last_);
+    for (const size_t axis : {0, 1}) points_.back().at(axis) += (point.at(axis) - points_.back().at(axis)) * share;
+    return;
+  }
+  if (points_.size() == kMostPoints) {
+    for (size_t i = 0; i < kMostPoints / 2; ++i) {
+      const Point a = points_[2 * i];
+      const Point b = points_[(2 * i) + 1];
+      points_[i] = {(a[0] + b[0]) / 2, (a[1] + b[1]) / 2};
+    }
+    points_.resize(kMostPoints / 2);
+    run_ *= 2;
+  }
+  points_.push_back(point);
+  in_last_ = 1;
+}
+
+std::string bottleneck(const Story& story) {
+  TimeSpent all;
+  std::pair<double, std::string> busiest;
+  for (const auto& [seat, worker] : story.times) {
+    const auto& [name, time] = worker;
+    all = {all.total + time.total, all.network + time.network, all.input + time.input};
+    if (time.total > 0) busiest = std::max(busiest, {1 - (time.network / time.total), name});
+  }
+  if (all.total <= 0) return "No step has been timed yet.";
+  const double network = all.network / all.total;
+  const auto of_step = [&](double seconds, std::string_view what) {
+    return fmt::format("{:.0f}% of each step is {}", 100 * seconds / all.total, what);
+  };
+  if (all.input > all.total / 5 && all.input > all.network) {
+    return of_step(all.input,
+                   "waiting for input: put the run folder, which holds the encoded rows, on faster storage.");
+  }
+  if (network > 0.3 && story.times.size() > 1 && 1 - busiest.first < network / 3) {
+    return fmt::format("{}, mostly spent waiting for {}: replace it, or use --strategy ps-async.",
+                       of_step(all.network, "network"), busiest.second);
+  }
+  if (network > 0.3) {
+    return of_step(all.network, story.job.servers() > 0 ? "network: raise --batch or --servers."
+                                : story.job.text("strategy") == "average"
+                                    ? "network: raise strategy.local_steps."
+                                    : "network: raise --batch or use --strategy average.");
+  }
+  constexpr double kShortStep = 2e-3;
+  const bool is_short =
+      static_cast<double>(story.job.integer("batch").value_or(0)) < kShortStep * story.rows_per_second;
+  return of_step(all.compute(),
+                 is_short ? "compute, but a step takes under 2 ms: more workers would help only with a larger --batch."
+                          : "compute: more workers or threads should make it faster.");
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "train/job/job.h"
+#include "train/run_state.h"
+
+namespace bivy::train {
+
+using Point = std::array<double, 2>;
+
+/// Any number of points, kept as the means of a bounded number of runs.
+class Curve {
+ public:
+  void add(Point point);
+  const std::vector<Point>& points() const { return points_; }
+
+ private:
+  std::vector<Point> points_;
+  int64_t run_ = 1;
+  int64_t in_last_ = 1;
+};
+
+/// Seconds.
+struct TimeSpent {
+  double total = 0;
+  double network = 0;
+  double input = 0;
+
+  double compute() const { return total - network - input; }
+};
+
+/// All that the report tells. Times are Unix seconds.
+struct Story {
+  struct Column {
+    std::string name;
+    std::string kind;
+    std::string treatment;
+  };
+  struct Event {
+    double time = 0;
+    std::string text;
+  };
+
+  Job job;
+  std::string name;
+  /// running, done, failed or stopped.
+  std::string status = "running";
+  std::string error;
+  double began = 0;
+  double now = 0;
+  Standing standing;
+  int64_t last_step = 0;
+  double rows_per_second = 0;
+  int64_t parameters = 0;
+
+  std::vector<Column> columns;
+  std::vector<std::string> classes;
+  /// By step.
+  Curve loss;
+  std::map<std::string, Curve> validation;
+  /// By time, at each change.
+  std::vector<Point> workers;
+  std::vector<Event> events;
+  /// By seat.
+  std::map<int, std::pair<std::string, TimeSpent>> times;
+};
+
+/// What limits the job, and what to do about it.
+std::string bottleneck(const Story& story);
+
+}  // namespace bivy::train

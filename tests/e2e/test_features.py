@@ -1,0 +1,73 @@
+"""Bags, `transform`, and going on with new data."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from program import SMALL
+from tables import FEATURES, make_table, write_csv
+
+
+@pytest.mark.parametrize("form", ["text", "ids", "tags"])
+def test_a_bag_tells_what_one_of_its_items_does(bivy, form):
+    random = np.random.default_rng(0)
+    bags = [random.integers(60, size=random.integers(5, 15)).tolist() for _ in range(3000)]
+    cells = {"ids": bags, "tags": [[f"t{i}" for i in bag] for bag in bags]}
+    cells["text"] = [", ".join(random.choice([f"Word{i}", f"word{i}"]) for i in bag) + "." for bag in bags]
+    frame = pd.DataFrame({"items": cells[form], "hit": [7 in bag or 8 in bag for bag in bags]})
+    frame.loc[0, "items"] = None
+    frame[:2500].to_parquet(bivy.folder / "train")
+    frame[2500:].to_json(bivy.folder / "test", orient="records", lines=True)
+    assert json.loads(bivy("inspect", "train", "--json").stdout)["columns"][0]["kind"] == "bag"
+    run = bivy.train("train", "--label", "hit", *SMALL, "--epochs", 15, "--lr", 0.01, "--workers", 2)
+    assert bivy.evaluate(run, "test")["auc"] > 0.97
+    bivy.refuses("export", run, "--out", "x.onnx", saying=['"items" is a bag'])
+
+
+def test_transform_gives_scikit_learns_values(bivy):
+    frame = make_table(500)[["id", *FEATURES, "sold"]]
+    settings = ("--set", "columns.count.scale=minmax", "--set", "columns.colour.encoding=onehot")
+    run = bivy.train(
+        write_csv(frame, bivy.folder / "rows.csv"), "--label", "sold", "--steps", 1, "--workers", 2, *settings
+    )
+    bivy("transform", run, "rows.csv", "--keep", "id", "--out", "encoded.parquet")
+    found = pd.read_parquet(bivy.folder / "encoded.parquet")
+    assert (found[["id", "sold"]] == frame[["id", "sold"]]).all(axis=None)
+    np.testing.assert_allclose(
+        found[["size"]], np.nan_to_num(StandardScaler().fit_transform(frame[["size"]])), atol=1e-6
+    )
+    np.testing.assert_allclose(found[["count"]], MinMaxScaler().fit_transform(frame[["count"]]), atol=1e-6)
+    np.testing.assert_array_equal(found["size:missing"], frame["size"].isna())
+    np.testing.assert_array_equal(found["colour=red"], frame["colour"] == "red")
+    np.testing.assert_array_equal(found["day:month"], pd.to_datetime(frame["day"]).dt.month)
+
+
+@pytest.mark.parametrize("hashing", [(), ("--set", "columns.colour.buckets=7")])
+def test_a_model_goes_on_with_new_values(bivy, hashing):
+    first = make_table(1000)[[*FEATURES, "sold"]]
+    second = make_table(1000, seed=1)[[*FEATURES, "sold"]]
+    second.loc[::4, ["colour", "sold"]] = "gold", "yes"
+    second["size"] += 0.5
+    for name, frame in [("first.csv", first), ("second.csv", second)]:
+        write_csv(frame, bivy.folder / name)
+    old = bivy.train("first.csv", "--label", "sold", "--epochs", 10, *SMALL, *hashing, out="old")
+
+    still = bivy.train("second.csv", "--init-from", old, "--steps", 1, "--lr", 0, out="still")
+    before, after = (pd.read_csv(bivy.predict(run, "second.csv")) for run in (old, still))
+    pd.testing.assert_frame_equal(after, before, rtol=1e-5)
+    fitted = [json.loads((run.path / "model/model.json").read_text())["preprocessing"] for run in (old, still)]
+    fitted[0]["features"][2]["vocabulary"].append("gold")
+    assert fitted[0] == fitted[1]
+
+    for epochs in (5, 20):
+        new = bivy.train(
+            "second.csv", "--init-from", old, "--epochs", epochs, "--workers", 2, "--resume", *hashing, out="new"
+        )
+    assert pd.read_csv(bivy.predict(new, "second.csv"))["probability_yes"][::4].mean() > 0.85
+
+    refused = ("train", "second.csv", "--init-from", old)
+    bivy.refuses(*refused, "--out", old, "--overwrite", saying=["another --out"])
+    bivy.refuses(*refused, "--out", "x", "--set", "model.hidden=5", saying=["keeps its shape"])

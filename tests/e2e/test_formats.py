@@ -1,0 +1,182 @@
+"""Every format, and every way of saving a CSV file, gives the rows of the clean file."""
+
+import gzip
+import json
+import struct
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet
+import pytest
+from tensorboard.summary.writer.record_writer import masked_crc32c
+
+from program import SMALL
+from tables import FEATURES, make_table, write_csv
+from test_swivel import field, varint
+
+COLUMNS = [*FEATURES, "sold"]
+
+
+def tfrecord(records):
+    def feature(value):
+        values = value if isinstance(value, list) else [] if pd.isna(value) else [value]
+        if not values:
+            return b""
+        if isinstance(values[0], str):
+            return field(1, b"".join(field(1, one.encode()) for one in values))
+        if isinstance(values[0], float):
+            return field(2, field(1, struct.pack(f"<{len(values)}f", *values)))
+        return field(3, field(1, b"".join(varint(one % 2**64) for one in values)))
+
+    def checked(data):
+        return data + struct.pack("<I", masked_crc32c(data))
+
+    examples = [
+        field(1, b"".join(field(1, field(1, name.encode()) + field(2, feature(value))) for name, value in row.items()))
+        for row in records
+    ]
+    return b"".join(checked(struct.pack("<Q", len(example))) + checked(example) for example in examples)
+
+
+def write_stream(frame, path):
+    table = pa.Table.from_pandas(frame)
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+
+
+def arrays_of(frame):
+    arrays = {name: np.array(list(frame[name])) for name in frame}
+    return arrays | {"day": arrays["day"].astype("datetime64[D]")}
+
+
+def write_npz(frame, path):
+    with path.open("wb") as file:
+        np.savez_compressed(file, **arrays_of(frame))
+
+
+def write_untidy_csv(frame, path, seed):
+    random = np.random.default_rng(seed)
+    delimiter, end = random.choice([",", ";", "\t", "|"]), random.choice(["\n", "\r\n", "\r"])
+    options = {
+        "sep": delimiter,
+        "decimal": "," if delimiter == ";" else ".",
+        "na_rep": random.choice(["", "NA", "null"]),
+    }
+    shuffled = frame[random.permutation(COLUMNS)].rename(columns=str.upper if seed % 2 else str)
+    header, *rows = shuffled.to_csv(index=False, **options).splitlines()
+    rows[5:5] = ["", header]
+    footer = [["Exported on Monday"], ["", "Total" + delimiter * 4], ["", "Source: the shop" + delimiter * 4, "# end"]]
+    lines = ["Sales, by day"[: 5 if delimiter == "," else None], "", header, *rows, *footer[seed % 3]]
+    path.write_bytes(end.join(lines).encode(random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+
+
+WRITERS = {
+    "JSON Lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "gzip JSON Lines": lambda frame, path: frame.to_json(path, orient="records", lines=True, compression="gzip"),
+    "Feather": lambda frame, path: pa.feather.write_feather(frame.astype({"colour": "category"}), path, chunksize=9),
+    "Arrow stream": write_stream,
+    "TFRecord": lambda frame, path: path.write_bytes(tfrecord(frame.to_dict("records"))),
+    "gzip TFRecord": lambda frame, path: path.write_bytes(gzip.compress(tfrecord(frame.to_dict("records")))),
+    "npz": write_npz,
+} | {f"CSV {seed}": lambda frame, path, seed=seed: write_untidy_csv(frame, path, seed) for seed in range(9)}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return make_table(120, seed=3)[COLUMNS].replace("grey", "écru")
+
+
+@pytest.fixture(scope="module")
+def clean(shared_bivy, frame):
+    """A run on the clean file, and what it predicts."""
+    table = write_csv(frame, shared_bivy.folder / "clean.csv")
+    run = shared_bivy.train(table, "--label", "sold", "--steps", 20, *SMALL, out="clean")
+    return run, pd.read_csv(shared_bivy.predict(run, table, out="clean-scored.csv"))
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_a_form_gives_the_clean_files_model(bivy, frame, clean, form):
+    WRITERS[form](frame, bivy.folder / "data")
+    run = bivy.train("data", "--label", "sold", "--steps", 20, *SMALL)
+    assert run.summary()["rows"] == clean[0].summary()["rows"]
+    if not form.startswith("CSV") and "TFRecord" not in form:  # those reorder the columns
+        pd.testing.assert_frame_equal(pd.read_csv(bivy.predict(run, "data")), clean[1])
+    if ";" not in (bivy.folder / "data").read_text("latin-1") or not form.startswith("CSV"):
+        pd.testing.assert_frame_equal(pd.read_csv(bivy.predict(clean[0], "data")), clean[1])
+    else:  # a model keeps its decimal mark
+        assert summary_of(bivy, "data")["size"] == pytest.approx(frame["size"].mean())
+
+
+def summary_of(bivy, *data):
+    columns = json.loads(bivy("inspect", *data, "--json").stdout)["columns"]
+    return {column["name"].lower(): column.get("mean", column["kind"]) for column in columns}
+
+
+def test_hive_folders_become_columns(bivy, frame, clean):
+    frame = frame.assign(n=range(len(frame)), colour=frame["colour"].mask(frame.index < 3))
+    pa.parquet.write_to_dataset(pa.Table.from_pandas(frame), bivy.folder / "t=1", partition_cols=["colour", "sold"])
+    (bivy.folder / "t=1/_SUCCESS").touch()
+    expected = pd.read_csv(bivy.predict(clean[0], write_csv(frame, bivy.folder / "rows.csv")))
+    for data in ("t=1", "t=1/*/*/*.parquet"):
+        found = pd.read_csv(bivy.predict(clean[0], data, "--keep", "n")).sort_values("n", ignore_index=True)
+        pd.testing.assert_frame_equal(found.drop(columns="n"), expected)
+        assert "t" not in summary_of(bivy, data)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_npy_file_is_one_column_or_several_named_ones(bivy, order):
+    matrix = np.array(np.random.default_rng(0).normal(size=(400_000, 3)) + np.arange(3), order=order)
+    np.save(bivy.folder / "m.npy", matrix)
+    assert summary_of(bivy, "m.npy") == pytest.approx({"x": matrix.mean()})
+    assert summary_of(bivy, "m.npy", "--column-names", "a,b,c") == pytest.approx(
+        dict(zip("abc", matrix.mean(0), strict=True))
+    )
+
+
+def test_json_lines_in_several_pieces_with_nesting_and_a_late_key(bivy):
+    lines = [json.dumps({"id": 2**70 + i % 9, "user": {"age": i % 50}, "pad": "x" * 300}) for i in range(30_000)]
+    (bivy.folder / "rows").write_text("\n".join([*lines, '{"late": 1, "user": {"age": NaN}}']))
+    assert summary_of(bivy, "rows") == {"id": "category", "user.age": pytest.approx(24.5), "pad": "category"}
+    assert '"late" in 1 row' in bivy("inspect", "rows").stderr
+    (bivy.folder / "rows").write_text("\n".join([*lines, '{"id": 1']))
+    bivy.refuses("inspect", "rows", saying=["rows, line 30001", "not valid JSON"])
+
+
+def test_tensorflows_own_tfrecord_file(bivy, public_data):
+    found = json.loads(bivy("inspect", public_data / "tfrecord", "--json").stdout)
+    kinds = {column["name"]: column["kind"] for column in found["columns"]}
+    assert (found["rows"], kinds["fare"], kinds["payment_type"]) == (5012, "number", "category")
+
+
+@pytest.mark.parametrize("form", ["Feather", "Arrow stream", "TFRecord", "gzip TFRecord", "npz", "gzip JSON Lines"])
+def test_a_file_that_is_cut_short_is_refused(bivy, frame, form):
+    path = bivy.folder / "data"
+    WRITERS[form](frame, path)
+    path.write_bytes(path.read_bytes()[:-21])
+    bivy.refuses("inspect", path, saying=["data", "cut short"])
+
+
+@pytest.mark.parametrize("form", ["TFRecord", "npz"])
+def test_checksums_are_verified(bivy, frame, form):
+    with (bivy.folder / "data").open("wb") as file:
+        np.savez(file, **arrays_of(frame)) if form == "npz" else file.write(tfrecord(frame.to_dict("records")))
+    data = (bivy.folder / "data").read_bytes()
+    old, new = ("yes".encode("utf-32-le"), "yet".encode("utf-32-le")) if form == "npz" else (b"yes", b"yet")
+    (bivy.folder / "data").write_bytes(data.replace(old, new, 1))
+    bivy.refuses("inspect", "data", saying=["data", "cut short"])
+
+
+def test_bad_rows_stop_the_job_or_are_skipped_into_a_file(bivy, frame):
+    lines = frame.to_csv(index=False).splitlines()
+    bad = {11: "1,2", 31: "4O,1,red,2023-01-01,yes", 51: "1,1,red,2023-01-01,", 71: "1,1,red,soon,no"}
+    for number, line in bad.items():
+        lines.insert(number - 1, line)
+    (bivy.folder / "rows.csv").write_text("\n".join(lines))
+    job = ("rows.csv", "--label", "sold", "--epochs", 1, "--workers", 2, *SMALL)
+    bivy.refuses("train", *job, "--out", "run", saying=["rows.csv, line 11"])
+    bivy.refuses("train", *job, "--out", "run", "--bad-rows", "rows.csv", saying=["would be replaced"])
+    assert bivy.train(*job, "--bad-rows", "bad.txt").summary()["rows"] == len(frame)
+    listed = (bivy.folder / "bad.txt").read_text().splitlines()[1:]
+    assert sorted(int(line.partition("line ")[2].partition(":")[0]) for line in listed) == list(bad)
