@@ -60,7 +60,7 @@ class ServedModel final : public Servable {
     for (const Field& output : outputs()) width_ += element_count(output.shape);
   }
 
- private:
+ protected:
   std::vector<data::NewColumn> predict(const data::Chunk& chunk) override {
     check_size(chunk.rows(), width_);
     return models::columns_of(
@@ -68,6 +68,7 @@ class ServedModel final : public Servable {
         encoder_.preprocessing().label);
   }
 
+ private:
   ThreadPool pool_;
   std::unique_ptr<Backend> backend_;
   features::Encoder encoder_;
@@ -83,7 +84,7 @@ class ServedVectors final : public Servable {
     describe({{"word"}}, /*is_tabular=*/false);
   }
 
- private:
+ protected:
   std::vector<data::NewColumn> predict(const data::Chunk& chunk) override {
     check_size(chunk.rows(), table_.shape()[1]);
     const Tensor found(DType::Float32, {chunk.rows(), table_.shape()[1]});
@@ -97,6 +98,7 @@ class ServedVectors final : public Servable {
     return {{"vector", found}};
   }
 
+ private:
   models::swivel::Vectors vectors_;
   Tensor table_;
 };

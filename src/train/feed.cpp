@@ -21,7 +21,7 @@ Feed::Feed(const Job& job, const Timetable& timetable, const models::Model& mode
 
 const data::Batch& Feed::expanded(const data::Batch& batch) {
   augmenter_.apply(batch);
-  if (!shards_) return batch;
+  if (!shards_) return batch;  // NOLINT(bugprone-return-const-ref-from-parameter): it is one of our own
   expanded_ = batch;
   expanded_.rows = shards_->read(batch.rows);
   return expanded_;

@@ -33,6 +33,13 @@ constexpr Seconds kGrace = 10s;
   throw PeerError("{}{}{}", text, words.empty() ? "" : " The last words were:\n", words);
 }
 
+void take_in(const cluster::Event& event, std::map<int, Recruit>& joined) {
+  if (event.kind == cluster::Event::Kind::Lost) joined.erase(event.member.rank);
+  if (event.kind != cluster::Event::Kind::Message) return;
+  const Reply reply = unpack_reply(event.message);
+  if (const auto* first = std::get_if<Introduction>(&reply)) joined[event.member.rank] = {event.member, *first};
+}
+
 }  // namespace
 
 // Until the group is whole, a worker that leaves may be replaced by another.
@@ -47,10 +54,7 @@ std::vector<Recruit> Muster::wait() const {
        count = static_cast<int>(joined.size())) {
     if (count > most) std::tie(most, grew) = std::pair(count, Clock::now());
     if (const std::optional<cluster::Event> event = coordinator.next(50ms)) {
-      if (event->kind == cluster::Event::Kind::Lost) joined.erase(event->member.rank);
-      if (event->kind != cluster::Event::Kind::Message) continue;
-      const Reply reply = unpack_reply(event->message);
-      if (const auto* first = std::get_if<Introduction>(&reply)) joined[event->member.rank] = {event->member, *first};
+      take_in(*event, joined);
       continue;
     }
     if (std::optional<launch::Exit> ended = launcher.poll()) exit = std::move(ended);

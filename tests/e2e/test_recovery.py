@@ -206,11 +206,16 @@ def test_64_workers_train_one_model(bivy, small_job):
 @pytest.mark.slow
 def test_memory_is_flat_over_100_regroups(bivy, small_job):
     run = bivy.run_named("run")
-    command = bivy.start("train", *small_job, "--steps", 10**9, "--log-every", 100, "--workers", 3, "--out", run)
+    # By hand, since the launcher gives up on a worker that keeps dying young.
+    options = ("--steps", 10**9, "--log-every", 100, "--workers", 3, "--out", run)
+    command = bivy.start("train", *small_job, *MANUAL, *options, BIVY_TOKEN="secret")
+    start_by_hand(bivy, command, 3)
     pids = wait_for_group(command, run, 3)
     sizes = []
     for _ in range(60):  # each loss makes two
         os.kill(pids[2], signal.SIGKILL)
+        wait_for_group(command, run, 2)
+        start_by_hand(bivy, command, 1)
         pids = wait_for_group(command, run, 3, without=[pids[2]])
         watched = (command.process.pid, pids[0])
         sizes.append([status_field(pid, name) for name in ("VmRSS", "Threads", "FDSize") for pid in watched])

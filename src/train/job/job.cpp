@@ -37,7 +37,7 @@ bool is_set(const Value& value) { return !std::holds_alternative<std::monostate>
 /// The one spelling of a path, so that `../data/a.csv` typed here equals `a.csv` typed there.
 std::string resolved(std::string_view path) {
   std::error_code failure;
-  const std::string absolute = data::absolute_path(path);
+  std::string absolute = data::absolute_path(path);
   if (!data::is_local(absolute)) return absolute;
   const std::string canonical = std::filesystem::weakly_canonical(absolute, failure).string();
   return failure ? absolute : canonical;

@@ -162,7 +162,7 @@ std::optional<int64_t> parse_size(std::string_view text) {
   std::string unit(trimmed(text.substr(letter)));
   for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   const size_t power = unit.empty() ? std::string::npos : std::string_view("mgt").find(unit[0]);
-  if (power == std::string::npos || !(unit.size() == 1 || listed("b i ib", unit.substr(1)))) return std::nullopt;
+  if (power == std::string::npos || (unit.size() > 1 && !listed("b i ib", unit.substr(1)))) return std::nullopt;
   const double megabytes = parse_number<double>(text.substr(0, letter)).value_or(0) * std::pow(1024, power);
   if (!within({512, 1e9}, megabytes)) return std::nullopt;
   return static_cast<int64_t>(megabytes) << 20;

@@ -28,7 +28,7 @@ swivel::Source open_source(const Job& job) {
   }
   if (job.text("init_from") || job.text("bad_rows"))
     throw InputError("Swivel has no --init-from or --bad-rows. Leave that out.");
-  const auto named = std::ranges::find(kInputNames, job.text("model.input").value_or(""));
+  const auto* const named = std::ranges::find(kInputNames, job.text("model.input").value_or(""));
   return swivel::open_source(job.texts("data"), read_options(job),
                              named == kInputNames.end()
                                  ? std::nullopt
