@@ -19,7 +19,7 @@ struct ClusterOptions {
   /// What starts the tasks, as for `bivy train --on`.
   std::string on = "local";
   /// Of running servers. By default BIVY_TOKEN, or else the one that this user's servers make for themselves.
-  std::string secret;
+  std::string secret{};  // NOLINT(readability-redundant-member-init): so that callers may leave it out
   /// How long to wait for the tasks. By default 20 s for running servers, and the engine's usual wait for new ones.
   std::chrono::duration<double> wait{};
 };

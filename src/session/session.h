@@ -20,7 +20,7 @@ struct SessionOptions {
   /// Decides the variables' first values, and so the random ops' results.
   uint64_t seed = 0;
   /// On a cluster, where the ops go that are left to the placer, such as "/job:worker/task:1".
-  std::string device;
+  std::string device{};  // NOLINT(readability-redundant-member-init): so that callers may leave it out
 };
 
 /// Where the time of one run went.
