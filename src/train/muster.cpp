@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <ranges>
 
 #include "base/text.h"
 
@@ -72,10 +73,8 @@ std::vector<Recruit> Muster::wait() const {
   if (std::ssize(joined) < needs.workers) {
     observer.note(fmt::format("Starting with {} of {}.", joined.size(), counted(needs.workers, "worker")));
   }
-  std::vector<Recruit> recruits;
-  recruits.reserve(joined.size());
-  for (auto& [seat, recruit] : joined) recruits.push_back(std::move(recruit));
-  return recruits;
+  const auto recruits = std::views::values(joined);
+  return {recruits.begin(), recruits.end()};
 }
 
 }  // namespace bivy::train
