@@ -136,8 +136,7 @@ TEST(Cluster, AMemberDistrustsACoordinatorWithoutTheSecret) {
   net::Listening listening = net::listen_on({"127.0.0.1", 0});
   const std::string address = listening.address.text();
   const net::StreamServer impostor(std::move(listening), {{kJoinMethod, accept}}, {});
-  EXPECT_TRUE(throws<InputError>([&] { const Member member(joining(address)); },
-                                 {"does not know the job's secret"}));
+  EXPECT_TRUE(throws<InputError>([&] { const Member member(joining(address)); }, {"does not know the job's secret"}));
 }
 
 TEST(Cluster, AMemberWaitsForALateCoordinatorButNotForEver) {
