@@ -22,6 +22,7 @@ dependencies:
   - pugixml 1.15.*
   - cpp-httplib 0.43.*
   - rapidjson 1.1.*
+  - librdkafka 2.*
   - libzip 1.12.*
   - libpng 1.6.*
   - libjpeg-turbo 3.*
