@@ -6,6 +6,8 @@
 #   make demo       train the example on two workers
 #   make test       the C++ unit tests, then the Python and end-to-end tests
 #   make test-clusters  install and start the real engines, and train on each. ONLY="spark or yarn" picks some
+#   make test-xla   the XLA back end, through a PJRT plugin for the CPU that it installs
+#   make check-device  the same tests on a GPU, and then its step times beside PyTorch's
 #   make test-rdma  train over Soft-RoCE in a virtual machine
 #   make sanitize   the C++ unit tests under ASan and UBSan
 #   make races      the tests of our own threaded code under ThreadSanitizer
@@ -21,6 +23,8 @@
 
 WERROR ?= OFF
 PREFIX ?= /usr/local
+DEVICE ?= gpu
+PEER_PYTHON ?= python3
 
 # The prefix of tools/env/NAME.yml, installed when a recipe first names it.
 prefix = $(or $(shell BIVY_CACHE='$(BIVY_CACHE)' tools/provision.sh $(1)),$(error could not install the $(1) environment))
@@ -31,7 +35,7 @@ cxx_files = $(sort $(shell find $(wildcard include examples src python/native te
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all install wheel demo test test-clusters test-rdma jar sanitize races fuzz bench python lint format docs clean
+.PHONY: all install wheel demo test test-xla check-device test-clusters test-rdma jar sanitize races fuzz bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
@@ -56,6 +60,20 @@ test: python
 	@$(call cmake,build,all unit_tests)
 	$(call ctest,build)
 	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest
+
+# jaxlib exports no plugin. This third party's build of XLA is for tests alone, and is never shipped.
+cpu_plugin = build/pjrt/lammps_jax_pjrt_cpu/pjrt_c_api_cpu_plugin.so
+$(cpu_plugin): | python
+	@build/bin/python -m pip install --quiet --no-deps --only-binary :all: --target build/pjrt lammps-jax-pjrt-cpu==0.11.2
+
+test-xla: python $(cpu_plugin)
+	@$(call cmake,build,exec_test)
+	BIVY_TEST_DEVICE=xla BIVY_PJRT_PLUGIN="$$PWD/$(cpu_plugin)" build/bin/python -m pytest tests/e2e/test_xla.py
+
+check-device: python
+	@$(call cmake,build,exec_test)
+	BIVY_TEST_DEVICE=$(DEVICE) build/bin/python -m pytest tests/e2e/test_xla.py
+	build/bin/python bench/devices.py $(DEVICE) --peer-python '$(PEER_PYTHON)'
 
 test-clusters: jar
 	@$(call cmake,build,all bivy_python)

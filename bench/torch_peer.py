@@ -31,17 +31,19 @@ def main() -> None:
     parser.add_argument("precision", choices=["fp32", "bf16"])
     parser.add_argument("threads", type=int)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--ddp", nargs=2, metavar=("RANK", "STORE"))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(args.threads)
+    torch.backends.cudnn.allow_tf32 = False
     workload = WORKLOADS[args.workload]
     # An optimizer's first step imports much of PyTorch, which belongs to the idle size.
     workload.torch_optimizer(torch.nn.Linear(1, 1)).step()
     idle = kilobytes(os.getpid(), "VmRSS")
 
     model, batches = workload.start()
-    model = model.to(memory_format=torch.channels_last)
+    model = model.to(args.device, memory_format=torch.channels_last)
     batches = [tuple(t.contiguous(memory_format=torch.channels_last) if t.ndim == 4 else t for t in b) for b in batches]
     optimizer = workload.torch_optimizer(model)
     loss_of = torch.compile(workload.loss, dynamic=False) if args.compile else workload.loss
@@ -55,9 +57,9 @@ def main() -> None:
     coming = itertools.cycle(batches)
 
     def take_step() -> float:
-        *inputs, target = next(coming)
+        *inputs, target = (tensor.to(args.device) for tensor in next(coming))
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=args.precision == "bf16"):
+        with torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"):
             output = model(*inputs)
         loss = loss_of(output, target)
         loss.backward()

@@ -8,7 +8,7 @@ endif()
 set(BIVY_PUBLIC_ROOMS base graph nn session api)
 
 # The rooms that do no heavy work. Optimising them fully would add minutes to the first build.
-set(BIVY_LIGHT_ROOMS cli launch onnx train)
+set(BIVY_LIGHT_ROOMS cli launch onnx session train xla)
 
 # bivy_hot(FILE...) marks sources that pass over whole tensors.
 function(bivy_hot)
@@ -17,11 +17,29 @@ function(bivy_hot)
   endif()
 endfunction()
 
-# bivy_light(FILE...) marks sources that do no heavy work, in a room that does.
-function(bivy_light)
-  if(NOT BIVY_SANITIZE)
-    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -Og)
-  endif()
+# bivy_batches(TARGET FILE...) compiles the files of each folder several at a time, since most of a file's cost is in the
+# templates that they share. So the names in a folder's anonymous namespaces must all differ. A file that has options of
+# its own is still compiled alone.
+set(BIVY_BATCH 10 CACHE STRING "The most files that are compiled as one")
+function(bivy_batches target)
+  # fmt's formatters must be specialised before any file uses them.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                        UNITY_BUILD_CODE_BEFORE_INCLUDE "#include <fmt/format.h>")
+  set(files ${ARGN})
+  while(files)
+    list(GET files 0 first)
+    cmake_path(GET first PARENT_PATH folder)
+    file(GLOB own ${folder}/*.cpp)
+    list(REMOVE_ITEM files ${own})
+    list(LENGTH own count)
+    cmake_path(GET folder FILENAME name)
+    set(position 0)
+    foreach(file ${own})
+      math(EXPR batch "${position} * ((${count} + ${BIVY_BATCH} - 1) / ${BIVY_BATCH}) / ${count}")
+      set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${name}_${batch})
+      math(EXPR position "${position} + 1")
+    endforeach()
+  endwhile()
 endfunction()
 
 # bivy_room(NAME [PUBLIC libraries...] [PRIVATE libraries...] [TEST libraries...])
@@ -32,6 +50,7 @@ function(bivy_room name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(bivy_${name} STATIC ${sources})
   target_include_directories(bivy_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  bivy_batches(bivy_${name} ${sources})
   target_link_libraries(bivy_${name} PUBLIC ${ROOM_PUBLIC} PRIVATE ${ROOM_PRIVATE})
   if(name IN_LIST BIVY_LIGHT_ROOMS AND NOT BIVY_SANITIZE)
     target_compile_options(bivy_${name} PRIVATE -Og)
@@ -45,6 +64,7 @@ function(bivy_room name)
   if(BIVY_TESTS AND tests)
     add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    bivy_batches(${name}_test ${tests})
     target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_compile_definitions(${name}_test PRIVATE BIVY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     # Test code compiles three times faster unoptimised, and the libraries do the heavy work.

@@ -12,7 +12,7 @@ list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include OUTPUT_VARIABLE CMAKE_CXX_STAND
 # gRPC and Abseil link only with NDEBUG, so every build has it and the code uses BIVY_CHECK in place of assert.
 add_compile_definitions(NDEBUG)
 add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
-                    -fvisibility=hidden $<$<BOOL:${BIVY_WERROR}>:-Werror>)
+                    -Wno-subobject-linkage -fvisibility=hidden $<$<BOOL:${BIVY_WERROR}>:-Werror>)
 if(BIVY_SANITIZE)
   add_compile_options(-O0 -g1 -fsanitize=${BIVY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   # Abseil compares function pointers with null as constants, and its tables must be laid out as in its own library.

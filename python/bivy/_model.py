@@ -15,9 +15,11 @@ from bivy._engine import Engine, Reply
 from bivy._errors import InputError
 from bivy._options import column_names, flatten
 from bivy._screen import Screen
+from bivy._spark_tasks import SparkTasks, active_context
 from bivy._staging import Stage, path_text
 
 READING_OPTIONS = ("column_names", "csv", "threads")
+_WORKER_OPTIONS = ("workers", "on", "min_workers", "memory", "wait", "listen", "advertise", "ports", "cluster")
 
 
 class Model:
@@ -43,7 +45,7 @@ class Model:
 
         Its columns are those named in `keep`, `prediction`, a classifier's `probability_<class>`, and a network's other
         results. Where a result is more than one number for a row, each cell holds a NumPy array.
-        `options` are `column_names`, `csv` and `threads`, as for `train`.
+        `options` are `column_names`, `csv`, `threads`, and those that choose workers, such as `workers` and `on`.
         """
         import pyarrow.parquet as pq
 
@@ -91,12 +93,15 @@ class Model:
         """Writes one file, such as net.bivy, for `bivy.load`, or for the command line's `--model` or RUN."""
         self._ask("save_model", out=path_text(path))
 
-    def export(self, path: str | Path, format: str = "onnx") -> None:
+    def export(self, path: str | Path, format: str = "onnx", *, batch: int = 1) -> None:
         """Writes an ONNX file, with the preprocessing, as `bivy export` does. See docs/onnx-export.md.
 
+        With the format stablehlo, it writes the network alone, for `batch` rows at a time.
         For word vectors, `format` is word2vec, word2vec-binary or swivel.
         """
-        self._ask("export_model", out=path_text(path), format=str(format))
+        if batch < 1:
+            raise InputError(f"batch cannot be {batch}. Give a number of rows.")
+        self._ask("export_model", out=path_text(path), format=str(format), batch=int(batch))
 
     def _ask(self, name: str, **fields: Any) -> Reply:
         with Engine() as engine:
@@ -114,13 +119,14 @@ class Model:
     def _apply(
         self, name: str, data: Any, options: Mapping[str, Any], stage: Stage, verbose: bool, **fields: Any
     ) -> Any:
-        fields["options"] = flatten(
-            options, stage, (*READING_OPTIONS, "label") if name == "evaluate" else READING_OPTIONS
-        )
+        allowed = (*READING_OPTIONS, *_WORKER_OPTIONS, *(["label"] if name == "evaluate" else []))
+        fields["options"] = flatten(options, stage, allowed)
         fields["data"] = stage.paths(data, may_be_empty=name == "predict")
         fields["model"] = self._for_data(data)._file(stage)
-        with Engine() as engine:
-            return engine.ask(name, None, Screen(verbose, stage.reword), **fields).result
+        screen = Screen(verbose, stage.reword)
+        fields |= {"columns": screen.columns, "has_spark_session": bool(active_context())}
+        with SparkTasks() as tasks, Engine() as engine:
+            return engine.ask(name, None, tasks.listener(screen), **fields).result
 
 
 class Run(Model):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bivy._errors import Error, InputError
+
+if TYPE_CHECKING:
+    from bivy._iterables import Rows
 
 # The engine reads a row group on one thread, and aims at pieces of this size.
 _GROUP_BYTES = 4 << 20
@@ -32,12 +36,23 @@ def path_text(path: Any) -> str:
     return text if "://" in text else os.path.expanduser(text)  # noqa: PTH111 (a Path would turn "" into ".")
 
 
+def looked_into(data: Any) -> tuple[Iterable[Any], bool]:
+    """The items of `data`, and whether they are rows or batches of them."""
+    if is_path(data) or is_table(data) or hasattr(data, "shape") or not hasattr(data, "__iter__"):
+        return [data], False
+    items = iter(data)
+    first = list(itertools.islice(items, 1))
+    # A list of lists is more likely a matrix, with no names for its columns.
+    has_rows = any(is_table(item) or (isinstance(item, tuple | list) and not isinstance(data, list)) for item in first)
+    return itertools.chain(first, items), has_rows
+
+
 class Stage:
     """A temporary folder, and what to call its files in messages."""
 
     def __init__(self) -> None:
         self._folder: Path | None = None
-        # By path: the name, and a frame's index.
+        # By path: the name, and a frame's index or the number of rows before the file.
         self._staged: dict[str, tuple[str, Any]] = {}
 
     def __enter__(self) -> Stage:
@@ -62,11 +77,17 @@ class Stage:
             return [path_text(data)]
         if is_table(data):
             return [self._write(data, role, may_be_empty)]
-        items = list(data) if hasattr(data, "__iter__") and not hasattr(data, "shape") else [data]
+        items, has_rows = looked_into(data)
+        if has_rows:
+            from bivy._iterables import Rows
+
+            return self.paths_of_rows(Rows(items, " ".join(filter(None, ["the", role, "data"]))))
+        items = list(items)
         if not items or not all(map(is_path, items)):
             raise InputError(
-                f"{role} data must be a path, a list of paths, a pandas DataFrame, an Arrow table or a dict of arrays "
-                f'such as {{"x": xs, "y": ys}}, but is {"a" if items else "an empty"} {type(data).__name__}.'.lstrip()
+                f"{role} data must be a path, a list of paths, a pandas DataFrame, an Arrow table, a dict of arrays "
+                f'such as {{"x": xs, "y": ys}}, or an iterable of those, '
+                f"but is {'a' if items else 'an empty'} {type(data).__name__}.".lstrip()
             )
         return [path_text(item) for item in items]
 
@@ -76,6 +97,16 @@ class Stage:
             parts[1::2] = [name + _row_text(row, index) for row in parts[1::2]]
             message = "".join(parts)
         return message
+
+    def paths_of_rows(self, rows: Rows) -> list[str]:
+        rows.peek()
+        paths: list[str] = []
+        first = 0
+        while (table := rows.take(1 << 20)) is not None:
+            paths.append(self.file(".parquet", rows.name, first))
+            _write_parquet(table, paths[-1])
+            first += table.num_rows
+        return paths
 
     def _write(self, data: Any, role: str, may_be_empty: bool) -> str:
         from bivy import _columns
@@ -90,10 +121,23 @@ class Stage:
         return path
 
 
+def answer_pull(rows: Rows, path: str, first: int, count: int, unit: int) -> None:
+    """Gives the engine the rows that it has asked a stream for, or at their end an empty file."""
+    rows.skip_to(first)
+    draft = Path(f"{path}.draft")
+    if (table := rows.take(count, unit)) is None:
+        draft.touch()
+    else:
+        _write_parquet(table, str(draft))
+    draft.rename(path)
+
+
 def _row_text(row: str | None, index: Any) -> str:
     if row is None:
         return ""
     position = int(row) - 1
+    if isinstance(index, int):
+        position, index = position + index, None
     label = position if index is None else index[position : position + 1].tolist()[0]
     same = type(label) is int and label == position
     return f", row {position} (counting from 0{'' if same else f'; its index is {label!r}'})"

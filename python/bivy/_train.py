@@ -6,8 +6,9 @@ import contextlib
 import dataclasses
 import hashlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from bivy._engine import Engine
 from bivy._errors import InputError
@@ -15,7 +16,13 @@ from bivy._model import READING_OPTIONS, Model, Run
 from bivy._options import flatten
 from bivy._screen import Screen
 from bivy._spark_tasks import SparkTasks, active_context
-from bivy._staging import Stage, is_table, path_text
+from bivy._staging import Stage, answer_pull, is_table, looked_into, path_text
+
+if TYPE_CHECKING:
+    from bivy._iterables import Rows
+
+# As in src/train/job/job.h.
+_FROM_CALLER = "<iterable>"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +53,9 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     `data`, like `valid`, is a path, a glob, a list of those, a pandas DataFrame, an Arrow table, or a dict of arrays
     whose first axis counts the rows. It may also be a job.toml, which the keywords then override.
 
+    A generator or other iterable of such batches, or of dicts that are single rows, is trained on once, as it comes.
+    With more than one of `epochs`, it is first written to temporary files, and so must end.
+
     `out` is the run folder. Without it, the run goes to a new folder in the temporary directory, and stays there.
 
     Every option of `bivy train` is a keyword: `label`, `epochs`, `batch`, `lr`, `workers`, `resume` and so on. Nested
@@ -58,6 +68,7 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     Progress goes to standard error, unless `verbose` is false. Ctrl-C stops the job after a checkpoint and then raises
     KeyboardInterrupt; a second Ctrl-C stops it at once.
     """
+    data, rows = _with_rows(data, options)
     if isinstance(options.get("model"), Model):
         options["model"] = options["model"]._for_data(data)
     if options.get("detach"):
@@ -65,13 +76,23 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(Stage())
         screen = Screen(verbose, stage.reword)
-        request: dict[str, Any] = {"options": flatten({"out": out, **options}, stage), "data": stage.paths(data)}
+        request: dict[str, Any] = {"options": flatten({"out": out, **options}, stage)}
+        streams = dict(request["options"]).get("epochs", 1) == 1
+        request["data"] = (
+            stage.paths(data) if rows is None else [_FROM_CALLER] if streams else stage.paths_of_rows(rows)
+        )
         spare = ""
         if out is None:  # a job file may still name one
             spare = tempfile.mkdtemp(prefix="bivy-run-")
             stack.callback(_remove_if_empty, Path(spare))
         request |= {"spare_folder": spare, "columns": screen.columns, "has_spark_session": bool(active_context())}
-        listener = stack.enter_context(SparkTasks()).listener(screen)
+        watch = stack.enter_context(SparkTasks()).listener(screen)
+
+        def listener(message: dict[str, Any]) -> None:
+            if rows is not None and "pull" in message:
+                answer_pull(rows, *message["pull"])
+            watch(message)
+
         engine = stack.enter_context(Engine())
         try:
             result = engine.ask("train", None, listener, **request).result
@@ -84,6 +105,17 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     if verbose:
         print(estimate)
     return estimate
+
+
+def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
+    """Of an iterable of rows or batches, a sample and all its rows."""
+    items, has_rows = looked_into(data)
+    if not has_rows:
+        return list(items) if isinstance(data, Iterator) else data, None
+    from bivy._iterables import Rows
+
+    rows = Rows(items, "the data", options.pop("column_names", None))
+    return rows.peek(), rows
 
 
 def _keep_for_later(data: Any, out: str | Path | None, options: dict[str, Any]) -> None:

@@ -61,10 +61,21 @@ void add_table(CLI::App& command, Arguments& arguments, const train::Texts& tabl
 }
 
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
-                            const train::Texts& tables) {
+                            train::Texts tables) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("RUN", arguments.run, "A run folder, a saved model or an ONNX file.")->required()->type_name("");
+  tables.emplace_back("cluster");
   add_table(command, arguments, tables);
+  for (const auto& [key, type] : {std::pair("workers", "N"),
+                                  {"on", "ENGINE"},
+                                  {"min_workers", "N"},
+                                  {"memory", "SIZE"},
+                                  {"wait", "DURATION"},
+                                  {"listen", "HOST:PORT"},
+                                  {"advertise", "HOST:PORT"},
+                                  {"ports", "RANGE"}}) {
+    borrow_option(command, key, arguments, type);
+  }
   return command;
 }
 
@@ -172,11 +183,14 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("");
   exporting
       .add_option("--format", arguments.format,
-                  "onnx, the default; for word vectors, word2vec, word2vec-binary or swivel.")
+                  "onnx, the default, or stablehlo; for word vectors, word2vec, word2vec-binary or swivel.")
       ->type_name("FORMAT");
   exporting.add_option("--out", arguments.out, "The file to write, or for swivel the folder.")
       ->required()
       ->type_name("PATH");
+  const auto set_batch = [&](const std::string& text) { arguments.job.set("batch", text, "--batch"); };
+  exporting.add_option_function<std::string>("--batch", set_batch, "The rows that stablehlo takes. Default: 1.")
+      ->type_name("N");
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show what training would make of each column.");
   add_table(inspect, arguments, {"csv", "columns"});
@@ -188,6 +202,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   bundle.add_option("--out", arguments.out, "A .tar.gz file. It unpacks to bivy/bin/bivy.")
       ->required()
       ->type_name("FILE");
+  const auto set_device = [&](const std::string& text) { arguments.job.set("device", text, "--device"); };
+  bundle.add_option_function<std::string>("--device", set_device, "With gpu, pack NVIDIA's plugin and libraries too.")
+      ->type_name("NAME");
 
   add_serve_command(app, arguments);
   add_vectors_command(app, arguments);
@@ -235,12 +252,12 @@ int run_command_line(int argc, char** argv) {
   if (app.got_subcommand("predict")) predict_command(arguments.run, arguments.job, arguments.keep, arguments.out);
   if (app.got_subcommand("transform")) transform_command(arguments.run, arguments.job, arguments.keep, arguments.out);
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.json);
-  if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out);
+  if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out, arguments.job);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);
   if (app.got_subcommand("vectors")) vectors_command(arguments.run, arguments.question, arguments.json);
   if (app.got_subcommand("serve")) serve_command(arguments.run, arguments.serving, arguments.job);
   if (app.got_subcommand("server")) server_command(arguments.server, arguments.job);
-  if (app.got_subcommand("bundle")) bundle_command(arguments.out);
+  if (app.got_subcommand("bundle")) bundle_command(arguments.out, arguments.job);
   if (app.got_subcommand("worker")) return worker_command(arguments.worker);
   if (app.got_subcommand("coordinate")) coordinate_command(arguments.run, arguments.profile);
   if (app.got_subcommand("status")) status_command(arguments.run, arguments.json);

@@ -21,9 +21,11 @@ int worker_command(const train::WorkerOptions& options);
 void coordinate_command(const std::string& run, bool profile);
 void status_command(const std::string& run, bool as_json);
 void stop_command(const std::string& run);
-void bundle_command(const std::string& out);
-void export_command(const std::string& run, const std::string& format, const std::string& out);
-/// Any format but ONNX. Gives a line for the user.
+/// `job` holds the device.
+void bundle_command(const std::string& out, const train::Job& job);
+/// `job` holds the batch.
+void export_command(const std::string& run, const std::string& format, const std::string& out, const train::Job& job);
+/// Any format of word vectors. Gives a line for the user.
 std::string export_vectors(const std::string& run, const std::string& format, const std::string& out);
 
 struct VectorsQuestion {
@@ -50,6 +52,7 @@ void server_command(const ServerFlags& flags, const train::Job& job);
 void engine_command();
 
 // In these, `job` holds the options that say what to read and how: data, column_names, csv.* and threads.
+// But for `inspect`, it may also say which workers do it.
 
 void predict_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
                      const std::string& out);

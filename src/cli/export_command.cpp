@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "data/storage.h"
+#include "models/stablehlo.h"
 #include "models/swivel/export.h"
 #include "onnx/export.h"
 #include "train/model_source.h"
@@ -12,7 +13,7 @@
 namespace bivy::cli {
 
 std::string export_vectors(const std::string& run, const std::string& format, const std::string& out) {
-  const std::vector<std::string> formats = {"onnx", "word2vec", "word2vec-binary", "swivel"};
+  const std::vector<std::string> formats = {"onnx", "stablehlo", "word2vec", "word2vec-binary", "swivel"};
   if (std::ranges::count(formats, format) == 0) {
     throw InputError("there is no format {}. The formats are {}.", quote(format), quote_list(formats));
   }
@@ -23,10 +24,17 @@ std::string export_vectors(const std::string& run, const std::string& format, co
                      changed > 0 ? fmt::format(" In {}, white space became _.", counted(changed, "name")) : "");
 }
 
-void export_command(const std::string& run, const std::string& format, const std::string& out) {
+void export_command(const std::string& run, const std::string& format, const std::string& out, const train::Job& job) {
   if (format != "swivel" && data::same_file(run, out)) {
     throw InputError("--out: {} is the model itself, and would be replaced. Name another file.", out);
   }
+  if (format == "stablehlo") {
+    const int64_t rows = job.integer("batch").value_or(1);
+    data::write_file(out, models::stablehlo_of(train::open_model(run, {}), rows));
+    fmt::println(stderr, "Wrote {}, for {} at a time.", out, counted(rows, "row"));
+    return;
+  }
+  if (job.integer("batch")) throw InputError("--batch is for the format stablehlo. Leave it out.");
   if (format != "onnx") {
     fmt::println(stderr, "{}", export_vectors(run, format, out));
     return;

@@ -91,7 +91,7 @@ Progress::Progress(std::ostream& out, std::function<int()> columns)
 Progress::~Progress() { finish(); }
 
 void Progress::update(const Status& status, Clock::time_point now) {
-  const std::optional<double> left = seconds_left(status, now);
+  const std::optional<double> left = status.phase.starts_with("waiting") ? std::nullopt : seconds_left(status, now);
   // A log gets no line from a phase that is over at once, and always the last line of training.
   if (!on_terminal_ && !last_shown_) last_shown_ = now;
   const bool last_line = status.loss && status.done == status.total;

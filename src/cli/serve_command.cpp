@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 
 constexpr unsigned kSecondsToDrain = 25;
 
-void log_line(std::string_view line) { fmt::println(stderr, "{}", train::stamped(line)); }
+void log_for_server(std::string_view line) { fmt::println(stderr, "{}", train::stamped(line)); }
 
 bool suits_url(unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; }
 
@@ -46,7 +46,7 @@ std::string token_for(const ServeFlags& flags) {
 }
 
 std::unique_ptr<serve::Servable> load(const std::string& run, int threads) {
-  if (train::is_onnx(run)) return serve::serve_model(train::open_model(run, {}, log_line), threads);
+  if (train::is_onnx(run)) return serve::serve_model(train::open_model(run, {}, log_for_server), threads);
   models::StoredModel stored = models::open_model(run);
   if (stored.model.vocabulary) return serve::serve_vectors(run);
   return serve::serve_model({std::move(stored.model), copy_all(stored.weights)}, threads);
@@ -63,20 +63,20 @@ void serve_command(const std::string& run, const ServeFlags& flags, const train:
   serve::Meter meter;
   serve::Routes routes(watcher, meter, token, flags.queue);
   const serve::HttpServer server(flags.http, routes);
-  log_line(fmt::format("Serving at {0}/v1/models/{1}:predict and {0}/v2/models/{1}/infer", server.url(),
-                       watcher.current().name));
+  log_for_server(fmt::format("Serving at {0}/v1/models/{1}:predict and {0}/v2/models/{1}/infer", server.url(),
+                             watcher.current().name));
   if (token.empty() && flags.http.host != "localhost" && !net::is_loopback(flags.http.host)) {
-    log_line("Anyone who reaches this port can use the model. To stop that, pass --token-file.");
+    log_for_server("Anyone who reaches this port can use the model. To stop that, pass --token-file.");
   }
   for (; !signals.received(); std::this_thread::sleep_for(250ms)) {
     if (!server.is_listening()) throw Error("the server can take no more connections.");
-    const serve::Watcher::Change change = watcher.look(log_line);
+    const serve::Watcher::Change change = watcher.look(log_for_server);
     if (change == serve::Watcher::Change::None) continue;
     meter.count_reload(change == serve::Watcher::Change::Reloaded);
     malloc_trim(0);
   }
   routes.drain();
-  log_line("Stopping, after the requests in hand.");
+  log_for_server("Stopping, after the requests in hand.");
   std::signal(SIGALRM, [](int) { _exit(1); });  // a client may never finish its request
   alarm(kSecondsToDrain);
 }

@@ -1,31 +1,52 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <csignal>
+
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/progress.h"
+#include "cli/stop_signals.h"
 #include "cli/table_work.h"
 #include "features/inspect.h"
+#include "launch/this_program.h"
+#include "train/job/needs.h"
 
 namespace bivy::cli {
 namespace {
 
 void print_note(std::string_view note) { fmt::println(stderr, "{}", note); }
 
+train::Applied apply_from_shell(const std::string& run, const train::Job& job, const train::Apply& order) {
+  StopSignals signals({SIGINT, SIGTERM});
+  Progress progress;
+  const auto open_engine = [](const train::Job& of_workers) {
+    return launch::open_engine(train::needs_of(of_workers, launch::this_program()));
+  };
+  return apply_to_table(run, job, order, open_engine,
+                        {.note = [&](std::string_view text) { progress.message(text); },
+                         .progress = [&](const train::Status& status) { progress.update(status); },
+                         .wants_stop = [&] { return signals.received(); }});
+}
+
+void write_table(const std::string& run, const train::Job& job, const train::Apply& order) {
+  fmt::println(stderr, "Wrote {} to {}.", counted(apply_from_shell(run, job, order).rows, "row"), order.out);
+}
+
 }  // namespace
 
 void predict_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
                      const std::string& out) {
-  const int64_t rows = predict_table(run, job, keep, out, print_note);
-  fmt::println(stderr, "Wrote {} to {}.", counted(rows, "row"), out);
+  write_table(run, job, {.task = train::Apply::Task::Predict, .keep = keep, .out = out});
 }
 
 void transform_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
                        const std::string& out) {
-  fmt::println(stderr, "Wrote {} to {}.", counted(transform_table(run, job, keep, out, print_note), "row"), out);
+  write_table(run, job, {.task = train::Apply::Task::Transform, .keep = keep, .out = out});
 }
 
 void evaluate_command(const std::string& run, const train::Job& job, bool as_json) {
-  const models::Metrics metrics = evaluate_table(run, job, print_note);
+  const models::Metrics metrics = *apply_from_shell(run, job, {.task = train::Apply::Task::Evaluate}).metrics;
   fmt::println(
       "{}", as_json ? metrics.to_json().dump() : fmt::format("{}: {}", counted(metrics.rows, "row"), metrics.text()));
 }

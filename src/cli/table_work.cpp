@@ -7,11 +7,11 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "data/find_files.h"
 #include "features/fit.h"
 #include "features/inspect.h"
 #include "models/feeding.h"
-#include "models/predictor.h"
 #include "train/job/choices.h"
 #include "train/job/defaults.h"
 #include "train/model_source.h"
@@ -74,43 +74,21 @@ void connect_label(models::Model& model, train::Job job, const data::Table& tabl
   std::ranges::for_each(models::connect(model, {}, profile, settings, job.text("model.loss").value_or("")), note);
 }
 
-/// Gives what `use(predictor, table)` does.
-template <typename Use>
-auto with_predictor(const std::string& model, const train::Job& job, const data::ReadOptions& options, const Note& note,
-                    bool scores, const Use& use) {
-  models::TrainedModel trained = train::open_model(model, job, note);
-  const data::Table table = open_table(job, trained.model.reading(options), note);
-  ThreadPool pool(threads_for(job));
-  if (scores) connect_label(trained.model, job, table, pool, note);
-  models::Predictor predictor(std::move(trained), pool);
-  auto result = use(predictor, table);
-  std::ranges::for_each(predictor.irregularities().notes(), note);
-  return result;
-}
-
 }  // namespace
 
-int64_t predict_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
-                      const std::string& out, const Note& note) {
-  data::refuse_to_replace(job.texts("data"), out, "--out");
+train::Applied apply_to_table(const std::string& model, const train::Job& job, const train::Apply& order,
+                              const train::EngineOpener& open_engine, const train::Observer& observer) {
+  using enum train::Apply::Task;
+  if (order.task != Evaluate) data::refuse_to_replace(job.texts("data"), order.out, "--out");
   data::ReadOptions options = train::read_options(job);
-  options.keep_empty_rows = true;  // or the predictions after one would stand against the wrong rows
-  return with_predictor(
-      model, job, options, note, /*scores=*/false,
-      [&](models::Predictor& predictor, const data::Table& table) { return predictor.predict(table, keep, out); });
-}
-
-int64_t transform_table(const std::string& model, const train::Job& job, const std::vector<std::string>& keep,
-                        const std::string& out, const Note& note) {
-  data::refuse_to_replace(job.texts("data"), out, "--out");
-  return with_predictor(
-      model, job, train::read_options(job), note, /*scores=*/false,
-      [&](models::Predictor& predictor, const data::Table& table) { return predictor.transform(table, keep, out); });
-}
-
-models::Metrics evaluate_table(const std::string& model, const train::Job& job, const Note& note) {
-  return with_predictor(model, job, train::read_options(job), note, /*scores=*/true,
-                        std::mem_fn(&models::Predictor::evaluate));
+  options.keep_empty_rows = order.task == Predict;  // or the predictions after one would stand against the wrong rows
+  models::TrainedModel trained = train::open_model(model, job, observer.note);
+  const data::Table table = open_table(job, trained.model.reading(options), observer.note);
+  if (order.task == Evaluate) {
+    ThreadPool pool(threads_for(job));
+    connect_label(trained.model, job, table, pool, observer.note);
+  }
+  return train::apply_model(trained, table, order, job, open_engine, observer);
 }
 
 Json inspect_table(train::Job job, const Note& note) {

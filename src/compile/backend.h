@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 
 #include "compile/plan.h"
+#include "compile/program.h"
 
 namespace bivy {
 
@@ -58,6 +60,18 @@ class Backend {
   virtual int band_threads() const = 0;
   /// The kernel may keep a reference to `step`.
   virtual std::unique_ptr<Kernel> compile(const Step& step) = 0;
+
+  // The rest is for devices that have memory of their own.
+
+  /// Gathers a specialised program's work into calls to those devices. It may add fetches after the program's own.
+  virtual Program offload(Program program, const TensorMap& /*variables*/) const { return program; }
+  /// Lets these variables, but for scalars, stay on a device such as "gpu:1", or on the usual one. Call it before
+  /// anything that uses them first runs. The host may then touch them only between a `settle` and the next run.
+  virtual void keep(const TensorMap& /*variables*/, const std::string& /*unit*/) {}
+  virtual void settle() {}
+  /// While the next step's last work runs, `next_feeds` may be called and its result copied to the device. By then the
+  /// step's own feeds are no longer needed.
+  virtual void look_ahead(const std::function<const TensorMap&()>& /*next_feeds*/) {}
 };
 
 }  // namespace bivy

@@ -25,9 +25,9 @@ double nearness(size_t bytes) {
 }
 
 // A band as it grows from one step. Steps that need nothing of it are passed over, and will run before it.
-class Draft {
+class Candidate {
  public:
-  Draft(const Plan& plan, size_t first, int64_t parts) : parts_(parts) {
+  Candidate(const Plan& plan, size_t first, int64_t parts) : parts_(parts) {
     for (size_t at = first; at < plan.steps.size() && !plan.steps[at].applies && cuts_.size() < kMostSteps; ++at) {
       const Step& step = plan.steps[at];
       const auto made_here = [&](const View& view) { return shifts_.contains(view.buffer); };
@@ -91,7 +91,7 @@ class Draft {
 // Makes a draft's step, and then those that finish its partial results.
 class Builder {
  public:
-  Builder(Plan& plan, const Draft& draft, const std::vector<int>& readers) : plan_(plan), parts_(draft.parts()) {
+  Builder(Plan& plan, const Candidate& draft, const std::vector<int>& readers) : plan_(plan), parts_(draft.parts()) {
     std::map<int, int> read_within;
     std::set<int> made;
     for (const Cut& each : draft.cuts()) {
@@ -162,15 +162,15 @@ class Builder {
 };
 
 // The parts must go round the threads evenly, or be so many that it does not matter.
-std::optional<Draft> best_draft(const Plan& plan, size_t first, int threads, int64_t least_bytes) {
+std::optional<Candidate> best_draft(const Plan& plan, size_t first, int threads, int64_t least_bytes) {
   const Step& step = plan.steps[first];
-  std::optional<Draft> best;
+  std::optional<Candidate> best;
   if (step.applies || 16 * std::max(step.inputs[0].bytes(), step.outputs[0].bytes()) < static_cast<size_t>(least_bytes))
     return best;
   const int64_t size = (std::holds_alternative<Loop>(step.work) ? step.inputs : step.outputs)[0].size();
   for (int64_t parts = std::max(threads, 2); parts <= std::min(size, kMostParts); ++parts) {
     if (size % parts != 0 || (parts % threads != 0 && parts < 6 * threads)) continue;
-    Draft draft(plan, first, parts);
+    Candidate draft(plan, first, parts);
     const bool will_do = draft.gain() > least_bytes || (least_bytes == 0 && draft.members().size() > 1);
     if (will_do && (!best || draft.gain() > best->gain())) best = std::move(draft);
   }
@@ -183,7 +183,7 @@ void form_bands(Lowered& lowered, int threads, int64_t least_bytes) {
   Plan& plan = lowered.plan;
   std::vector<int> readers = lowered.readers();
   for (size_t first = 0; first < plan.steps.size();) {
-    const std::optional<Draft> draft = best_draft(plan, first, threads, least_bytes);
+    const std::optional<Candidate> draft = best_draft(plan, first, threads, least_bytes);
     if (!draft) {
       ++first;
       continue;

@@ -15,8 +15,8 @@ Program prepare(const Program& program, bool split, const Optimizations& optimiz
 }
 
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,
-               const Optimizations& optimizations) {
-  Program program = specialize(prepared, lengths);
+               const Optimizations& optimizations, const TensorMap& variables) {
+  Program program = backend.offload(specialize(prepared, lengths), variables);
   if (optimizations.simplify) program = simplify(regroup(program), /*lengths_known=*/true);
   Lowered lowered = lower(program, schedule(program, optimizations.fuse), backend);
   if (optimizations.fuse) fuse_row_updates(lowered);

@@ -29,6 +29,6 @@ Program prepare(const Program& program, bool split, const Optimizations& optimiz
 
 /// The rest: a prepared program's plan for given lengths.
 Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& backend,
-               const Optimizations& optimizations);
+               const Optimizations& optimizations, const TensorMap& variables = {});
 
 }  // namespace bivy

@@ -70,6 +70,7 @@ Cost cost_of(const Step& step) {
     const double elements = step.inputs.back().size() * element_count(std::span(step.outputs[0].shape).subspan(1));
     return {elements * update->loop.body.size(), elements * sizeof(float) * ((2 * step.outputs.size()) + 1)};
   }
+  if (step.is(Op::Call)) return {};
   // These touch only the rows that their ids name.
   if (step.is(Op::Take)) return {0, 2.0 * step.outputs[0].bytes()};
   if (step.is(Op::ScatterAdd) || step.is(Op::ScatterSet)) return {0, 2.0 * step.inputs[2].bytes()};
@@ -83,6 +84,7 @@ std::string describe(const Step& step) {
   if (const auto* band = std::get_if<Band>(&step.work)) return fmt::format("band of {} parts", band->parts);
   if (std::holds_alternative<RowUpdate>(step.work))
     return fmt::format("update rows of {}", fmt::join(step.outputs[0].shape, "x"));
+  if (step.is(Op::Call)) return fmt::format("call {}", std::get<Node>(step.work).get<int64_t>("number"));
   if (step.is(Op::Scan)) {
     const int64_t states = std::get<Node>(step.work).get<int64_t>("states");
     return fmt::format("{} over {} items", states == 0 ? "map_fn" : "scan", step.inputs[states].shape[0]);

@@ -71,6 +71,7 @@ class Lowering {
   View add_buffer(Buffer buffer, const Type& type) {
     View view = dense_layout(type);
     view.buffer = static_cast<int>(result_.plan.buffers.size());
+    view.constant = buffer.kind == Buffer::Kind::Constant;
     buffer.bytes = view.bytes();
     result_.plan.buffers.push_back(std::move(buffer));
     return view;

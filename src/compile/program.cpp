@@ -41,6 +41,7 @@ Program extract_program(const std::vector<Value>& fetches, const std::vector<Val
     if (node.op == Op::Argument) {
       throw InputError("a value from inside the function of map_fn or scan is used outside it. Have it given back.");
     }
+    if (node.op == Op::Call) throw InputError("a graph cannot hold a call, which only the compiler makes.");
     if (node.op == Op::Read) {
       const auto first = first_assignments.find(node.get<std::string>("variable"));
       const auto last = first == first_assignments.end() ? std::nullopt : last_assignment(old, node, first->second);

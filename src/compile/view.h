@@ -25,6 +25,8 @@ struct View {
   Extents strides;
   int64_t offset = 0;
   std::optional<LiveLength> live;
+  /// Every run finds the same elements at the same address.
+  bool constant = false;
 
   int64_t size() const { return element_count(shape); }
   size_t bytes() const { return size() * size_of(dtype); }

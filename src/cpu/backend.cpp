@@ -3,6 +3,7 @@
 #include "cpu/control.h"
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
+#include "cpu/packed.h"
 #include "graph/primitives/primitive.h"
 
 namespace bivy::cpu {
@@ -30,12 +31,15 @@ class CpuBackend final : public Backend {
   // oneDNN's products cannot share their packing among a band's parts.
   int band_threads() const override { return on_matrix_unit_ ? 0 : pool_.size(); }
 
-  std::unique_ptr<Kernel> compile(const Step& step) override {
+  std::unique_ptr<Kernel> compile(const Step& step) override { return constants_.wrap(kernel_for(step), step); }
+
+ private:
+  std::unique_ptr<Kernel> kernel_for(const Step& step) {
     if (std::holds_alternative<Loop>(step.work)) return loop_kernel(step, pool_);
     if (std::holds_alternative<RowUpdate>(step.work)) return row_update_kernel(step, pool_);
     if (std::holds_alternative<Band>(step.work)) {
       if (!alone_) alone_ = std::make_unique<CpuBackend>(one_thread_, precision_, false);
-      return band_kernel(step, pool_, *alone_);
+      return band_kernel(step, pool_, constants_, [this](const Step& inner) { return alone_->kernel_for(inner); });
     }
     switch (const Op op = std::get<Node>(step.work).op) {
       case Op::Matmul:
@@ -70,13 +74,13 @@ class CpuBackend final : public Backend {
     }
   }
 
- private:
   ThreadPool& pool_;
   Precision precision_;
   bool on_matrix_unit_;
   onednn::Device device_;
   ThreadPool one_thread_{1};
-  std::unique_ptr<Backend> alone_;
+  std::unique_ptr<CpuBackend> alone_;
+  PackedConstants constants_;
 };
 
 }  // namespace

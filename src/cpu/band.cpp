@@ -1,4 +1,7 @@
+#include <utility>
+
 #include "cpu/kernels.h"
+#include "cpu/packed.h"
 
 namespace bivy::cpu {
 namespace {
@@ -6,16 +9,18 @@ namespace {
 // The threads share one kernel for each step, so those keep nothing from one run to the next.
 class BandKernel final : public Kernel {
  public:
-  BandKernel(const Step& step, ThreadPool& pool, Backend& alone)
+  BandKernel(const Step& step, ThreadPool& pool, PackedConstants& constants,
+             const std::function<std::unique_ptr<Kernel>(const Step&)>& compile)
       : step_(step),
         band_(std::get<Band>(step.work)),
         plan_(*band_.part),
         pool_(pool),
+        constants_(constants),
         tasks_(std::min<int64_t>(pool.size(), band_.parts)),
         arena_at_(whole_lines(plan_.buffers.size() * sizeof(std::byte*))) {
     size_t most_scratch = 0;
     for (const Step& inner : plan_.steps) {
-      Kernel* const kernel = kernels_.emplace_back(alone.compile(inner)).get();
+      Kernel* const kernel = kernels_.emplace_back(compile(inner)).get();
       most_scratch = std::max(most_scratch, kernel->scratch_bytes());
       if (auto* sharing = dynamic_cast<SharingKernel*>(kernel)) share(*sharing, inner.inputs[1]);
     }
@@ -25,6 +30,9 @@ class BandKernel final : public Kernel {
   size_t scratch_bytes() const override { return shared_bytes_ + (tasks_ * task_bytes_); }
 
   void run(const Frame& frame) override {
+    for (const Share& each : std::exchange(unpacked_, {})) {
+      packed_.push_back(constants_.pack(*each.kernel, frame_of(frame, 0, 0), *each.input));
+    }
     for (const Share& each : shares_) each.kernel->use(frame.scratch + each.at);
     pool_.run(shares_.empty() ? 0 : tasks_, [&](int64_t task) {
       const Frame first = frame_of(frame, task, 0);
@@ -51,6 +59,10 @@ class BandKernel final : public Kernel {
   void share(SharingKernel& kernel, const View& input) {
     const bool same_in_all_parts = input.buffer < std::ssize(step_.inputs) && band_.shifts[input.buffer] == 0;
     if (!same_in_all_parts || kernel.shared_bytes() == 0) return;
+    if (input.constant) {
+      unpacked_.push_back({&kernel, &input, 0, true});
+      return;
+    }
     const auto earlier = std::ranges::find_if(shares_, [&](const Share& other) { return *other.input == input; });
     const bool is_new = earlier == shares_.end();
     shares_.push_back({&kernel, &input, is_new ? shared_bytes_ : earlier->at, is_new});
@@ -73,9 +85,13 @@ class BandKernel final : public Kernel {
   const Band& band_;
   const Plan& plan_;
   ThreadPool& pool_;
+  PackedConstants& constants_;
   int64_t tasks_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::vector<Share> shares_;
+  // Of constants: before the first run, and after it.
+  std::vector<Share> unpacked_;
+  std::vector<std::shared_ptr<std::byte>> packed_;
   // Scratch holds what is shared; then, for each task, its buffers' addresses, its arena and its kernels' scratch.
   size_t shared_bytes_ = 0;
   size_t arena_at_;
@@ -84,8 +100,9 @@ class BandKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> band_kernel(const Step& step, ThreadPool& pool, Backend& alone) {
-  return std::make_unique<BandKernel>(step, pool, alone);
+std::unique_ptr<Kernel> band_kernel(const Step& step, ThreadPool& pool, PackedConstants& constants,
+                                    const std::function<std::unique_ptr<Kernel>(const Step&)>& compile) {
+  return std::make_unique<BandKernel>(step, pool, constants, compile);
 }
 
 }  // namespace bivy::cpu

@@ -11,8 +11,10 @@ namespace bivy::cpu {
 namespace onednn {
 class Device;
 }
+class PackedConstants;
 
-/// A kernel that rearranges its second input before it works. In a band, that is done once for all the parts.
+/// A kernel that rearranges its second input before it works. In a band, that is done once for all the parts, and
+/// for a constant once for all runs.
 class SharingKernel : public Kernel {
  public:
   /// 0 if there is nothing to share.
@@ -23,8 +25,9 @@ class SharingKernel : public Kernel {
 };
 
 std::unique_ptr<Kernel> loop_kernel(const Step& step, ThreadPool& pool);
-/// `alone` compiles its steps, for one thread.
-std::unique_ptr<Kernel> band_kernel(const Step& step, ThreadPool& pool, Backend& alone);
+/// `compile` makes its steps' kernels, for one thread.
+std::unique_ptr<Kernel> band_kernel(const Step& step, ThreadPool& pool, PackedConstants& constants,
+                                    const std::function<std::unique_ptr<Kernel>(const Step&)>& compile);
 /// For Pad and Concat.
 std::unique_ptr<Kernel> joining_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> take_kernel(const Step& step, ThreadPool& pool);

@@ -58,7 +58,8 @@ class MatmulKernel final : public SharingKernel {
         tasks_(task_count(step.outputs[0].size() * (left_.depth + 8) / 8, pool)),
         cell_(best_cell(kernels_, matrices_, left_, right_, tasks_)),
         product_(kernels_, left_.part(0, cell_.rows, 0, left_.depth), right_.part(0, cell_.columns, 0, right_.depth),
-                 right_.count) {}
+                 right_.count),
+        whole_(product_.whole_layout(right_)) {}
 
   size_t scratch_bytes() const override { return tasks_ * product_.scratch_bytes(); }
 
@@ -71,15 +72,17 @@ class MatmulKernel final : public SharingKernel {
       const int64_t j = job % across * cell_.columns;
       const Operand left = placed(left_, frame, step_.inputs[0], matrix);
       const Operand right = placed(right_, frame, step_.inputs[1], matrix);
+      const float* const packed = packed_ == nullptr ? nullptr : packed_ + whole_.words(j);
       product_.run(left.part(i, std::min(cell_.rows, left.count - i), 0, left.depth),
-                   right.part(j, std::min(cell_.columns, right.count - j), 0, right.depth), packed_,
+                   right.part(j, std::min(cell_.columns, right.count - j), 0, right.depth), {packed, whole_},
                    frame.data<float>(step_.outputs[0]) + (((matrix * left.count) + i) * right.count) + j,
                    frame.scratch + (task * product_.scratch_bytes()));
     });
   }
 
   size_t shared_bytes() const override {
-    return matrices_ > 1 || tasks_ > 1 ? 0 : product_.whole_layout(right_).words(right_.count) * sizeof(float);
+    const bool worthwhile = matrices_ == 1 && (tasks_ == 1 || step_.inputs[1].constant);
+    return !worthwhile ? 0 : whole_.words(right_.count) * sizeof(float);
   }
   void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
     product_.pack_whole(placed(right_, frame, step_.inputs[1], 0), reinterpret_cast<float*>(shared), part, parts);
@@ -102,6 +105,7 @@ class MatmulKernel final : public SharingKernel {
   int64_t tasks_;
   Cell cell_;
   Product product_;
+  PanelLayout whole_;
   const float* packed_ = nullptr;
 };
 

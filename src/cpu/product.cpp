@@ -94,14 +94,14 @@ const float* Product::packed_left(const Operand& block, float* room) const {
   return room;
 }
 
-void Product::run(const Operand& left, const Operand& right, const float* packed, float* result,
+void Product::run(const Operand& left, const Operand& right, const Packed& packed, float* result,
                   std::byte* scratch) const {
   auto* const right_room = reinterpret_cast<float*>(scratch);
   float* const left_room = right_room + right_layout_.words(columns_);
   Multiplication m{.row_at = row_at_.data(),
                    .depth_at = depth_at_.data(),
                    .right = right_room,
-                   .panels = packed == nullptr ? right_layout_ : whole_layout(right),
+                   .panels = packed.data == nullptr ? right_layout_ : packed.layout,
                    .result_at = result_at_.data(),
                    .run_step = depth_at_[1],
                    .prefetches = true};
@@ -114,10 +114,10 @@ void Product::run(const Operand& left, const Operand& right, const float* packed
       m.left = packed_left(left.part(i, m.rows, k, depth), left_room);
       for (int64_t j = 0; j < right.count; j += columns_) {
         m.columns = std::min(columns_, right.count - j);
-        if (packed == nullptr) {
+        if (packed.data == nullptr) {
           kernels_.pack(right.part(j, m.columns, k, depth), right_room, right_layout_);
         } else {
-          m.right = packed + m.panels.words(j) + (kernels_.words_in(k) * m.panels.pitch);
+          m.right = packed.data + m.panels.words(j) + (kernels_.words_in(k) * m.panels.pitch);
         }
         m.result = result + (i > 0 ? i * result_at_[1] : 0) + j;
         kernels_.multiply(m);

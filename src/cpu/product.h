@@ -23,9 +23,15 @@ class Product {
   /// For operands with these strides and this depth, and no greater counts.
   Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride);
 
+  /// The right operand as `pack_whole` left it, from the panel of its first column on.
+  struct Packed {
+    const float* data = nullptr;
+    PanelLayout layout{};
+  };
+
   size_t scratch_bytes() const;
-  /// If `packed` is not null, it holds the right operand as `pack_whole` left it.
-  void run(const Operand& left, const Operand& right, const float* packed, float* result, std::byte* scratch) const;
+  /// Without any data in `packed`, it packs the right operand itself.
+  void run(const Operand& left, const Operand& right, const Packed& packed, float* result, std::byte* scratch) const;
 
   PanelLayout whole_layout(const Operand& right) const;
   /// Packs part `part` of `parts`.

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <span>
 
-#include "base/text.h"
 #include "compile/backend.h"
+#include "graph/primitives/primitive.h"
 
 // What the kernels that follow ids have in common.
 namespace bivy::cpu {
@@ -36,10 +36,7 @@ void with_checked_ids(const Frame& frame, const View& ids, int64_t rows, const s
   const auto call = [&](const auto* typed) {
     const std::span all(typed, frame.count(ids));
     const auto bad = std::ranges::find_if(all, [&](uint64_t id) { return id >= static_cast<uint64_t>(rows); });
-    if (bad != all.end()) {
-      throw InputError("{}the index {} is outside a table of {}. Correct the data, or make the table larger.",
-                       scope.empty() ? "" : quote(scope) + ": ", *bad, counted(rows, "row"));
-    }
+    if (bad != all.end()) refuse_id(scope, *bad, rows);
     body(typed);
   };
   ids.dtype == DType::Int32 ? call(frame.data<const int32_t>(ids)) : call(frame.data<const int64_t>(ids));

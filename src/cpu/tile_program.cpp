@@ -9,7 +9,7 @@ namespace {
 
 using Action = TileProgram::Action;
 using Source = TileProgram::Source;
-constexpr int kNone = TileProgram::kNone;
+constexpr int kNoOperand = TileProgram::kNone;
 
 Source source_of(const View& input) {
   constexpr int64_t kLongestPeriod = 2048;
@@ -60,7 +60,7 @@ class Assembler {
         const int wide = actions_.back().value = new_value(DType::Int32);
         add({.compute = tile_function(Op::Cast, DType::Int32, DType::Int32),
              .value = compute.value,
-             .operands = {wide, kNone, kNone, kNone}});
+             .operands = {wide, kNoOperand, kNoOperand, kNoOperand}});
       }
     }
     for (Action& end : ends) {
@@ -89,7 +89,7 @@ class Assembler {
 
   Action end_of(int output) {
     const auto& [value, reduction, folded, inner] = loop_.results[output];
-    Action action{.operands = {value, kNone, kNone, kNone}, .output = output};
+    Action action{.operands = {value, kNoOperand, kNoOperand, kNoOperand}, .output = output};
     if (!reduction) {
       action.store = store_function(types_[value]);
       return action;
@@ -101,7 +101,7 @@ class Assembler {
     if (is_scalar(factors[0]) || is_scalar(factors[1])) return action;
     --uses_[value];
     return {.fold = fold_function(Op::Mul, DType::Float32),
-            .operands = {factors[0], factors[1], kNone, kNone},
+            .operands = {factors[0], factors[1], kNoOperand, kNoOperand},
             .output = output};
   }
 
@@ -130,7 +130,7 @@ class Assembler {
   // Inputs are loaded as late as possible, which keeps few registers alive.
   void add(const Action& action) {
     for (const int operand : action.operands) {
-      if (operand == kNone || operand >= inputs_ || ready_[operand]) continue;
+      if (operand == kNoOperand || operand >= inputs_ || ready_[operand]) continue;
       ready_[operand] = true;
       actions_.push_back({.load = program_.sources[operand].load, .value = operand});
     }
@@ -141,7 +141,7 @@ class Assembler {
     const DType dtype = types_[value];
     add({.compute = tile_function(Op::StopGradient, dtype, dtype),
          .value = new_value(dtype),
-         .operands = {value, kNone, kNone, kNone}});
+         .operands = {value, kNoOperand, kNoOperand, kNoOperand}});
     return actions_.back().value;
   }
 
@@ -163,21 +163,21 @@ class Assembler {
     std::vector<const Action*> last_reader(types_.size());
     for (const Action& action : actions_) {
       for (const int operand : action.operands) {
-        if (operand != kNone) last_reader[operand] = &action;
+        if (operand != kNoOperand) last_reader[operand] = &action;
       }
     }
-    std::vector<int> register_of(types_.size(), kNone);
+    std::vector<int> register_of(types_.size(), kNoOperand);
     std::vector<int> vacant;
     for (Action& action : actions_) {
       // Taken before the operands' are freed, because a cast's lanes may be wider than its operand's.
-      if (action.value != kNone && action.output == kNone) {
+      if (action.value != kNoOperand && action.output == kNoOperand) {
         if (vacant.empty()) vacant.push_back(program_.registers++);
         action.reg = register_of[action.value] = vacant.back();
         vacant.pop_back();
       }
       for (const int operand : action.operands) {
-        if (operand == kNone || last_reader[operand] != &action || register_of[operand] == kNone) continue;
-        vacant.push_back(std::exchange(register_of[operand], kNone));
+        if (operand == kNoOperand || last_reader[operand] != &action || register_of[operand] == kNoOperand) continue;
+        vacant.push_back(std::exchange(register_of[operand], kNoOperand));
       }
     }
   }

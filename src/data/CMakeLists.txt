@@ -4,7 +4,7 @@ find_package(Parquet REQUIRED)
 find_package(CURL REQUIRED)
 find_package(Protobuf REQUIRED CONFIG)
 find_package(pugixml REQUIRED)
-foreach(name png turbojpeg zip)
+foreach(name png rdkafka turbojpeg zip)
   find_library(${name}_library ${name} REQUIRED)
 endforeach()
 find_library(ICONV_LIBRARY iconv REQUIRED)
@@ -12,7 +12,5 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(data
           PUBLIC bivy_base
           PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl protobuf::libprotobuf pugixml::pugixml
-                  absl::crc32c ${ICONV_LIBRARY} ${XXHASH_LIBRARY} ${png_library} ${turbojpeg_library} ${zip_library}
+                  absl::crc32c ${ICONV_LIBRARY} ${XXHASH_LIBRARY} ${png_library} ${rdkafka_library} ${turbojpeg_library} ${zip_library}
           TEST bivy_net Arrow::arrow_shared Parquet::parquet_shared)
-file(GLOB stores stores/*.cpp)
-bivy_light(${stores})

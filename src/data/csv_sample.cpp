@@ -22,7 +22,7 @@ constexpr size_t kMostSampleRows = 100;
 constexpr size_t kFewestSampleRows = 4;
 constexpr size_t kSampleBytes = size_t{1} << 20;
 
-SampleRow split(std::string_view record, char delimiter) {
+SampleRow cells_of(std::string_view record, char delimiter) {
   SampleRow row{.text = std::string(record)};
   arrow::csv::BlockParser parser(parse_options(delimiter), -1, -1, 1);
   uint32_t parsed = 0;
@@ -55,7 +55,7 @@ Sample take_sample(const TableFile& file, char delimiter, int64_t skip_lines) {
       const bool blank = is_blank(record->text, delimiter);
       if (!blank ||
           (record->text.find(delimiter) != std::string_view::npos && sample.empty_rows.size() < kMostSampleRows)) {
-        SampleRow& row = (blank ? sample.empty_rows : sample.rows).emplace_back(split(record->text, delimiter));
+        SampleRow& row = (blank ? sample.empty_rows : sample.rows).emplace_back(cells_of(record->text, delimiter));
         row.follows_blank = follows_blank;
         row.start = {offset, record->line};
         row.end = {scanner.offset(), scanner.line()};

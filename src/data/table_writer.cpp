@@ -5,6 +5,9 @@
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/util.h>
 #include <arrow/compute/cast.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
 #include <parquet/arrow/writer.h>
@@ -125,6 +128,16 @@ class ParquetSink final : public Sink {
   int64_t buffered_bytes_ = 0;
 };
 
+/// Each batch is an Arrow stream of its own, since the next may have other types.
+class PartSink final : public Sink {
+ public:
+  void write(const arrow::RecordBatch& batch, NewFile& file) override {
+    const auto writer = check(arrow::ipc::MakeStreamWriter(file.stream(), batch.schema()), "write", file.path());
+    check(writer->WriteRecordBatch(batch), "write", file.path());
+    check(writer->Close(), "write", file.path());
+  }
+};
+
 std::unique_ptr<Sink> sink_for(std::string_view path) {
   const std::string name = folded(path);
   if (name.ends_with(".csv")) return std::make_unique<CsvSink>();
@@ -153,7 +166,15 @@ std::shared_ptr<arrow::Array> array_of(const Tensor& tensor) {
 
 }  // namespace
 
-TableWriter::TableWriter(std::string_view path) : sink_(sink_for(path)) { file_ = std::make_unique<NewFile>(path); }
+TableWriter::TableWriter(std::string_view path)
+    : is_parquet_(folded(path).ends_with(".parquet")), sink_(sink_for(path)) {
+  file_ = std::make_unique<NewFile>(path);
+}
+
+TableWriter::TableWriter(std::string_view path, std::string_view part)
+    : is_parquet_(folded(path).ends_with(".parquet")),
+      file_(std::make_unique<NewFile>(part)),
+      sink_(std::make_unique<PartSink>()) {}
 
 TableWriter::~TableWriter() = default;
 
@@ -183,14 +204,21 @@ void TableWriter::write(const Chunk& chunk, std::span<const std::string> keep, s
     const auto column = chunk.batch ? chunk.batch->column(chunk.batch->schema()->GetAllFieldIndices(name).at(0))
                                     : check(arrow::MakeEmptyArray(arrow::utf8()));
     // JSON's types may change from one chunk to the next, and those of a Parquet file cannot.
-    const bool as_text = !chunk.lines.empty() && !arrow::is_nested(column->type_id()) &&
-                         dynamic_cast<ParquetSink*>(sink_.get()) != nullptr;
+    const bool as_text = !chunk.lines.empty() && !arrow::is_nested(column->type_id()) && is_parquet_;
     add(name, as_text ? check(arrow::compute::Cast(*column, arrow::utf8())) : column);
   }
   for (const NewColumn& column : added) {
     add(column.name, std::visit([](const auto& values) { return array_of(values); }, column.values));
   }
   write(*arrow::RecordBatch::Make(arrow::schema(std::move(fields)), chunk.rows(), std::move(columns)));
+}
+
+void TableWriter::append(std::string_view part) {
+  const auto file = open_file(part);
+  for (const int64_t size = check(file->GetSize(), "read", part); check(file->Tell(), "read", part) < size;) {
+    const auto reader = check(arrow::ipc::RecordBatchStreamReader::Open(file), "read", part);
+    while (const auto batch = check(reader->Next(), "read", part)) write(*batch);
+  }
 }
 
 void TableWriter::finish() {

@@ -29,6 +29,8 @@ class TableWriter {
  public:
   /// Refuses any other extension, and a path that cannot be written.
   explicit TableWriter(std::string_view path);
+  /// Writes some of the rows of `path` to the file `part`, for another writer to `append`.
+  TableWriter(std::string_view path, std::string_view part);
   ~TableWriter();
   TableWriter(const TableWriter&) = delete;
   TableWriter& operator=(const TableWriter&) = delete;
@@ -38,10 +40,12 @@ class TableWriter {
   /// Writes the chunk's columns named in `keep`, then `added`. For a table without rows, pass `Chunk{}` and empty
   /// columns, so that the file still gets its header.
   void write(const Chunk& chunk, std::span<const std::string> keep, std::span<const NewColumn> added);
+  void append(std::string_view part);
   /// At least one `write` comes first.
   void finish();
 
  private:
+  bool is_parquet_;
   std::unique_ptr<NewFile> file_;
   std::unique_ptr<Sink> sink_;
   std::vector<std::string> names_;

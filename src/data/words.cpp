@@ -12,8 +12,8 @@
 namespace bivy::data {
 namespace {
 
-constexpr int64_t kBlockBytes = int64_t{256} << 10;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr int64_t kTextBlockBytes = int64_t{256} << 10;
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 constexpr std::string_view kLineEnds = "\n\r";
 
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
@@ -30,14 +30,14 @@ class OwnLines {
   /// Returns false at the end.
   bool append_to(std::string& text) {
     std::string block;
-    bool more = stream_.append(block, kBlockBytes, 1);
+    bool more = stream_.append(block, kTextBlockBytes, 1);
     const int64_t begin = std::exchange(offset_, offset_ + std::ssize(block));
     if (const size_t end = block.find_first_of(kLineEnds, std::max<int64_t>(last_ - begin, 0));
         end != std::string::npos) {
       block.resize(end + 1);
       more = false;
     }
-    if (begin == 0 && !skipping_ && block.starts_with(kByteOrderMark)) block.erase(0, kByteOrderMark.size());
+    if (begin == 0 && !skipping_ && block.starts_with(kUtf8Mark)) block.erase(0, kUtf8Mark.size());
     const size_t first = skipping_ ? block.find_first_of(kLineEnds) : 0;
     skipping_ = first == std::string::npos;
     if (!skipping_) text.append(block, first);
@@ -95,7 +95,7 @@ std::vector<std::string> read_lines(std::string_view path) {
   std::string text = read_file(path, kMostMegabytes);
   if (text.find('\0') != std::string::npos)
     throw InputError("{} is binary, or in UTF-16. Save it as UTF-8 text.", path);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
   std::vector<std::string> lines = split(text, text.find('\n') == std::string::npos ? '\r' : '\n');
   if (lines.back().empty()) lines.pop_back();
   for (std::string& line : lines) {

@@ -1,5 +1,5 @@
 find_package(hwy REQUIRED)
-bivy_room(exec PUBLIC bivy_compile bivy_net TEST bivy_cpu bivy_nn hwy::hwy)
+bivy_room(exec PUBLIC bivy_compile bivy_net TEST bivy_cpu bivy_nn bivy_xla hwy::hwy)
 
 # The tests go through Highway's instruction sets by themselves, but oneDNN's is fixed when a process starts.
 if(TARGET exec_test AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

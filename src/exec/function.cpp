@@ -126,7 +126,8 @@ void Function::compile(const TensorMap& feeds, int64_t batch) {
   Compiled compiled{.batch = batch};
   for (const auto& [name, type] : inputs_) compiled.feed_shapes.push_back(feed(feeds, name).shape());
   for (const Measure& measure : measures_) compiled.measured.push_back(measure.length_in(feeds));
-  compiled.plan = make_plan(program_, lengths_in(feeds, batch), environment_.backend, environment_.optimizations);
+  compiled.plan = make_plan(program_, lengths_in(feeds, batch), environment_.backend, environment_.optimizations,
+                            environment_.variables);
   compiled.collectives_needed = collectives_needed(compiled.plan);
   for (const Step& step : compiled.plan.steps) {
     if (step.is_collective() && !split()) {
@@ -194,7 +195,7 @@ const std::vector<Tensor>& Function::run(const TensorMap& feeds, int64_t batch, 
   if (std::ranges::any_of(compiled.plan.fetches, [](const View& view) { return view.live.has_value(); })) {
     compiled.results.clear();
   }
-  for (size_t i = compiled.results.size(); i < compiled.plan.fetches.size(); ++i) {
+  for (size_t i = compiled.results.size(); i < program_.fetches.size(); ++i) {
     const View& view = compiled.plan.fetches[i];
     const Tensor whole(view.dtype, view.shape, std::shared_ptr<std::byte>(memory_, frame.data(view)));
     compiled.results.push_back(view.live ? whole.slice_rows(0, frame.count(view, 0, 1)) : whole);

@@ -16,7 +16,7 @@
 namespace bivy::features {
 namespace {
 
-constexpr int64_t kMostIds = 100'000'000;
+constexpr int64_t kMostIdsAsked = 100'000'000;
 
 constexpr std::array<ColumnKey, 9> kKeys = {{
     {"kind", "number, category, date, vector, bag or ignore",
@@ -56,10 +56,10 @@ class Entry {
 
   int64_t count(int64_t least) const {
     const double value = number();
-    if (value >= static_cast<double>(least) && value <= kMostIds && value == std::floor(value)) {
+    if (value >= static_cast<double>(least) && value <= kMostIdsAsked && value == std::floor(value)) {
       return static_cast<int64_t>(value);
     }
-    refuse(fmt::format("a whole number from {} to {}", least, with_commas(kMostIds)));
+    refuse(fmt::format("a whole number from {} to {}", least, with_commas(kMostIdsAsked)));
   }
 
   std::pair<Fill, double> fill() const {

@@ -8,6 +8,12 @@
 // and outputs are named "0", "1" and so on. It is first written in the graph around it, and then lifted out.
 namespace bivy {
 
+/// The body of a call is named otherwise. An input or output is in host memory, is a variable that the device keeps, or
+/// is held there from one call to a later one. The first two of an input go on with its place among the call's inputs.
+inline constexpr std::string_view kOnHost = "host/";
+inline constexpr std::string_view kKept = "kept/";
+inline constexpr std::string_view kHeld = "held/";
+
 /// A body as it is written.
 struct Sketch {
   /// The first node that may belong to it. What it uses of earlier nodes, inputs and variables is passed in.

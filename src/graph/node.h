@@ -24,7 +24,7 @@ enum class Op : uint8_t {
   Sum, Max, Matmul, AllReduce, AllGather,
   Take, ScatterAdd, ScatterSet, Unique, Argsort,
   Convolution, ConvolutionInput, ConvolutionWeight,
-  Lstsq, Argument, Scan, Cond,
+  Lstsq, Argument, Scan, Cond, Call,
 };
 // clang-format on
 

@@ -1,12 +1,14 @@
 #include "launch/bundle.h"
 
 #include <fmt/ranges.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -29,6 +31,34 @@ std::string sha256_of(std::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
   return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// With the CUDA libraries, a bundle is gigabytes.
+void each_block(const fs::path& path, const std::function<void(std::string_view)>& visit) {
+  std::ifstream file(path, std::ios::binary);
+  std::string block(size_t{1} << 20U, '\0');
+  while (file.read(block.data(), std::ssize(block)).gcount() > 0)
+    visit({block.data(), static_cast<size_t>(file.gcount())});
+  if (!file.eof()) throw Error("cannot read {}.", path.string());
+}
+
+std::string sha256_of_file(const fs::path& path) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestInit(context.get(), EVP_sha256());
+  each_block(path, [&](std::string_view block) { EVP_DigestUpdate(context.get(), block.data(), block.size()); });
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  EVP_DigestFinal(context.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// The plugin finds its libraries by where they lie beside it.
+void link_gpu_packages(const fs::path& packages, const fs::path& into) {
+  if (!exists(packages / "nvidia")) {
+    throw InputError("{} has NVIDIA's plugin, but not the CUDA libraries. Install them with `pip install 'bivy[gpu]'`.",
+                     packages.string());
+  }
+  fs::create_directories(into);
+  for (const char* name : {"jax_plugins", "nvidia"}) fs::create_directory_symlink(packages / name, into / name);
 }
 
 /// What it holds will run, so it must be the user's alone.
@@ -60,7 +90,7 @@ void remove_old_bundles(const fs::path& folder) {
 
 }  // namespace
 
-void write_bundle(const fs::path& program, const std::string& out) {
+void write_bundle(const fs::path& program, const std::string& out, const fs::path& gpu_packages) {
   data::NewFile file(out);
   const data::ScratchFolder folder;
   const fs::path scratch = folder.path();
@@ -77,25 +107,31 @@ void write_bundle(const fs::path& program, const std::string& out) {
   const bool from_bundle = fs::exists(prefix / "libexec/bivy");
   fs::copy_file(prefix / (from_bundle ? "libexec/bivy" : "bin/bivy"), root / "libexec/bivy");
   fs::create_symlink(prefix / "lib/bivy", root / "lib/bivy");  // tar follows it
+  if (!gpu_packages.empty()) link_gpu_packages(gpu_packages, root / "gpu");
 
   const fs::path archive = scratch / "bivy.tar.gz";
-  output_of({{need_program("tar"), "-czhf", archive, "-C", scratch, "bivy"}});
-  file.write(data::read_file(archive.string()));
+  output_of({{need_program("tar"), "--exclude=bivy/gpu/*.a", "--exclude=bivy/gpu/*/include", "-czhf", archive, "-C",
+              scratch, "bivy"}});
+  each_block(archive, [&](std::string_view block) { file.write(block); });
   file.commit();
 }
 
-Bundle cached_bundle(const fs::path& program, const std::function<void(std::string_view)>& note) {
+Bundle cached_bundle(const fs::path& program, const std::function<void(std::string_view)>& note,
+                     const fs::path& gpu_packages) {
   const data::FileInfo info = data::file_info(program.string());
-  const std::string key = sha256_of(fmt::format("{} {} {}", info.path, info.size, info.modified)).substr(0, 16);
+  const std::string key =
+      sha256_of(fmt::format("{} {} {} {}", info.path, info.size, info.modified,
+                            gpu_packages.empty() ? 0 : data::file_info(gpu_packages.string()).modified))
+          .substr(0, 16);
   // Spark would unpack a file named .tar.gz, once more.
   const fs::path file = cache_folder() / fmt::format("bivy-{}.bundle", key);
   if (!fs::exists(file)) {
     note("Packing Bivy for the nodes. This happens once.");
-    write_bundle(program, file);
+    write_bundle(program, file, gpu_packages);
     remove_old_bundles(file.parent_path());
   }
   fs::last_write_time(file, fs::file_time_type::clock::now());
-  return {file, sha256_of(data::read_file(file.string()))};
+  return {file, sha256_of_file(file)};
 }
 
 fs::path launch_file(const fs::path& program, std::string_view name) {

@@ -30,6 +30,7 @@ Json pod_spec(const Needs& needs, const std::string& name, const std::string& sc
       {"resources",
        {{"requests", {{"cpu", needs.cores.value_or(1)}, {"memory", memory}}}, {"limits", {{"memory", memory}}}}},
       {"securityContext", {{"allowPrivilegeEscalation", false}, {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
+  if (needs.gpu) container["resources"]["limits"]["nvidia.com/gpu"] = 1;
   // As the submitter, who must be able to read and remove what the pods write to a volume.
   Json spec = {{"restartPolicy", "Never"},
                {"automountServiceAccountToken", false},

@@ -73,7 +73,7 @@ class Slurm final : public Scheduler {
       data::make_folder(logs);
       sbatch.add({"--chdir=" + logs, "--output=launcher.log"});
     }
-    return last_match(output_of(sbatch.add(allocation())), "^([0-9]+)(;.*)?$");
+    return last_match(output_of(sbatch.add(gpus()).add(allocation())), "^([0-9]+)(;.*)?$");
   }
 
   std::string describe(const std::string& id) override {
@@ -91,15 +91,14 @@ class Slurm final : public Scheduler {
     return needs().cores.value_or(given.empty() ? 1 : std::stoi(given));
   }
 
+  std::vector<std::string> gpus() const {
+    return needs().gpu ? std::vector<std::string>{"--gpus-per-task=1"} : std::vector<std::string>();
+  }
+
   std::vector<std::string> step(int tasks) const {
-    return {srun_,
-            fmt::format("--ntasks={}", tasks),
-            "--export=ALL",
-            "--input=none",
-            "--mpi=none",
-            "--no-kill",
-            "--kill-on-bad-exit=0",
-            "--wait=0"};
+    Command srun{{srun_, fmt::format("--ntasks={}", tasks), "--export=ALL", "--input=none", "--mpi=none", "--no-kill",
+                  "--kill-on-bad-exit=0", "--wait=0"}};
+    return srun.add(gpus()).arguments;
   }
 
   std::vector<std::string> allocation() const {

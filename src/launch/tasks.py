@@ -1,6 +1,6 @@
 """Runs the shell script on standard input as tasks of a Dask or Ray cluster, and ends when they all have.
 
-usage: tasks.py dask|ray ADDRESS COUNT CORES BYTES
+usage: tasks.py dask|ray ADDRESS COUNT CORES BYTES GPUS
 
 It needs nothing of Bivy, here or on the nodes: a function of __main__ travels whole.
 """
@@ -34,26 +34,29 @@ def outcome_of(result: Task) -> Outcome:
         return 1, f"A task was lost: {error!r}\n"
 
 
-def on_dask(task: Task, address: str, count: int, cores: int, memory: int) -> Iterator[Outcome]:
+def on_dask(task: Task, address: str, count: int, cores: int, memory: int, gpus: int) -> Iterator[Outcome]:
     import distributed
 
     with distributed.Client(address) as client:
         # A Dask worker's threads stand for its cores. Tasks beyond those wait for whichever comes free.
         room = [(turn, name) for name, threads in client.nthreads().items() for turn in range(max(threads // cores, 1))]
         places = [[name] for _, name in sorted(room)] + [None] * count
+        asked = {"resources": {"GPU": gpus}} if gpus else {}
         futures = [
-            client.submit(task, workers=place, allow_other_workers=place is not None, pure=False)
+            client.submit(task, workers=place, allow_other_workers=place is not None, pure=False, **asked)
             for place in places[:count]
         ]
         for future in distributed.as_completed(futures):
             yield outcome_of(future.result)
 
 
-def on_ray(task: Task, address: str, count: int, cores: int, memory: int) -> Iterator[Outcome]:
+def on_ray(task: Task, address: str, count: int, cores: int, memory: int, gpus: int) -> Iterator[Outcome]:
     import ray
 
     ray.init(address)
-    remote = ray.remote(num_cpus=cores, memory=memory or None, max_retries=100, scheduling_strategy="SPREAD")(task)
+    remote = ray.remote(
+        num_cpus=cores, num_gpus=gpus, memory=memory or None, max_retries=100, scheduling_strategy="SPREAD"
+    )(task)
     waiting = [remote.remote() for _ in range(count)]
     while waiting:
         (done,), waiting = ray.wait(waiting)

@@ -59,7 +59,7 @@ class Yarn final : public Scheduler {
     return java().add({"submit", "jar=" + jar_,
                        "bundle=" + (bundle.file.empty() ? needs().bundle : bundle.file.string()),
                        "queue=" + needs().queue, fmt::format("workers={}", needs().workers),
-                       fmt::format("cores={}", needs().cores.value_or(1)),
+                       fmt::format("cores={}", needs().cores.value_or(1)), fmt::format("gpus={:d}", needs().gpu),
                        fmt::format("megabytes={}", needs().megabytes()), "worker=" + granted_cores() + worker});
   }
 

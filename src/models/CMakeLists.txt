@@ -1,2 +1,2 @@
 find_package(absl REQUIRED)
-bivy_room(models PUBLIC bivy_exec bivy_features absl::flat_hash_map PRIVATE bivy_cpu bivy_nn TEST bivy_cpu bivy_nn)
+bivy_room(models PUBLIC bivy_exec bivy_features absl::flat_hash_map PRIVATE bivy_cpu bivy_nn bivy_xla TEST bivy_cpu bivy_nn)

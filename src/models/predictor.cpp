@@ -15,10 +15,9 @@
 namespace bivy::models {
 namespace {
 
-template <typename Visit>
-void each_chunk(const data::Table& table, std::span<const std::string> columns, data::Irregularities& seen,
-                const Visit& visit) {
-  for (size_t piece = 0; piece < table.pieces().size(); ++piece) seen += table.each_chunk(piece, columns, visit);
+features::Encoder encoder_for(Model model, const data::Table& table) {
+  match_columns(model, table.columns());
+  return features::Encoder(std::move(model.preprocessing));
 }
 
 std::vector<std::string> kept_columns(const data::Table& table, std::span<const std::string> keep,
@@ -36,81 +35,77 @@ std::vector<std::string> kept_columns(const data::Table& table, std::span<const 
 
 }  // namespace
 
-Predictor::Predictor(TrainedModel trained, ThreadPool& pool)
-    : trained_(std::move(trained)), backend_(cpu::make_backend(pool)) {
+Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool)
+    : trained_(std::move(trained)),
+      table_(table),
+      encoder_(encoder_for(trained_.model, table)),
+      backend_(cpu::make_backend(pool)) {
   // A model is saved without its random keys, and some, such as a VAE, draw in use too.
   initialize(trained_.model.graph, 0, trained_.weights);
 }
 
-features::Encoder Predictor::encoder_for(const data::Table& table) const {
-  Model model = trained_.model;
-  match_columns(model, table.columns());
-  return features::Encoder(std::move(model.preprocessing));
+void Predictor::each_chunk(Range pieces, std::span<const std::string> columns,
+                           const std::function<void(const data::Chunk&)>& visit) {
+  for (int64_t piece = pieces.begin; piece < pieces.end; ++piece)
+    irregularities_ += table_.each_chunk(piece, columns, visit);
 }
 
 // Batches run across chunks, so that a loss over a whole batch does not depend on how the files are cut.
-Metrics Predictor::evaluate(const data::Table& table) {
+Score Predictor::evaluate(Range pieces) {
   Score score(trained_.model);
-  Forward forward(trained_.model.graph, score.outputs(), trained_.weights, *backend_);
+  if (!scoring_) scoring_.emplace(trained_.model.graph, score.outputs(), trained_.weights, *backend_);
+  Forward& forward = *scoring_;
   TensorMap batch;
   int64_t filled = 0;
   const auto flush = [&] {
     const TensorMap rows = slice_rows(batch, 0, filled);
     score.add(forward.run(rows, std::exchange(filled, 0)), rows);
   };
-  const features::Encoder encoder = encoder_for(table);
-  each_chunk(table, encoder.preprocessing().columns(table.columns(), true), irregularities_,
-             [&](const data::Chunk& chunk) {
-               const TensorMap rows = encoder.encode(chunk, true);
-               if (batch.empty()) batch = with_rows(rows, forward.rows_at_once());
-               for (int64_t first = 0; first < chunk.rows();) {
-                 const int64_t taken = std::min(forward.rows_at_once() - filled, chunk.rows() - first);
-                 copy_rows(slice_rows(rows, first, taken), batch, filled);
-                 first += taken;
-                 filled += taken;
-                 if (filled == forward.rows_at_once()) flush();
-               }
-             });
+  each_chunk(pieces, encoder_.preprocessing().columns(table_.columns(), true), [&](const data::Chunk& chunk) {
+    const TensorMap rows = encoder_.encode(chunk, true);
+    if (batch.empty()) batch = with_rows(rows, forward.rows_at_once());
+    for (int64_t first = 0; first < chunk.rows();) {
+      const int64_t taken = std::min(forward.rows_at_once() - filled, chunk.rows() - first);
+      copy_rows(slice_rows(rows, first, taken), batch, filled);
+      first += taken;
+      filled += taken;
+      if (filled == forward.rows_at_once()) flush();
+    }
+  });
   if (filled > 0) flush();
-  return score.metrics();
+  return score;
 }
 
-int64_t Predictor::predict(const data::Table& table, std::span<const std::string> keep, std::string_view out) {
-  const features::Encoder encoder = encoder_for(table);
-  Inference inference(trained_.model.graph, trained_.weights, *backend_);
-  return write(table, encoder, keep, out, [&](const TensorMap& rows, int64_t count) {
-    return columns_of(inference.forward().run_all(rows, count), encoder.preprocessing().label);
+int64_t Predictor::predict(Range pieces, std::span<const std::string> keep, data::TableWriter& writer) {
+  if (!inference_) inference_.emplace(trained_.model.graph, trained_.weights, *backend_);
+  return write(pieces, keep, writer, [&](const TensorMap& rows, int64_t count) {
+    return columns_of(inference_->forward().run_all(rows, count), encoder_.preprocessing().label);
   });
 }
 
-int64_t Predictor::transform(const data::Table& table, std::span<const std::string> keep, std::string_view out) {
-  const features::Encoder encoder = encoder_for(table);
-  const features::Preprocessing& preprocessing = encoder.preprocessing();
+int64_t Predictor::transform(Range pieces, std::span<const std::string> keep, data::TableWriter& writer) {
+  const features::Preprocessing& preprocessing = encoder_.preprocessing();
   std::vector<std::string> kept(keep.begin(), keep.end());
-  if (table.has_column(preprocessing.label.column)) kept.push_back(preprocessing.label.column);
-  return write(table, encoder, kept, out,
+  if (table_.has_column(preprocessing.label.column)) kept.push_back(preprocessing.label.column);
+  return write(pieces, kept, writer,
                [&](const TensorMap& rows, int64_t /*count*/) { return features::as_columns(preprocessing, rows); });
 }
 
-int64_t Predictor::write(const data::Table& table, const features::Encoder& encoder, std::span<const std::string> keep,
-                         std::string_view out,
+int64_t Predictor::write(Range pieces, std::span<const std::string> keep, data::TableWriter& writer,
                          const std::function<std::vector<data::NewColumn>(const TensorMap&, int64_t)>& make) {
-  const features::Preprocessing& preprocessing = encoder.preprocessing();
   const std::vector<data::NewColumn> no_rows = make({}, 0);
-  const std::vector<std::string> kept = kept_columns(table, keep, no_rows);
-  std::vector<std::string> columns = preprocessing.columns(table.columns(), false);
+  const std::vector<std::string> kept = kept_columns(table_, keep, no_rows);
+  std::vector<std::string> columns = encoder_.preprocessing().columns(table_.columns(), false);
   for (const std::string& name : kept) {
     if (std::ranges::count(columns, name) == 0) columns.push_back(name);
   }
 
-  data::TableWriter writer(out);
   int64_t rows = 0;
-  each_chunk(table, columns, irregularities_, [&](const data::Chunk& chunk) {
-    writer.write(chunk, kept, make(encoder.encode(chunk, false), chunk.rows()));
+  each_chunk(pieces, columns, [&](const data::Chunk& chunk) {
+    writer.write(chunk, kept, make(encoder_.encode(chunk, false), chunk.rows()));
     rows += chunk.rows();
   });
   if (rows == 0) writer.write(data::Chunk{}, kept, no_rows);
-  writer.finish();
   return rows;
 }
 

@@ -3,44 +3,50 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
+#include <utility>
 
+#include "base/range.h"
 #include "base/thread_pool.h"
 #include "compile/backend.h"
 #include "data/table.h"
 #include "data/table_writer.h"
 #include "features/encoder.h"
+#include "models/inference.h"
 #include "models/model.h"
 #include "models/score.h"
 
 namespace bivy::models {
 
-/// Applies a trained model to tables, in this process and in bounded memory.
+/// Applies a trained model to some of a table's pieces, in this process and in bounded memory.
 class Predictor {
  public:
-  Predictor(TrainedModel trained, ThreadPool& pool);
+  /// `table` must outlive it.
+  Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool);
 
   /// The table holds the label too.
-  Metrics evaluate(const data::Table& table);
-  /// Writes a row for each of the table's: the `keep` columns, `prediction`, a classifier's `probability_<class>`s, and
-  /// a network's other results.
-  /// Gives the number of rows.
-  int64_t predict(const data::Table& table, std::span<const std::string> keep, std::string_view out);
+  Score evaluate(Range pieces);
+  /// Writes a row for each of theirs: the `keep` columns, `prediction`, a classifier's `probability_<class>`s, and a
+  /// network's other results. Gives the number of rows, and of none still writes the columns.
+  int64_t predict(Range pieces, std::span<const std::string> keep, data::TableWriter& writer);
   /// The same, but with the encoded columns, and the label as it is if the table has it.
-  int64_t transform(const data::Table& table, std::span<const std::string> keep, std::string_view out);
+  int64_t transform(Range pieces, std::span<const std::string> keep, data::TableWriter& writer);
 
-  /// What reading has passed over or repaired so far.
-  const data::Irregularities& irregularities() const { return irregularities_; }
+  /// What reading has passed over or repaired since the last call.
+  data::Irregularities take_irregularities() { return std::exchange(irregularities_, {}); }
 
  private:
   /// `make` gives the new columns of encoded rows, and of none.
-  int64_t write(const data::Table& table, const features::Encoder& encoder, std::span<const std::string> keep,
-                std::string_view out,
+  int64_t write(Range pieces, std::span<const std::string> keep, data::TableWriter& writer,
                 const std::function<std::vector<data::NewColumn>(const TensorMap&, int64_t rows)>& make);
-  features::Encoder encoder_for(const data::Table& table) const;
+  void each_chunk(Range pieces, std::span<const std::string> columns,
+                  const std::function<void(const data::Chunk&)>& visit);
 
   TrainedModel trained_;
+  const data::Table& table_;
+  features::Encoder encoder_;
   std::unique_ptr<Backend> backend_;
+  std::optional<Forward> scoring_;
+  std::optional<Inference> inference_;
   data::Irregularities irregularities_;
 };
 

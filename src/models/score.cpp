@@ -25,7 +25,7 @@ void put(std::string& bytes, std::span<const T> items) {
 }
 
 template <typename T>
-std::vector<T> take(std::string_view& bytes, size_t count) {
+std::vector<T> unpacked(std::string_view& bytes, size_t count) {
   BIVY_CHECK(count <= bytes.size() / sizeof(T));
   std::vector<T> items(count);
   bytes.copy(reinterpret_cast<char*>(items.data()), count * sizeof(T));
@@ -152,15 +152,15 @@ std::string Score::to_bytes() const {
 }
 
 void Score::merge(std::string_view bytes) {
-  const Totals other = take<Totals>(bytes, 1)[0];
+  const Totals other = unpacked<Totals>(bytes, 1)[0];
   totals_.rows += other.rows;
   totals_.weight += other.weight;
   totals_.loss += other.loss;
   totals_.judged += other.judged;
   totals_.sum += other.sum;
   for (Ranking& ranking : rankings_) {
-    const std::vector<uint64_t> size_and_mask = take<uint64_t>(bytes, 2);
-    ranking.merge(take<Ranking::Level>(bytes, size_and_mask[0]), size_and_mask[1]);
+    const std::vector<uint64_t> size_and_mask = unpacked<uint64_t>(bytes, 2);
+    ranking.merge(unpacked<Ranking::Level>(bytes, size_and_mask[0]), size_and_mask[1]);
   }
   diagnosis_.merge(Json::from_cbor(bytes));
 }

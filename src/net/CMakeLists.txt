@@ -8,4 +8,3 @@ target_include_directories(bivy_net SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UCX_INC
 # Honours `omp simd` without linking OpenMP.
 set_source_files_properties(combine.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 bivy_hot(combine.cpp)
-bivy_light(address.cpp doorway.cpp listening.cpp stream.cpp tcp_listener.cpp)

@@ -13,7 +13,7 @@
 namespace bivy::onnx {
 namespace {
 
-constexpr int64_t kMostElements = int64_t{1} << 22;
+constexpr int64_t kMostFolded = int64_t{1} << 22;
 constexpr int64_t kLargestBatch = int64_t{1} << 24;
 
 // Stands for what no polynomial expresses. It is an error only if something asks for that very element.
@@ -169,7 +169,7 @@ Folder::Known Folder::fold(const Value& value) {
   if (node.op == Op::Constant) return {node.get<Tensor>("value")};
   const std::optional<Extents> shape = fixed_extents(value.shape());
   if (!shape) refuse_batch();
-  if (element_count(*shape) > kMostElements) {
+  if (element_count(*shape) > kMostFolded) {
     throw Unsupported("it needs a {} before it runs, which is too large for that.", to_string(value.type()));
   }
   Known result;

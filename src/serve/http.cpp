@@ -4,6 +4,7 @@
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_LISTEN_BACKLOG 4096
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 250'000
+#define CPPHTTPLIB_RECV_BUFSIZ size_t{256 << 10}
 // NOLINTEND(cppcoreguidelines-macro-usage)
 #include <fmt/format.h>
 #include <httplib.h>
@@ -18,6 +19,7 @@ namespace {
 constexpr int kMostConnections = 8192;
 constexpr size_t kLargestBodiesInHand = 8;
 constexpr size_t kLeastBytesInHand = size_t{64} << 20U;
+constexpr size_t kMostReserved = size_t{4} << 20U;
 constexpr int kIdleSeconds = 75;
 constexpr const char* kJsonLength = "Inference-Header-Content-Length";
 
@@ -85,6 +87,7 @@ Response answer_post(const httplib::Request& from, const httplib::ContentReader&
     fits = fits && body.size() + count <= most_bytes;
     has_room = has_room && bytes_in_hand < std::max(kLargestBodiesInHand * most_bytes, kLeastBytesInHand);
     if (fits && has_room) {
+      if (body.empty()) body.reserve(std::min(from.get_header_value_u64("Content-Length"), kMostReserved));
       body.append(bytes, count);
       bytes_in_hand += count;
     }

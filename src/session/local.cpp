@@ -8,6 +8,8 @@
 #include "exec/profile.h"
 #include "session/placer.h"
 #include "session/runner.h"
+#include "session/segments.h"
+#include "xla/backend.h"
 
 namespace bivy::session {
 namespace {
@@ -43,6 +45,7 @@ class LocalRunner final : public Runner {
 
   const TensorMap& variables() override {
     initialize(graph_, seed_, variables_);
+    backend_->settle();
     return variables_;
   }
 
@@ -52,15 +55,24 @@ class LocalRunner final : public Runner {
     std::unique_ptr<exec::Function> function;
   };
 
+  std::vector<Value> placed(const std::vector<Value>& fetches) {
+    std::vector<std::string> units = units_of(graph_);
+    if (std::ranges::all_of(units, &std::string::empty)) return fetches;
+    for (const auto& [name, unit] : units_of_variables(graph_, units))
+      backend_->keep({{name, variables_.at(name)}}, unit);
+    for (std::string& unit : units) unit.insert(0, "/");
+    return with_devices(fetches, units);
+  }
+
   exec::Function& function_for(const std::vector<Value>& fetches) {
     const std::vector<Port> ports = ports_of(fetches);
     if (const auto known = std::ranges::find(functions_, ports, &Compiled::fetches); known != functions_.end()) {
       functions_.splice(functions_.begin(), functions_, known);
     } else {
-      for (const int id : graph_.ancestors(fetches)) check_unit(Device::parse(graph_.node(id).device));
       initialize(graph_, seed_, variables_);
       const exec::Environment environment{*backend_, variables_};
-      functions_.push_front({ports, std::make_unique<exec::Function>(fetches, std::vector<Value>(), environment)});
+      functions_.push_front(
+          {ports, std::make_unique<exec::Function>(placed(fetches), std::vector<Value>(), environment)});
       if (functions_.size() > kMostSteps) functions_.pop_back();
     }
     return *functions_.front().function;
@@ -70,7 +82,7 @@ class LocalRunner final : public Runner {
   uint64_t seed_;
   TensorMap variables_;
   ThreadPool pool_;
-  std::unique_ptr<Backend> backend_ = cpu::make_backend(pool_);
+  std::unique_ptr<Backend> backend_ = xla::make_backend(cpu::make_backend(pool_));
   std::list<Compiled> functions_;  // the most recently used first
 };
 

@@ -21,9 +21,35 @@ void prefer(std::vector<int>& choices, const Predicate& holds) {
 
 }  // namespace
 
-void check_unit(const Device& device) {
-  if (device.unit.empty() || device.unit == "cpu:0") return;
-  throw InputError("there is no device {}. A task has one, /cpu:0, with all its cores.", quote(device.text()));
+std::vector<std::string> units_of(const Graph& graph) {
+  std::vector<std::string> units;
+  std::map<std::string, std::string> of_variables;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.node(id);
+    const Device device = Device::parse(node.device);
+    if (device.unit.starts_with("cpu") && device.unit != "cpu:0") {
+      throw InputError("there is no device {}. A task has one CPU, /cpu:0, with all its cores.", quote(device.text()));
+    }
+    std::string unit = device.beside && *device.beside < id ? units[*device.beside] : device.unit;
+    if (node.op == Op::Read || node.op == Op::Assign) {
+      unit = of_variables.try_emplace(node.get<std::string>("variable"), unit).first->second;
+    } else if (node.op == Op::Take && graph.node(node.inputs[0].node).op == Op::Read) {
+      unit = units[node.inputs[0].node];
+    } else if (!device.beside) {
+      for (const Port input : node.inputs) unit = unit.empty() ? units[input.node] : unit;
+    }
+    units.push_back(unit);
+  }
+  return units;
+}
+
+std::map<std::string, std::string> units_of_variables(const Graph& graph, const std::vector<std::string>& of_nodes) {
+  std::map<std::string, std::string> units;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.node(id);
+    if (node.op == Op::Read || node.op == Op::Assign) units.emplace(node.get<std::string>("variable"), of_nodes[id]);
+  }
+  return units;
 }
 
 Placer::Placer(std::vector<Task> tasks, const Device& home)
@@ -31,7 +57,6 @@ Placer::Placer(std::vector<Task> tasks, const Device& home)
 
 std::vector<int> Placer::allowed(const Device& device, int id) const {
   if (device.beside && *device.beside < id) return {of_nodes_[*device.beside]};
-  check_unit(device);
   std::vector<int> choices;
   std::map<std::string, int> counts;
   for (int task = 0; task < std::ssize(tasks_); ++task) {

@@ -10,8 +10,10 @@
 
 namespace bivy::session {
 
-/// Refuses a device that no process has, such as a GPU.
-void check_unit(const Device& device);
+/// Gives each node one of its task's devices, such as "gpu:0", or "" for the CPU. An op that names none follows its
+/// inputs, and a lookup follows its table.
+std::vector<std::string> units_of(const Graph& graph);
+std::map<std::string, std::string> units_of_variables(const Graph& graph, const std::vector<std::string>& of_nodes);
 
 /// Gives each node a task. A node's place depends only on earlier ones, so it stays as the graph grows, and clients
 /// with the same graph agree.

@@ -3,17 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <set>
 
 #include "compile/program.h"
 #include "graph/primitives/primitive.h"
+#include "session/placer.h"
 
 namespace bivy::session {
 namespace {
 
-/// The same step, with each node's task as its device.
-Program placed_program(const std::vector<Value>& fetches, std::vector<int> tasks) {
+/// The same step, with each node's task, a slash and its unit as its device.
+Program placed_program(const std::vector<Value>& fetches, std::vector<int> tasks,
+                       const std::vector<std::string>& units) {
   const Graph& graph = fetches.at(0).graph();
   // As in assign(w, w + d). Beside the variable, no other client's update can come between the read and the write.
   for (const int id : graph.ancestors(fetches)) {
@@ -25,14 +28,9 @@ Program placed_program(const std::vector<Value>& fetches, std::vector<int> tasks
     };
     if (std::ranges::any_of(graph.node(maker).inputs, reads_it)) tasks[maker] = tasks[id];
   }
-  Rewriter rewriter(graph);
-  rewriter.apply(graph.ancestors(fetches), [&](int id, const Node& node, const std::vector<Value>& inputs) {
-    const Graph::Context placed(rewriter.graph(), node.scope, std::to_string(tasks[id]));
-    std::vector<int> after = node.after;
-    for (int& earlier : after) earlier = rewriter.mapped({earlier, 0}).port().node;
-    return outputs_of(rewriter.graph().add(node.op, inputs, node.attributes, after));
-  });
-  return extract_program(rewriter.mapped(Program{graph, fetches, {}}).fetches, {});
+  std::vector<std::string> devices(tasks.size());
+  for (size_t id = 0; id < tasks.size(); ++id) devices[id] = fmt::format("{}/{}", tasks[id], units[id]);
+  return extract_program(with_devices(fetches, devices), {});
 }
 
 std::set<std::string> lengths_in(const Attributes& attributes) {
@@ -55,7 +53,9 @@ std::string name_of(Port port) { return fmt::format("{}.{}", port.node, port.out
 
 class Cutter {
  public:
-  Cutter(const Program& program, const std::map<std::string, int>& tasks_of_variables) : graph_(program.graph) {
+  Cutter(const Program& program, const std::map<std::string, int>& tasks_of_variables,
+         std::map<std::string, std::string> units_of_variables)
+      : graph_(program.graph), units_of_variables_(std::move(units_of_variables)) {
     for (const int id : program.nodes()) {
       const Node& node = graph_.node(id);
       if (node.op == Op::Unique) makers_[node.get<std::string>("length")] = {id, 0};
@@ -161,7 +161,8 @@ class Cutter {
 
   void declare(const std::string& name, const Graph& graph) const {
     const Variable& variable = graph_.variables().at(name);
-    graph.declare({.name = name, .shape = variable.shape, .dtype = variable.dtype});
+    const Graph::Context placed(graph, "", "/" + units_of_variables_.at(name));
+    graph.variable({.name = name, .shape = variable.shape, .dtype = variable.dtype});
   }
 
   static void tell_length(const std::string& length, Draft& draft) {
@@ -181,7 +182,8 @@ class Cutter {
     Attributes attributes = node.attributes;
     if (node.op == Op::Input) attributes["name"] = std::string(kFeed) + node.get<std::string>("name");
     if (node.op == Op::Read) declare(node.get<std::string>("variable"), graph);
-    const Graph::Context named(graph, node.scope, "");
+    const Graph::Context named(graph, node.scope,
+                               node.device.substr(std::min(node.device.find('/'), node.device.size())));
     for (const Value& output : outputs_of(graph.add(node.op, inputs, attributes))) {
       draft.values.emplace(Port{id, output.port().output}, output);
     }
@@ -208,6 +210,7 @@ class Cutter {
   }
 
   Graph graph_;
+  std::map<std::string, std::string> units_of_variables_;
   /// Of the lengths that are known only at run time, the value whose first axis tells each.
   std::map<std::string, Port> makers_;
   std::map<int, Work> work_;
@@ -216,10 +219,25 @@ class Cutter {
 
 }  // namespace
 
+std::vector<Value> with_devices(const std::vector<Value>& values, const std::vector<std::string>& devices) {
+  const Graph& graph = values.at(0).graph();
+  std::vector<int> all(devices.size());
+  std::iota(all.begin(), all.end(), 0);
+  Rewriter rewriter(graph);
+  rewriter.apply(all, [&](int id, const Node& node, const std::vector<Value>& inputs) {
+    const Graph::Context placed(rewriter.graph(), node.scope, devices[id]);
+    return outputs_of(rewriter.graph().add(node.op, inputs, node.attributes, node.after));
+  });
+  return rewriter.mapped(Program{graph, values, {}}).fetches;
+}
+
 std::map<int, std::vector<Segment>> cut_by_task(const std::vector<Value>& fetches,
                                                 const std::vector<int>& tasks_of_nodes,
                                                 const std::map<std::string, int>& tasks_of_variables) {
-  return Cutter(placed_program(fetches, tasks_of_nodes), tasks_of_variables).cut();
+  const Graph& graph = fetches.at(0).graph();
+  const std::vector<std::string> units = units_of(graph);
+  return Cutter(placed_program(fetches, tasks_of_nodes, units), tasks_of_variables, units_of_variables(graph, units))
+      .cut();
 }
 
 }  // namespace bivy::session

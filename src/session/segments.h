@@ -18,10 +18,14 @@ inline constexpr std::string_view kUpdate = "update/";
 inline constexpr std::string_view kLength = "length/";
 
 struct Segment {
+  /// It reads each variable that it declares, on that variable's device.
   Graph graph;
   /// For each output that is sent, the tasks that take it. Its own may be among them.
   std::map<std::string, std::vector<int>> sends;
 };
+
+/// The same values in a copy of their graph, whose nodes have these devices.
+std::vector<Value> with_devices(const std::vector<Value>& values, const std::vector<std::string>& devices);
 
 /// By task. All of a task's variables change in its last segment. Fetch i is the output "fetch/i" of one of them.
 std::map<int, std::vector<Segment>> cut_by_task(const std::vector<Value>& fetches,

@@ -9,8 +9,10 @@
 #include "exec/function.h"
 #include "exec/profile.h"
 #include "graph/file.h"
+#include "session/placer.h"
 #include "session/segments.h"
 #include "session/tasks.h"
+#include "xla/backend.h"
 
 namespace bivy::session {
 namespace {
@@ -110,6 +112,7 @@ class Server::State {
     if (what == "open") open(client, letter.fields);
     if (what == "declare") declare(letter);
     if (what == "define") define(client, letter.fields);
+    if (what == "read") backend_->settle();
     if (what == "read") answer.tensors.insert(*variables_.find(letter.fields.at("name").get<std::string>()));
     if (what == "list") {
       Json& names = answer.fields["names"] = Json::array();
@@ -146,6 +149,10 @@ class Server::State {
     std::vector<Part>& parts = client.steps[fields.at("step")];
     for (const Json& segment : fields.at("segments")) {
       const Graph graph = read_graph(segment.at("graph").get<std::string>(), "the graph");
+      for (const auto& [name, unit] : units_of_variables(graph, units_of(graph))) {
+        if (!placed_.contains(name)) backend_->keep({{name, variables_.at(name)}}, unit);
+        placed_.insert(name);
+      }
       Part& part = parts.emplace_back(Part{.sends = segment.at("sends")});
       for (int id = 0; id < graph.size(); ++id) {
         if (graph.node(id).op == Op::Input) part.inputs.push_back(graph.node(id).get<std::string>("name"));
@@ -235,8 +242,10 @@ class Server::State {
 
   ServerOptions options_;
   ThreadPool pool_;
-  std::unique_ptr<Backend> backend_ = cpu::make_backend(pool_);
+  std::unique_ptr<Backend> backend_ = xla::make_backend(cpu::make_backend(pool_));
   TensorMap variables_;
+  /// A variable stays on the device that the first step to use it names.
+  std::set<std::string> placed_;
   /// By the ids of their sessions.
   std::map<std::string, Client> clients_;
   /// By address.

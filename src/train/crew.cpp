@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.h"
 #include "net/secret.h"
 #include "train/job/job_file.h"
+#include "train/store/lasting_cache.h"
 
 namespace bivy::train {
 namespace {
@@ -31,13 +33,17 @@ Crew::Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Obse
   const launch::Needs& needs = engine.needs();
   launch::LaunchRequest request{.secret = cluster::job_secret(), .logs = folder.logs().local()};
   if (engine.habits().ships_bundle && needs.bundle.empty())
-    request.bundle = launch::cached_bundle(needs.program, observer.note);
+    request.bundle = launch::cached_bundle(needs.program, observer.note, needs.gpu_packages);
   // Asking makes a signal a request to stop, so that from here on it leaves no worker or secret file behind.
   if (observer.wants_stop()) throw Interrupted();
 
   relay_ = std::make_unique<data::RelayServer>(request.secret);
   const RunPaths& paths = folder.paths();
   for (const std::string& part : {paths.cache(), paths.checkpoints()}) relay_->lend_tree(part);
+  if (!paths.lasting_cache.empty()) {
+    setup_.cache_probe = claim_cache(paths.lasting_cache);
+    relay_->lend_tree(paths.lasting_cache);
+  }
   coordinator_ = std::make_unique<cluster::Coordinator>(
       cluster::CoordinatorOptions{.listen = job.text("listen").value_or(std::string(engine.habits().listen)),
                                   .advertise = job.text("advertise").value_or(""),
@@ -78,6 +84,12 @@ void Crew::set_up(const Recruit& recruit) {
   const auto now = std::ranges::count(hands_, cores, cores_of) + std::ranges::count(arriving_, cores, cores_of);
   setup_.neighbours = sharing_[cores] = std::max(sharing_[cores], static_cast<int>(now));
   setup_.seat = recruit.member.rank;
+  std::erase_if(places_, [&](const auto& seat) {
+    return seat.first == setup_.seat || (!hands_.contains(seat.first) && !arriving_.contains(seat.first));
+  });
+  std::pair place(recruit.member.host, 0);
+  while (std::ranges::count(places_ | std::views::values, place) > 0) ++place.second;
+  setup_.place = (places_[setup_.seat] = place).second;
   send(setup_.seat, setup_);
 }
 

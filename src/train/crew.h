@@ -91,6 +91,8 @@ class Crew {
   std::map<int, Recruit> arriving_;
   /// The most workers that have shared each set of cores.
   std::map<std::string, int> sharing_;
+  /// The host and the place there of each seat that is taken.
+  std::map<int, std::pair<std::string, int>> places_;
   std::string coordinators_host_;
   /// The number of each server, by seat, as last published.
   std::map<int, int> serving_;

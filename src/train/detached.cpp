@@ -41,7 +41,7 @@ std::string submit_job(const Job& job, const std::filesystem::path& program, con
       throw InputError("a job for {0} has been submitted already. Withdraw it with `bivy stop {0}`.", paths.root);
     }
     const Preparation checked(job, paths, observer);
-    if (needs.bundle.empty()) submission.bundle = launch::cached_bundle(program, observer.note);
+    if (needs.bundle.empty()) submission.bundle = launch::cached_bundle(program, observer.note, needs.gpu_packages);
     folder.begin(job);
   }
   data::write_file(paths.still_wanted(), "");

@@ -27,7 +27,7 @@ void train(Job job, RunFolder& folder, launch::Engine& engine, const Observer& o
     folder.begin(preparation.job());
     reporter.begin(preparation.job(), models::model_from_string(order.course.model, "the job's model"));
   }
-  supervise(crew, std::move(order), folder.paths(), observer, reporter, outcome);
+  supervise(crew, std::move(order), preparation.stream(), folder.paths(), observer, reporter, outcome);
   if (preparation.job().flag("profile") && !outcome.estimate) join_traces(folder.paths(), engine.needs().workers);
 }
 
@@ -64,7 +64,8 @@ Outcome run_job(Job job, RunFolder& folder, launch::Engine& engine, const Observ
                                                     folder.paths().root);
                                       return observer.wants_stop() || beacon.stop_requested();
                                     },
-                                .confide = observer.confide};
+                                .confide = observer.confide,
+                                .pull = observer.pull};
   Outcome outcome;
   const auto summarize = [&](RunSummary::Status status, const std::string& error) {
     const Standing& standing = outcome.standing;

@@ -16,6 +16,10 @@ class Intake {
     Job& job;
     const RunPaths& paths;
     const Observer& observer;
+    /// See ReadOptions.
+    std::vector<std::string> keys{};
+    /// For the list of bad rows.
+    std::function<std::string(const std::string&)> reword = std::identity();
   };
 
   Intake() = default;

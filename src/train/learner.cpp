@@ -49,6 +49,9 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
   }
   initialize(model.graph, settings.seed, variables_);
   for (auto& [name, copy] : before_) copy = variables_.at(name).clone();
+  TensorMap left_alone = variables_;
+  std::erase_if(left_alone, [&](const auto& variable) { return before_.contains(variable.first); });
+  backend.keep(left_alone, "");
 }
 
 double Learner::step(const data::Batch& batch, exec::Profile* profile) {

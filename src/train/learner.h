@@ -28,6 +28,7 @@ TensorMap weights_among(const TensorMap& variables, const Graph& graph);
 class Learner {
  public:
   /// It adds the optimizer to the model's graph. Variables that `variables` lacks are initialised from the seed.
+  /// The back end may keep them.
   Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
           net::Communicator& group);
 

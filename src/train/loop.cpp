@@ -12,6 +12,7 @@
 #include "train/recorder.h"
 #include "train/strategy/strategy.h"
 #include "train/validator.h"
+#include "xla/backend.h"
 
 namespace bivy::train {
 namespace {
@@ -32,14 +33,19 @@ cpu::Precision agreed_precision(const Job& job, const Shift& shift) {
   return lacking ? cpu::Precision::Float32 : cpu::Precision::BFloat16;
 }
 
+std::unique_ptr<Backend> backend_for(const Job& job, const Shift& shift) {
+  if (!shift.device) return cpu::make_backend(shift.pool, agreed_precision(job, shift));
+  return xla::make_backend(cpu::make_backend(shift.pool), {shift.device, job.text("precision") == "bf16"});
+}
+
 void dry_run(const Job& job, const Shift& shift) {
   net::Communicator& group = shift.group;
   const models::Model model = models::model_from_string(shift.order.course.model, "the job's model");
-  const std::unique_ptr<Backend> backend = cpu::make_backend(shift.pool, agreed_precision(job, shift));
+  const std::unique_ptr<Backend> backend = backend_for(job, shift);
   shift.replica.restore(Start(shift.paths, shift.order));
   Learner learner(model, learner_settings(job, model.graph, 1), shift.replica.variables, *backend, group);
   const Timetable timetable(job, data::rows_in(shift.order.rows), 1);
-  Feed feed(job, timetable, model, shift.paths.cache(), shift.order.rows);
+  Feed feed(job, timetable, model, shift.paths.rows(), shift.order.rows);
   const data::Batch& batch = feed.next({1, group.rank(), group.size()}, nullptr);
   const Estimate estimate =
       measure({.parameters = model.parameters(), .workers = group.size()}, learner, batch, shift.uplink.check_in);
@@ -60,12 +66,11 @@ class Loop {
         replica_(shift.replica),
         standing_(replica_.standing),
         log_every_(*job.integer("log_every")),
-        timetable_(job, data::rows_in(shift.order.rows), data::rows_in(shift.order.valid_rows)),
+        timetable_(timetable_of(job, shift.order)),
         model_(models::model_from_string(shift.order.course.model, "the job's model")),
-        // From the start of the run, so that the schedule is the same in every group.
-        settings_(learner_settings(job, model_.graph, timetable_.last_step({}))),
-        backend_(cpu::make_backend(shift.pool, agreed_precision(job, shift))),
-        feed_(job, timetable_, model_, shift.paths.cache(), shift.order.rows) {
+        settings_(learner_settings(job, model_.graph, timetable_.horizon())),
+        backend_(backend_for(job, shift)),
+        feed_(job, timetable_, model_, shift.paths.rows(), shift.order.rows) {
     const Train& order = shift.order;
     if (job.servers() > 0) {
       served_ = std::make_unique<Served>(job, model_.graph, shift.pairs);
@@ -80,20 +85,35 @@ class Loop {
     if (!timetable_.stops_early()) replica_.best.clear();
     replica_.catch_up(order, strategy_->state(), weights_, group_);
     if (!order.valid_rows.empty()) {
-      validator_.emplace(model_, weights_, data::Cache(shift.paths.cache(), order.valid_rows), *backend_, group_,
+      validator_.emplace(model_, weights_, data::Cache(shift.paths.rows(), order.valid_rows), *backend_, group_,
                          served_.get());
     }
     // No worker may still be loading a checkpoint when the first one saves another.
     wait_for_all();
     if (job.flag("profile")) profiler_.emplace(shift.paths, shift.pool, group_.rank());
     if (group_.rank() == 0) {
-      recorder_.emplace(job, shift.paths, order, shift.generation, timetable_, replica_, uplink_, served_.get());
+      recorder_.emplace(job, shift.paths, order, shift.generation, timetable_, replica_, *backend_, uplink_,
+                        served_.get());
     }
     // The servers may be further on than any worker has heard.
     advance_.at_rest = pacing_of(job).mode == params::Pacing::Mode::Lockstep;
   }
 
   void run() {
+    try {
+      take_steps();
+    } catch (const PeerError&) {
+      backend_->settle();
+      throw;
+    }
+    backend_->settle();
+    if (!recorder_) return;
+    recorder_->finish(replica_.best.empty() ? weights_ : replica_.best,
+                      timetable_.finished(standing_) ? Report::Phase::Done : Report::Phase::Stopped);
+  }
+
+ private:
+  void take_steps() {
     if (replica_.owes_validation) validate();
     check_in();
     while (!is_over()) {
@@ -104,12 +124,8 @@ class Loop {
     // A run may be resumed only to end where it already is.
     const bool finished = timetable_.finished(standing_);
     if (finished && validator_ && !timetable_.stops_early() && standing_.valid_step != standing_.step) validate();
-    if (!recorder_) return;
-    recorder_->finish(replica_.best.empty() ? weights_ : replica_.best,
-                      finished ? Report::Phase::Done : Report::Phase::Stopped);
   }
 
- private:
   void restore(Start start) {
     std::erase_if(start.tensors, [&](const auto& tensor) { return served_ && served_->layout.serves(tensor.first); });
     replica_.restore(start);
@@ -181,6 +197,7 @@ class Loop {
     if (timetable_.record(recorded, metrics) && timetable_.stops_early()) {
       // Each worker asks, and before it changes, since any of them may be the only one to survive.
       if (served_) served_->client.keep_best(standing_.step);
+      backend_->settle();
       for (const auto& [name, weights] : weights_) replica_.best[name] = weights.clone();
     }
     standing_ = recorded;

@@ -5,6 +5,10 @@
 #include "train/replica.h"
 #include "train/uplink.h"
 
+namespace bivy::xla {
+class Client;
+}
+
 namespace bivy::train {
 
 /// What a worker or a server trains with, for the life of one group.
@@ -19,6 +23,8 @@ struct Shift {
   /// To each server, or from a server to each worker.
   std::span<net::Communicator> pairs;
   Uplink uplink;
+  /// Null on the CPU.
+  std::shared_ptr<const xla::Client> device;
 };
 
 /// The training loop, as every worker runs it. After a PeerError the replica is whole, and a new group may go on from

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -28,6 +29,10 @@ struct Setup {
   std::string probe;
   /// Whether to send its log as LogLines.
   bool sends_log = false;
+  /// Its number among the workers of its host, which decides its device.
+  int place = 0;
+  /// The same as `probe`, for the folder of the option `cache`.
+  std::string cache_probe;
 };
 
 /// Says what to do with the pieces that follow: profile them or, given a model, encode them into the cache.
@@ -54,6 +59,17 @@ struct Count {
   std::string model;
   /// To merge: the files of pairs, in the cache. The pieces are then the blocks of rows.
   std::vector<std::string> spills;
+};
+
+/// In place of a UseTable: says what to make of the pieces that follow, with the model in the cache.
+struct Apply {
+  enum class Task : uint8_t { Predict, Transform, Evaluate };
+
+  Task task = Task::Predict;
+  std::string table;
+  std::vector<std::string> keep;
+  /// The file that the coordinator makes of the parts.
+  std::string out;
 };
 
 struct ReadPieces {
@@ -88,7 +104,7 @@ struct Train {
   bool copies_tensors = false;
 };
 
-using Order = std::variant<Setup, UseTable, Count, ReadPieces, Listen, Train>;
+using Order = std::variant<Setup, UseTable, Count, Apply, ReadPieces, Listen, Train>;
 
 /// A worker's first words.
 struct Introduction {
@@ -108,12 +124,15 @@ struct LogLine {
 struct PieceResult {
   int64_t rows = 0;
   data::Irregularities irregularities;
-  /// A profile, or what was counted.
+  /// A profile, a score, or what was counted.
   std::string findings;
   /// After encoding.
   data::CacheFile kept;
   data::CacheFile held_out;
 };
+
+/// Does one piece. Safe to call from many threads. `check_in` may throw to give up.
+using Work = std::function<PieceResult(size_t piece, const std::function<void()>& check_in)>;
 
 struct PiecesRead {
   int64_t first = 0;

@@ -14,7 +14,7 @@ namespace bivy::train {
 class Interrupted : public Error {
  public:
   using Error::Error;
-  Interrupted() : Error("stopped before training began.") {}
+  Interrupted() : Error("stopped before there was anything to keep.") {}
 };
 
 /// How far a job has come.
@@ -28,6 +28,16 @@ struct Status {
   std::optional<double> rows_per_second;
 };
 
+/// Asks whoever started a job to write rows of its own as Parquet. It writes an empty file if there are no more.
+struct Pull {
+  std::string path;
+  /// How many of its rows come before them.
+  int64_t first = 0;
+  /// The most that are wanted. Fewer should be a multiple of `unit`.
+  int64_t count = 0;
+  int64_t unit = 1;
+};
+
 /// Whoever started a job. All are called on the thread that runs it.
 struct Observer {
   /// A line for the user.
@@ -37,6 +47,8 @@ struct Observer {
   std::function<bool()> wants_stop;
   /// Where `note` also keeps its lines, this is for those that may hold the job's secret.
   std::function<void(std::string_view)> confide = note;
+  /// For the data `kFromCaller`: asks for some rows, and does not wait for them. Any thread may call it.
+  std::function<void(const Pull&)> pull{};
 };
 
 }  // namespace bivy::train

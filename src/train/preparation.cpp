@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "models/model.h"
 #include "train/job/defaults.h"
 #include "train/job/job_file.h"
 #include "train/store/checkpoints.h"
@@ -18,18 +19,43 @@ void check_unchanged(const data::Table& table, std::string_view fingerprint) {
 }
 
 Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observer)
-    : job_(std::move(job)),
-      observer_(observer),
-      paths_(paths),
-      intake_((job_.text("model") == "swivel" ? swivel_intake : table_intake)({job_, paths_, observer})) {
-  if (!job_.flag("resume")) return;
-  if (const std::optional<Checkpoint> checkpoint = Checkpoints(paths.checkpoints()).latest(observer.note)) {
-    resume(state_from(*checkpoint->state));
+    : job_(std::move(job)), observer_(observer), paths_(paths) {
+  if (const auto checkpoint =
+          job_.flag("resume") ? Checkpoints(paths.checkpoints()).latest(observer.note) : std::nullopt) {
+    earlier_ = state_from(*checkpoint->state);
   }
+  Intake::Setting setting{job_, paths_, observer};
+  if (job_.streams()) {
+    stream_.emplace(job_, paths_, observer, earlier_);
+    setting.reword = std::bind_front(&Stream::reword, &*stream_);
+    job_.fill("epochs", int64_t{1});
+    if (earlier_) setting.keys = models::model_from_string(earlier_->course.model, "the job's model").header.names;
+  }
+  on_files([&] { intake_ = (job_.text("model") == "swivel" ? swivel_intake : table_intake)(setting); });
+  if (earlier_) resume();
 }
 
-void Preparation::resume(RunState earlier) {
+void Preparation::on_files(const std::function<void()>& work) {
+  if (!stream_) {
+    work();
+    return;
+  }
+  const Value data = job_.value("data");
+  job_.set("data", Texts{stream_->file()});
+  try {
+    work();
+  } catch (const InputError& error) {
+    throw InputError("{}", stream_->reword(error.what()));
+  }
+  job_.set("data", data);
+}
+
+void Preparation::resume() {
+  const RunState& earlier = *earlier_;
   Job earlier_job = job_from_string(earlier.course.job);
+  if (earlier_job.streams() && !stream_) {
+    throw InputError("cannot resume, because the run was on a stream. Give that, or use --init-from.");
+  }
   // The data and the model are known by their contents, so they may have moved.
   if (intake_->origin() != earlier.course.origin) {
     throw InputError(
@@ -42,13 +68,12 @@ void Preparation::resume(RunState earlier) {
   settle_from(job_, earlier_job);
   job_.check();  // an inherited length may leave a given option without use
   job_.check_resumes(earlier_job);
-  check_unchanged(intake_->table(), earlier.course.data);
+  if (!stream_) check_unchanged(intake_->table(), earlier.course.data);
   observer_.note(fmt::format("Resuming after step {}.", with_commas(earlier.standing.step)));
-  earlier_ = std::move(earlier);
 }
 
 void Preparation::check_length(const Train& order) const {
-  const Timetable timetable(job_, data::rows_in(order.rows), data::rows_in(order.valid_rows));
+  const Timetable timetable = timetable_of(job_, order);
   if (const int64_t last = timetable.last_step(standing()); last < order.resumed_step) {
     throw InputError(
         "the run has taken {}, and this job asks for {}. Raise --epochs or --steps, or start anew with --overwrite.",
@@ -60,11 +85,13 @@ Train Preparation::finish(Crew& crew) {
   Train order{.course = earlier_ ? earlier_->course : Course(), .resumed_step = standing().step};
   order.course.data = intake_->table().fingerprint();
   order.course.origin = intake_->origin();
-  const std::string task = intake_->prepare(crew, order);
+  std::string task;
+  on_files([&] { task = intake_->prepare(crew, order); });
+  if (stream_) stream_->begin(job_, order);
   order.course.job = to_string(job_);
   if (job_.flag("dry_run")) return order;
   check_length(order);
-  observer_.note(task);
+  observer_.note(stream_ ? task + " Those are the first of the stream." : task);
   return order;
 }
 

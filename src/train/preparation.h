@@ -4,6 +4,7 @@
 
 #include "train/intake.h"
 #include "train/store/run_folder.h"
+#include "train/stream/stream.h"
 
 namespace bivy::train {
 
@@ -20,16 +21,21 @@ class Preparation {
 
   /// Has the crew scan and encode the data. Gives the order to train, but for its addresses.
   Train finish(Crew& crew);
+  /// Null if the data is files.
+  Stream* stream() { return stream_ ? &*stream_ : nullptr; }
 
  private:
-  void resume(RunState earlier);
+  void resume();
+  /// While `work` runs, the job's data is files: its own, or a stream's first stretch.
+  void on_files(const std::function<void()>& work);
   void check_length(const Train& order) const;
 
   Job job_;
   const Observer& observer_;
   RunPaths paths_;
-  std::unique_ptr<Intake> intake_;
   std::optional<RunState> earlier_;
+  std::optional<Stream> stream_;
+  std::unique_ptr<Intake> intake_;
 };
 
 }  // namespace bivy::train

@@ -35,12 +35,13 @@ std::string_view spelled(double not_finite) { return std::isnan(not_finite) ? "N
 }  // namespace
 
 Recorder::Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
-                   Replica& replica, const Uplink& uplink, Served* served)
+                   Replica& replica, Backend& backend, const Uplink& uplink, Served* served)
     : paths_(std::move(paths)),
       order_(order),
       generation_(generation),
       timetable_(timetable),
       replica_(replica),
+      backend_(backend),
       uplink_(uplink),
       served_(served),
       checkpoint_steps_(job.integer("checkpoint_every")),
@@ -76,6 +77,7 @@ void Recorder::end_step(bool at_rest) {
 void Recorder::checkpoint(bool in_background) {
   const Standing& standing = replica_.standing;
   if (saved_step_ == standing.step) return;
+  backend_.settle();
   const TensorMap tensors = replica_.tensors();
   if (const std::optional<std::string> symptom = find_not_finite(tensors)) diverged(*symptom);
   report(Report::Phase::Training);

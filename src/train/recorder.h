@@ -4,6 +4,7 @@
 #include <future>
 #include <optional>
 
+#include "compile/backend.h"
 #include "train/job/job.h"
 #include "train/replica.h"
 #include "train/served.h"
@@ -17,7 +18,7 @@ namespace bivy::train {
 class Recorder {
  public:
   Recorder(const Job& job, RunPaths paths, const Train& order, int64_t generation, const Timetable& timetable,
-           Replica& replica, const Uplink& uplink, Served* served);
+           Replica& replica, Backend& backend, const Uplink& uplink, Served* served);
 
   // Each is about the step at which the replica is, and comes before that step's line is remembered.
   void check_loss(double loss);
@@ -44,6 +45,7 @@ class Recorder {
   int64_t generation_;
   const Timetable& timetable_;
   Replica& replica_;
+  Backend& backend_;
   const Uplink& uplink_;
   Served* served_;
   std::optional<int64_t> checkpoint_steps_;

@@ -10,10 +10,12 @@ void to_json(Json& json, const Course& course) {
           {"data", course.data},
           {"valid_data", course.valid_data},
           {"origin", course.origin}};
+  if (course.first_step > 0) json["first_step"] = course.first_step;
 }
 
 void from_json(const Json& json, Course& course) {
-  course = {json.at("job"), json.at("model"), json.at("data"), json.at("valid_data"), json.at("origin")};
+  course = {json.at("job"),        json.at("model"),  json.at("data"),
+            json.at("valid_data"), json.at("origin"), json.value("first_step", int64_t{0})};
 }
 
 void to_json(Json& json, const Standing& standing) {

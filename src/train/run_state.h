@@ -21,6 +21,8 @@ struct Course {
   std::string valid_data;
   /// The fingerprint of the user's own model, if the job has one.
   std::string origin;
+  /// For a stream, `data` says which stretch is in training, and this how many steps came before it.
+  int64_t first_step = 0;
 };
 
 /// Where a run stands after a step. It is the same on every worker, but for the last two counts, which may lag.

@@ -16,8 +16,8 @@ Service::Service(const Shift& shift, int number)
       job_(job_from_string(shift.order.course.job)),
       layout_(layout_of(job_, models::model_from_string(shift.order.course.model, "the job's model").graph)),
       backend_(cpu::make_backend(shift.pool)) {
-  const Timetable timetable(job_, data::rows_in(shift.order.rows), data::rows_in(shift.order.valid_rows));
-  const LearnerSettings settings = learner_settings(job_, layout_.model(), timetable.last_step({}));
+  const Timetable timetable = timetable_of(job_, shift.order);
+  const LearnerSettings settings = learner_settings(job_, layout_.model(), timetable.horizon());
   params::Origin origin{shift.order.resumed_step, Start(shift.paths, shift.order).tensors, settings.seed};
   if (!timetable.stops_early()) {
     std::erase_if(origin.tensors, [](const auto& tensor) { return tensor.first.starts_with(params::kBest); });

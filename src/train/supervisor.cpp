@@ -24,10 +24,11 @@ constexpr std::chrono::duration<double> kLeastTimeToAnswer = std::chrono::minute
 
 class Supervisor {
  public:
-  Supervisor(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Reporter& reporter,
-             Outcome& outcome)
+  Supervisor(Crew& crew, Train order, Stream* stream, const RunPaths& paths, const Observer& observer,
+             Reporter& reporter, Outcome& outcome)
       : crew_(crew),
         order_(std::move(order)),
+        stream_(stream),
         paths_(paths),
         observer_(observer),
         reporter_(reporter),
@@ -53,7 +54,8 @@ class Supervisor {
       if (addresses_.size() < group_.size() && Clock::now() - called_at_ > patience()) give_up_on_absent();
       // Newcomers wait until the group has moved, so that a stream of them cannot keep it from ever doing so.
       if (moved_ && !stopping_ && leaving_.empty() && crew_.seats().size() != group_.size()) disband();
-      if (group_.empty()) regroup_or_wait();
+      if (awaits_rows_ && !stopping_) look_for_rows();
+      if (group_.empty() && !done_ && (!awaits_rows_ || stopping_ || !leaving_.empty())) regroup_or_wait();
       if (std::optional<Crew::News> news = done_ ? std::nullopt : crew_.poll()) hear(*news);
       reporter_.refresh(outcome_.standing);
     }
@@ -95,6 +97,13 @@ class Supervisor {
       crew_.hang_up_on(seat);
     }
     called_at_ = Clock::now();
+  }
+
+  void look_for_rows() {
+    const Stream::Supply supply = stream_->advance(order_);
+    awaits_rows_ = supply == Stream::Supply::Waiting;
+    done_ = supply == Stream::Supply::Ended;
+    if (supply == Stream::Supply::Ready) planned_generation_ = generation_ + 1;
   }
 
   void regroup_or_wait() {
@@ -143,7 +152,7 @@ class Supervisor {
                                  must_go_back_ ? "Some of the state is lost" : "No worker has the state",
                                  with_commas(committed_.step)));
       rewind_metrics();
-    } else if (generation_ > 0) {
+    } else if (generation_ != planned_generation_) {
       observer_.note(fmt::format("Going on after step {} with {}.", with_commas(*furthest / 2),
                                  counted(std::ssize(positions), "worker")));
     }
@@ -185,13 +194,13 @@ class Supervisor {
     if (is_news)
       observer_.progress({.phase = "training",
                           .done = standing.step,
-                          .total = report.last_step,
+                          .total = stream_ != nullptr ? std::nullopt : std::optional(report.last_step),
                           .epoch = report.epoch,
                           .loss = report.loss,
                           .rows_per_second = static_cast<double>(standing.rows - rows_before_) / elapsed.count()});
     if (report.phase == Report::Phase::Training) return;
     models::move_model(paths_.model_draft(generation_), paths_.model());
-    done_ = report.phase == Report::Phase::Done;
+    (stream_ != nullptr ? awaits_rows_ : done_) = report.phase == Report::Phase::Done;
     all_saved_ = true;
     if (!done_) disband();
   }
@@ -244,6 +253,8 @@ class Supervisor {
 
   Crew& crew_;
   Train order_;
+  Stream* stream_;
+  bool awaits_rows_ = false;
   const RunPaths& paths_;
   const Observer& observer_;
   Reporter& reporter_;
@@ -257,6 +268,8 @@ class Supervisor {
   std::set<std::string> noted_;
 
   int64_t generation_ = -1;
+  /// The last one that no setback brought about.
+  int64_t planned_generation_ = 0;
   Roles roles_{crew_.servers()};
   /// From the loss of a server until a group has started from the checkpoint. Meanwhile no worker's state counts.
   bool must_go_back_ = false;
@@ -278,9 +291,9 @@ class Supervisor {
 
 }  // namespace
 
-void supervise(Crew& crew, Train order, const RunPaths& paths, const Observer& observer, Reporter& reporter,
-               Outcome& outcome) {
-  Supervisor(crew, std::move(order), paths, observer, reporter, outcome).run();
+void supervise(Crew& crew, Train order, Stream* stream, const RunPaths& paths, const Observer& observer,
+               Reporter& reporter, Outcome& outcome) {
+  Supervisor(crew, std::move(order), stream, paths, observer, reporter, outcome).run();
 }
 
 }  // namespace bivy::train

@@ -34,14 +34,20 @@ int64_t pieces_for_one_batch(const Job& job, const std::vector<int64_t>& first_r
   return std::ranges::lower_bound(first_rows.begin(), first_rows.end() - 1, *job.integer("batch")) - first_rows.begin();
 }
 
+data::ReadOptions with_keys(data::ReadOptions options, const std::vector<std::string>& keys) {
+  options.keys = keys;
+  return options;
+}
+
 class TableIntake final : public Intake {
  public:
   explicit TableIntake(const Setting& setting)
       : job_(setting.job),
         observer_(setting.observer),
         paths_(setting.paths),
+        reword_(setting.reword),
         design_(job_),
-        reading_(design_.reading(job_)),
+        reading_(with_keys(design_.reading(job_), setting.keys)),
         table_(open("data")) {
     design_.match(job_, table_, observer_);
   }
@@ -57,20 +63,20 @@ class TableIntake final : public Intake {
     order.course.valid_data = valid ? valid->fingerprint() : "";
 
     BadRows bad_rows(job_);
-    const auto skip = std::bind_front(&BadRows::add, &bad_rows);
+    const auto skip = [&](const std::string& fault) { bad_rows.add(reword_(fault)); };
 
-    Scanned scanned = scan_table(crew, table_, design_.columns_to_scan(), column_settings(job_), observer_);
+    const TablePasses passes{crew, job_, paths_.lasting_cache, observer_};
+    Scanned scanned = passes.scan(table_, design_.columns_to_scan());
     if (!resumes) design_model(scanned.profile, order);
 
     UseTable use = {.model = order.course.model, .name = "rows"};
     if (job_.flag("dry_run")) {
-      order.rows =
-          encode_table(crew, table_, use, pieces_for_one_batch(job_, scanned.first_rows), observer_, skip).kept;
+      order.rows = passes.encode(table_, use, pieces_for_one_batch(job_, scanned.first_rows), skip).kept;
       return "";
     }
     use.holdout = job_.number("valid").value_or(0);
     use.first_rows = std::move(scanned.first_rows);
-    Encoded encoded = encode_table(crew, table_, use, std::ssize(table_.pieces()), observer_, skip);
+    Encoded encoded = passes.encode(table_, use, std::ssize(table_.pieces()), skip);
     order.rows = std::move(encoded.kept);
     order.valid_rows = std::move(encoded.held_out);
     if (encoded.rows_read != scanned.profile.rows()) {
@@ -78,7 +84,7 @@ class TableIntake final : public Intake {
     }
     if (valid) {
       use = {.model = order.course.model, .name = "validation"};
-      order.valid_rows = encode_table(crew, *valid, use, std::ssize(valid->pieces()), observer_, skip).kept;
+      order.valid_rows = passes.encode(*valid, use, std::ssize(valid->pieces()), skip).kept;
       if (order.valid_rows.empty()) {
         throw InputError("--valid: the data has no rows. Give other files, or a share such as 0.1.");
       }
@@ -108,6 +114,7 @@ class TableIntake final : public Intake {
   Job& job_;
   const Observer& observer_;
   const RunPaths& paths_;
+  std::function<std::string(const std::string&)> reword_;
   Design design_;
   data::ReadOptions reading_;
   data::Table table_;

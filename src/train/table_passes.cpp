@@ -1,10 +1,18 @@
 #include "train/table_passes.h"
 
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
 #include <utility>
+
+#include "base/text.h"
+#include "models/model.h"
+#include "train/job/choices.h"
+#include "train/store/lasting_cache.h"
 
 namespace bivy::train {
 namespace {
@@ -97,30 +105,66 @@ void read_pieces(Crew& crew, const data::Table& table, const Order& use, int64_t
   deal_pieces(crew, use, sizes, std::move(phase), observer, take);
 }
 
-Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::string>& columns,
-                   const features::Settings& settings, const Observer& observer) {
-  Scanned scanned{features::Profile(columns, settings), {0}};
-  read_pieces(crew, table, UseTable{.table = table.serialize(), .columns_to_profile = columns},
-              std::ssize(table.pieces()), "scanning", observer, [&](const PieceResult& result) {
-                scanned.profile.merge(features::Profile::from_bytes(result.findings));
-                scanned.first_rows.push_back(scanned.profile.rows());
-              });
+void Encoded::add(const PieceResult& result, const std::function<void(const std::string&)>& skip) {
+  if (result.kept.rows > 0) kept.push_back(result.kept);
+  if (result.held_out.rows > 0) held_out.push_back(result.held_out);
+  rows_read += result.rows;
+  seen += result.irregularities;
+  std::ranges::for_each(std::exchange(seen.bad_rows, {}), skip);
+}
+
+Scanned TablePasses::scan(const data::Table& table, const std::vector<std::string>& columns) const {
+  const UseTable use{.table = table.serialize(), .columns_to_profile = columns};
+  const std::string settings =
+      Json::array({job.columns(), job.text("label").value_or(""), job.text("weight").value_or("")}).dump();
+  const CacheEntry entry(lasting_cache, "scan", {pack(use).body, settings});
+  if (const std::optional<std::string> kept = entry.read()) {
+    const Json parts = Json::from_cbor(*kept);
+    return {features::Profile::from_bytes(parts.at(0).get<std::string>()), parts.at(1)};
+  }
+  Scanned scanned{features::Profile(columns, column_settings(job)), {0}};
+  read_pieces(crew, table, use, std::ssize(table.pieces()), "scanning", observer, [&](const PieceResult& result) {
+    scanned.profile.merge(features::Profile::from_bytes(result.findings));
+    scanned.first_rows.push_back(scanned.profile.rows());
+  });
+  if (lasting_cache.empty()) return scanned;
+  std::string bytes;
+  Json::to_cbor(Json::array({scanned.profile.to_bytes(), scanned.first_rows}), bytes);
+  entry.write(bytes);
   return scanned;
 }
 
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer,
-                     const std::function<void(const std::string&)>& skip) {
+Encoded TablePasses::encode(const data::Table& table, UseTable use, int64_t pieces,
+                            const std::function<void(const std::string&)>& skip) const {
   use.table = table.serialize();
+  const std::string phase = "encoding " + use.name;
+  const std::string how = lasting_cache.empty()
+                              ? ""
+                              : models::model_from_string(use.model, "the job's model").preprocessing.to_json().dump();
+  const std::string which = fmt::format("{} {} {}", pieces, use.holdout, use.holdout > 0 ? *job.integer("seed") : 0);
+  const CacheEntry entry(lasting_cache, use.name, {use.table, how, which});
+  use.name = entry.name();
+
   Encoded encoded;
-  data::Irregularities seen;
-  read_pieces(crew, table, use, pieces, "encoding " + use.name, observer, [&](const PieceResult& result) {
-    if (result.kept.rows > 0) encoded.kept.push_back(result.kept);
-    if (result.held_out.rows > 0) encoded.held_out.push_back(result.held_out);
-    encoded.rows_read += result.rows;
-    seen += result.irregularities;
-    std::ranges::for_each(std::exchange(seen.bad_rows, {}), skip);
-  });
-  for (const std::string& note : seen.notes()) observer.note(note);
+  const std::optional<std::string> kept = entry.read();
+  PiecesRead all = kept ? std::get<PiecesRead>(unpack_reply({pack(PiecesRead{}).kind, *kept})) : PiecesRead{};
+  const auto is_there = [&](const data::CacheFile& file) {
+    return file.rows == 0 || data::exists(data::join_path(lasting_cache, file.name));
+  };
+  if (kept && std::ranges::all_of(all.results, [&](const PieceResult& each) {
+        return is_there(each.kept) && is_there(each.held_out);
+      })) {
+    for (const PieceResult& result : all.results) encoded.add(result, skip);
+    observer.note(fmt::format("Took {} from the cache.", counted(encoded.rows_read, "encoded row")));
+  } else {
+    all = {};
+    read_pieces(crew, table, use, pieces, phase, observer, [&](const PieceResult& result) {
+      encoded.add(result, skip);
+      if (!lasting_cache.empty()) all.results.push_back(result);
+    });
+    entry.write(pack(all).body);
+  }
+  std::ranges::for_each(encoded.seen.notes(), observer.note);
   return encoded;
 }
 

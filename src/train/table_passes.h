@@ -24,19 +24,30 @@ struct Scanned {
   std::vector<int64_t> first_rows;
 };
 
-Scanned scan_table(Crew& crew, const data::Table& table, const std::vector<std::string>& columns,
-                   const features::Settings& settings, const Observer& observer);
-
 struct Encoded {
+  /// Takes in the next piece's.
+  void add(const PieceResult& result, const std::function<void(const std::string&)>& skip);
+
   std::vector<data::CacheFile> kept;
   std::vector<data::CacheFile> held_out;
   /// Those that the scan counted too, whether or not they could be encoded.
   int64_t rows_read = 0;
+  /// But for the bad rows.
+  data::Irregularities seen;
 };
 
-/// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here. `skip` hears of each
-/// bad row.
-Encoded encode_table(Crew& crew, const data::Table& table, UseTable use, int64_t pieces, const Observer& observer,
-                     const std::function<void(const std::string&)>& skip);
+/// Each pass is taken from the lasting cache, if there is one that has it.
+struct TablePasses {
+  Scanned scan(const data::Table& table, const std::vector<std::string>& columns) const;
+  /// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here. `skip` hears of each
+  /// bad row.
+  Encoded encode(const data::Table& table, UseTable use, int64_t pieces,
+                 const std::function<void(const std::string&)>& skip) const;
+
+  Crew& crew;
+  const Job& job;
+  const std::string& lasting_cache;
+  const Observer& observer;
+};
 
 }  // namespace bivy::train

@@ -15,15 +15,17 @@ constexpr double kClearAmount = 1e-5;
 
 }  // namespace
 
-Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows)
-    : rows_(rows),
+Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows, int64_t first_step)
+    : first_step_(first_step),
+      rows_(rows),
       batch_(*job.integer("batch")),
       steps_per_epoch_(data::steps_per_epoch(rows, batch_)),
       length_(job.integer("steps")),
       patience_(job.integer("patience").value_or(0)) {
   if (const std::optional<int64_t> epochs = job.integer("epochs")) {
-    length_ = std::min(length_.value_or(INT64_MAX), *epochs * steps_per_epoch_);
+    length_ = std::min(length_.value_or(INT64_MAX), first_step + (*epochs * steps_per_epoch_));
   }
+  if (job.streams()) horizon_ = job.integer("steps").value_or(1);
   if (valid_rows > 0) {
     const int64_t affordable = std::min(steps_per_epoch_ / kStepsBetweenValidations, rows / valid_rows / 2);
     validations_per_epoch_ = std::clamp<int64_t>(affordable, 1, kMostValidationsPerEpoch);
@@ -33,13 +35,16 @@ Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows)
 
 int64_t Timetable::next_rest(int64_t step) const {
   if (validations_per_epoch_ == 0) return *length_;
-  const int64_t validations = (step * validations_per_epoch_ / steps_per_epoch_) + 1;
-  const int64_t next = ((validations * steps_per_epoch_) + validations_per_epoch_ - 1) / validations_per_epoch_;
+  const int64_t validations = ((step - first_step_) * validations_per_epoch_ / steps_per_epoch_) + 1;
+  const int64_t next =
+      first_step_ + (((validations * steps_per_epoch_) + validations_per_epoch_ - 1) / validations_per_epoch_);
   return std::min(next, length_.value_or(next));
 }
 
 bool Timetable::validates_after(int64_t step) const {
-  const auto validations_by = [&](int64_t steps) { return steps * validations_per_epoch_ / steps_per_epoch_; };
+  const auto validations_by = [&](int64_t steps) {
+    return (steps - first_step_) * validations_per_epoch_ / steps_per_epoch_;
+  };
   return validations_per_epoch_ > 0 && (step == length_ || validations_by(step) != validations_by(step - 1));
 }
 
@@ -66,6 +71,10 @@ int64_t Timetable::last_step(const Standing& standing) const {
   const double step = static_cast<double>(validations) * static_cast<double>(steps_per_epoch_) /
                       static_cast<double>(validations_per_epoch_);
   return std::max(standing.step, static_cast<int64_t>(std::min(step, 1e18)));
+}
+
+Timetable timetable_of(const Job& job, const Train& order) {
+  return {job, data::rows_in(order.rows), data::rows_in(order.valid_rows), order.course.first_step};
 }
 
 }  // namespace bivy::train

@@ -4,19 +4,21 @@
 
 #include "data/loader.h"
 #include "train/job/job.h"
-#include "train/run_state.h"
+#include "train/messages.h"
 
 namespace bivy::train {
 
 /// When a run validates, which weights it keeps, and when it ends. Steps count from 1.
 class Timetable {
  public:
-  /// The job has its defaults filled in.
-  Timetable(const Job& job, int64_t rows, int64_t valid_rows);
+  /// The job has its defaults filled in. The first epoch over these rows begins after `first_step`.
+  Timetable(const Job& job, int64_t rows, int64_t valid_rows, int64_t first_step = 0);
 
   bool stops_early() const { return !length_; }
-  int64_t epoch_of(int64_t step) const { return (step + steps_per_epoch_ - 1) / steps_per_epoch_; }
-  data::Cursor cursor_after(int64_t step) const { return {step / steps_per_epoch_, step % steps_per_epoch_}; }
+  int64_t epoch_of(int64_t step) const { return (step - first_step_ + steps_per_epoch_ - 1) / steps_per_epoch_; }
+  data::Cursor cursor_after(int64_t step) const {
+    return {(step - first_step_) / steps_per_epoch_, (step - first_step_) % steps_per_epoch_};
+  }
   int64_t rows_of(int64_t step) const { return data::positions_of(cursor_after(step - 1).step, rows_, batch_).size(); }
 
   /// The first step beyond this one after which the run validates or ends.
@@ -28,8 +30,12 @@ class Timetable {
   bool finished(const Standing& standing) const;
   /// When stopping early, about where training ends if no more validations improve.
   int64_t last_step(const Standing& standing) const;
+  /// Where a schedule ends. It is the same all through a run.
+  int64_t horizon() const { return horizon_.value_or(last_step({})); }
 
  private:
+  int64_t first_step_;
+  std::optional<int64_t> horizon_;
   int64_t rows_;
   int64_t batch_;
   int64_t steps_per_epoch_;
@@ -37,5 +43,7 @@ class Timetable {
   std::optional<int64_t> length_;
   int64_t patience_;
 };
+
+Timetable timetable_of(const Job& job, const Train& order);
 
 }  // namespace bivy::train

@@ -17,12 +17,15 @@
 #include "data/stores/relay.h"
 #include "net/rendezvous.h"
 #include "session/server.h"
+#include "train/applying.h"
 #include "train/job/job_file.h"
 #include "train/loop.h"
 #include "train/piece_work.h"
 #include "train/service.h"
 #include "train/store/beacon.h"
+#include "train/store/lasting_cache.h"
 #include "train/swivel/count_work.h"
+#include "xla/client.h"
 
 namespace bivy::train {
 namespace {
@@ -157,12 +160,20 @@ class Worker {
   void obey(const Setup& setup) {
     setup_ = setup;
     job_ = job_from_string(setup.job);
-    if (const std::optional<int64_t> bytes = parse_size(job_.text("memory").value_or(""))) limit_memory(*bytes);
+    if (job_.text("device") != "cpu") {
+      device_ = std::make_shared<const xla::Client>(*job_.text("device"), setup.place);
+      log(fmt::format("Steps run on {}.", device_->description()));
+    } else if (const std::optional<int64_t> bytes = parse_size(job_.text("memory").value_or(""))) {
+      limit_memory(*bytes);  // a device's driver maps far more than it holds
+    }
     pool_.emplace(threads_for(job_, setup.neighbours));
     paths_ = {*job_.text("out")};
     if (!shares_folder(paths_, setup)) {
       log("The run folder is out of reach here, so the coordinator serves it.");
       paths_ = {relayed(paths_.root)};
+    }
+    if (const std::optional<std::string> folder = job_.text("cache")) {
+      paths_.lasting_cache = sees_cache(*folder, setup.cache_probe) ? *folder : relayed(*folder);
     }
     member_.send(pack(Ready{}));
   }
@@ -177,12 +188,14 @@ class Worker {
   void obey(const UseTable& use) {
     work_ = std::bind_front(
         &PieceWork::read,
-        std::make_shared<PieceWork>(job_, use, within_reach(use.table, use.model.empty()), paths_.cache()));
+        std::make_shared<PieceWork>(job_, use, within_reach(use.table, use.model.empty()), paths_.rows()));
   }
 
   void obey(const Count& count) {
     work_ = count_work(job_, count, within_reach(count.table, count.model.empty()), paths_.cache());
   }
+
+  void obey(const Apply& apply) { work_ = apply_work(apply, within_reach(apply.table, true), paths_.cache()); }
 
   void obey(const ReadPieces& pieces) {
     PiecesRead read{.first = pieces.first, .results = std::vector<PieceResult>(pieces.count)};
@@ -253,7 +266,7 @@ class Worker {
     const Uplink uplink = {.check_in = told_to_stop,
                            .send = [this](const Reply& reply) { member_.send(pack(reply)); },
                            .await_commit = [this](int64_t step) { await_commit(step); }};
-    const Shift shift{order, generation_, paths_, replica_, *pool_, links_.workers, links_.pairs, uplink};
+    const Shift shift{order, generation_, paths_, replica_, *pool_, links_.workers, links_.pairs, uplink, device_};
     if (order.source < 0) service_.reset();
     if (rank < workers) {
       run_steps(shift);
@@ -283,6 +296,7 @@ class Worker {
   Job job_;
   RunPaths paths_;
   std::optional<ThreadPool> pool_;
+  std::shared_ptr<const xla::Client> device_;
   Work work_;
   Replica replica_;
   std::optional<Service> service_;

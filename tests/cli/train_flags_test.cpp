@@ -70,7 +70,7 @@ TEST(TrainFlags, FaultsNameTheFlagAndTheRemedy) {
   EXPECT_TRUE(refuses("a --no-shufle", {"Did you mean --no-shuffle?"}));
   EXPECT_TRUE(refuses("a --momentum 0.9", {"--set optimizer.momentum=VALUE"}));
   EXPECT_TRUE(refuses("--data a", {"no flag before it"}));
-  EXPECT_TRUE(refuses("a --device gpu", {"--device", "Use cpu"}));
+  EXPECT_TRUE(refuses("a --device tpu", {"--device", "cpu, gpu or xla"}));
   EXPECT_TRUE(refuses("a --workers -1", {"--workers", "from 1"}));
   EXPECT_TRUE(refuses("a --valid -0.1", {"--valid", "from 0"}));
   EXPECT_TRUE(refuses("a --label --resume", {"--label", "Give it a value"}));

@@ -14,7 +14,9 @@ if [[ $$ != 1 ]]; then
   fi
   ENGINES=$(tools/provision.sh clusters) SPARK3=$(tools/provision.sh spark3) JAVA_HOME=$(tools/provision.sh jvm)/lib/jvm
   export ENGINES SPARK3 JAVA_HOME
-  [[ -d build/hadoop ]] || tools/maven.sh -f tests/clusters/hadoop/pom.xml dependency:copy-dependencies
+  for jars in hadoop kafka; do
+    [[ -d build/$jars ]] || tools/maven.sh -f tests/clusters/$jars/pom.xml dependency:copy-dependencies
+  done
   if [[ $* == *"-k rdma"* && ! -d build/kernel ]]; then
     image=$(apt-cache depends "linux-image-$(dpkg --print-architecture)" | awk '/Depends/ { print $2; exit }')
     (cd build && apt-get download -qq "$image" && dpkg --extract "$image"_*.deb kernel && rm "$image"_*.deb)

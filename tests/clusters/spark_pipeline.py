@@ -35,4 +35,10 @@ assert BinaryClassificationEvaluator().evaluate(scored) > 0.9
 assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(scored) > 0.8
 assert scored.count() == rows.count()
 assert scored.columns[-4:] == ["packed", "prediction", "probability", "rawPrediction"]
+
+awkward = rows.limit(30).union(rows.limit(1).selectExpr("NULL", "count", "'unseen'", "NULL", "sold"))
+found = fitted.transform(awkward).toPandas()
+frame = found[["size.cm", "colour", "day"]].assign(packed=[vector.toArray() for vector in found["packed"]])
+expected = fitted.stages[-1].run.predict(frame, verbose=False).iloc[:, -1]
+assert [vector[1] for vector in found["probability"]] == pytest.approx(list(expected), abs=1e-5)
 print("The pipeline ran on Spark", spark.version)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 from program import SMALL
 from tables import FEATURES, make_table, write_csv
@@ -27,13 +27,13 @@ def test_a_bag_tells_what_one_of_its_items_does(bivy, form):
     bivy.refuses("export", run, "--out", "x.onnx", saying=['"items" is a bag'])
 
 
-def test_transform_gives_scikit_learns_values(bivy):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_transform_gives_scikit_learns_values(bivy, workers):
     frame = make_table(500)[["id", *FEATURES, "sold"]]
     settings = ("--set", "columns.count.scale=minmax", "--set", "columns.colour.encoding=onehot")
-    run = bivy.train(
-        write_csv(frame, bivy.folder / "rows.csv"), "--label", "sold", "--steps", 1, "--workers", 2, *settings
-    )
-    bivy("transform", run, "rows.csv", "--keep", "id", "--out", "encoded.parquet")
+    files = [write_csv(frame[first : first + 130], bivy.folder / f"{first}.csv") for first in range(0, 500, 130)]
+    run = bivy.train(*files, "--label", "sold", "--steps", 1, "--workers", workers, *settings)
+    bivy("transform", run, *files, "--workers", workers, "--keep", "id", "--out", "encoded.parquet")
     found = pd.read_parquet(bivy.folder / "encoded.parquet")
     assert (found[["id", "sold"]] == frame[["id", "sold"]]).all(axis=None)
     np.testing.assert_allclose(
@@ -41,7 +41,9 @@ def test_transform_gives_scikit_learns_values(bivy):
     )
     np.testing.assert_allclose(found[["count"]], MinMaxScaler().fit_transform(frame[["count"]]), atol=1e-6)
     np.testing.assert_array_equal(found["size:missing"], frame["size"].isna())
-    np.testing.assert_array_equal(found["colour=red"], frame["colour"] == "red")
+    one_hot = OneHotEncoder(sparse_output=False).fit(frame[["colour"]])
+    names = [f"colour={value}" for value in one_hot.categories_[0]]
+    np.testing.assert_array_equal(found[names], one_hot.transform(frame[["colour"]]))
     np.testing.assert_array_equal(found["day:month"], pd.to_datetime(frame["day"]).dt.month)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import struct
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.parquet
 import pytest
 from tensorboard.summary.writer.record_writer import masked_crc32c
 
+import bivy as package
 from program import SMALL
 from tables import FEATURES, make_table, write_csv
 from test_swivel import field, varint
@@ -142,6 +144,79 @@ def test_json_lines_in_several_pieces_with_nesting_and_a_late_key(bivy):
     assert '"late" in 1 row' in bivy("inspect", "rows").stderr
     (bivy.folder / "rows").write_text("\n".join([*lines, '{"id": 1']))
     bivy.refuses("inspect", "rows", saying=["rows, line 30001", "not valid JSON"])
+
+
+def test_every_parquet_file_has_the_values_that_pyarrow_gives(bivy, public_data):
+    graph = package.Graph()
+    graph.set_output("output", graph.input("own", ("batch",)))
+    package.Model(graph).save(bivy.folder / "net.bivy")
+    (folder := bivy.folder / "data/own=1").mkdir(parents=True)
+    paths = list((public_data / "parquet").glob("*.parquet"))
+    assert len(paths) > 10
+    for path in paths:
+        shutil.copy(path, folder / "rows.parquet")
+        expected = pa.parquet.read_table(path, coerce_int96_timestamp_unit="us")
+        out = bivy.predict("net.bivy", "data", "--keep", ",".join(expected.column_names), out="out.parquet")
+        assert pa.parquet.read_table(out).select(expected.column_names).cast(expected.schema).equals(expected), path
+
+
+def random_table(seed):
+    """Columns of every kind, with awkward values and gaps."""
+    random = np.random.default_rng(seed)
+    rows = int(random.integers(40, 200))
+    words = ["écru", "a,b", "x;y", 'say "no"', "two\nlines", "04e09220", "007", "p|q"]
+    return pd.DataFrame(
+        {
+            "amount": np.where(random.random(rows) < 0.1, np.nan, random.integers(-(10**6), 10**6, rows) / 4),
+            "count": random.integers(0, 10 ** random.integers(3, 12), rows),
+            "word": random.choice(words, rows),
+            "id": random.choice(["007", "04e09220", "1e5", str(2**70)], rows),
+            "flag": random.random(rows) < 0.5,
+            "day": pd.to_datetime("2020-01-13") + pd.to_timedelta(random.integers(0, 999, rows), "D"),
+        }
+    )
+
+
+def write_in_a_random_style(frame, path, seed):
+    random = np.random.default_rng(seed)
+    delimiter = random.choice([",", ";", "\t", "|"])
+    marks = str.maketrans(",.", ".," if delimiter == ";" else ",.")
+    amount, gap = random.choice(["{:.2f}", "{:,.2f}", " {:.2f} "]), random.choice(["", "NA", "null", "N/A"])
+    booleans = [("false", "true"), ("No", "Yes"), ("FALSE", "TRUE")][seed % 3]
+    text = frame.assign(
+        amount=[gap if np.isnan(value) else amount.format(value).translate(marks) for value in frame["amount"]],
+        flag=[booleans[value] for value in frame["flag"]],
+        day=frame["day"].dt.strftime(random.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y"])),
+    )[random.permutation(frame.columns)]
+    end = random.choice(["\n", "\r\n"])
+    saved = random.choice(["", f"Report{end}{end}"]) + text.to_csv(index=False, sep=delimiter, lineterminator=end) + end
+    data = saved.encode(random.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    path.write_bytes(gzip.compress(data) if seed % 4 == 0 else data)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_random_table_reads_back_equal(bivy, seed):
+    frame, path = random_table(seed), bivy.folder / "data"
+    forms = ["JSON Lines", "gzip JSON Lines", "Arrow stream", "TFRecord", "gzip TFRecord", "npz"]
+    if seed < len(forms):
+        WRITERS[forms[seed]](
+            frame.assign(day=frame["day"].astype(str), flag=frame["flag"].map({False: "no", True: "yes"})), path
+        )
+    else:
+        write_in_a_random_style(frame, path, seed)
+    settings = ["columns.amount.scale=minmax", "columns.count.scale=minmax"]
+    run = bivy.train(path, "--label", "flag", "--steps", 1, *SMALL, *(f"--set={one}" for one in settings))
+    bivy("transform", run, path, "--out", "out.parquet")
+    found = pd.read_parquet(bivy.folder / "out.parquet")
+    for name in ("amount", "count"):
+        expected = (frame[name] - frame[name].min()) / (frame[name].max() - frame[name].min())
+        np.testing.assert_allclose(found[name][expected.notna()], expected.dropna(), atol=1e-6)
+    np.testing.assert_array_equal(found["amount:missing"], frame["amount"].isna())
+    np.testing.assert_array_equal(found["day:month"], frame["day"].dt.month)
+    kept = pd.read_parquet(bivy.predict(run, path, "--keep", "word,id", out="kept.parquet"))
+    for name in ("word", "id"):
+        assert [cell.decode() if isinstance(cell, bytes) else cell for cell in kept[name]] == list(frame[name])
+    np.testing.assert_array_equal([cell.lower() in ("true", "yes", b"yes") for cell in found["flag"]], frame["flag"])
 
 
 def test_tensorflows_own_tfrecord_file(bivy, public_data):

@@ -19,16 +19,31 @@ def train_on_adult(bivy, public_data, *options):
     return bivy.train(public_data / "adult/adult.data", "--label", "income", "--column-names", ADULT_COLUMNS, *options)
 
 
+def adult_test_file(public_data, folder):
+    (folder / "test.csv").write_text((public_data / "adult/adult.test").read_text().replace("K.", "K"))
+    return folder / "test.csv"
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_adult(bivy, public_data, workers):
-    test = bivy.folder / "test.csv"
-    test.write_text((public_data / "adult/adult.test").read_text().replace("K.", "K"))
+    test = adult_test_file(public_data, bivy.folder)
     run = train_on_adult(bivy, public_data, "--workers", workers)
     metrics = bivy.evaluate(run, test)
     assert metrics["rows"] == 16281
     assert len(bivy.predict(run, test).read_text().splitlines()) == 1 + 16281
     assert metrics["auc"] >= 0.92
     assert metrics["accuracy"] >= 0.865
+
+
+def test_a_file_sorted_by_its_label_trains_as_well(bivy, public_data):
+    rows = (public_data / "adult/adult.data").read_text().split("\n")
+    (bivy.folder / "sorted.csv").write_text("\n".join(sorted(rows, key=lambda row: row[-4:])))
+    job = ("--label", "income", "--column-names", ADULT_COLUMNS, "--epochs", 2, "--overwrite")
+    test = adult_test_file(public_data, bivy.folder)
+    usual, by_label = (
+        bivy.evaluate(bivy.train(data, *job), test) for data in (public_data / "adult/adult.data", "sorted.csv")
+    )
+    assert by_label["auc"] == pytest.approx(usual["auc"], abs=0.003)
 
 
 def test_adults_unedited_test_labels_are_refused_by_name(bivy, public_data):
@@ -48,12 +63,16 @@ def test_housing(bivy, public_data, workers):
     assert metrics["rmse"] <= 50_000
 
 
-def fashion_as_parquet(part, path):
+def read_fashion(part):
     def read(name, header_bytes):
         return np.frombuffer(gzip.decompress((FASHION / f"{part}-{name}-ubyte.gz").read_bytes())[header_bytes:], "u1")
 
-    labels = read("labels-idx1", 8)
-    pixels = pa.ListArray.from_arrays(np.arange(len(labels) + 1) * 28 * 28, read("images-idx3", 16))
+    return read("images-idx3", 16), read("labels-idx1", 8)
+
+
+def fashion_as_parquet(part, path):
+    flat, labels = read_fashion(part)
+    pixels = pa.ListArray.from_arrays(np.arange(len(labels) + 1) * 28 * 28, flat)
     pq.write_table(pa.table({"pixels": pixels, "label": labels}), path)
     return path
 

@@ -19,6 +19,7 @@ import bivy as package
 from bivy import nn, ops
 from serving import Server
 from tables import FEATURES, make_table, write_csv
+from test_export import assert_matches, export
 
 PREDICT, INFER = "/v1/models/m:predict", "/v2/models/m/infer"
 ROW = {"size": 11.5, "count": 3, "colour": "red", "day": "2023-05-06"}
@@ -60,6 +61,7 @@ def test_every_way_in_gives_what_predict_writes(bivy, trained, label):
     records = json.loads(frame.to_json(orient="records"))
     arrays = {name: frame[name].to_numpy() for name in ("size", "count")}
     arrays |= {name: frame[name].fillna("").to_numpy(object)[:, None] for name in ("colour", "day")}
+    assert_matches(bivy, run, export(bivy, run), frame)
     answers = [
         package.load(run).predict(frame, verbose=False),
         server.predict(records),

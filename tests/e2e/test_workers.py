@@ -52,7 +52,7 @@ def test_ctrl_c_ends_the_wait_for_workers(bivy, small_job):
     coordinator = bivy.start("train", *small_job, *MANUAL, "--out", "run", TMPDIR=str(bivy.folder))
     printed_command(coordinator)
     coordinator.process.send_signal(signal.SIGINT)
-    assert "stopped before training began" in coordinator.finish(1)
+    assert "stopped before there was anything to keep" in coordinator.finish(1)
     assert [path.name for path in bivy.folder.iterdir()] == [coordinator.log.name]
 
 

@@ -35,7 +35,7 @@ void train_on(Trial& trial, const Value& result) {
   trial.targets = {optim::Optimizer{.method = optim::Sgd{.momentum = 0.5}, .rate = 0.05}.minimize(trial.fetches[0])};
 }
 
-Plan plan_of(const Trial& trial) {
+Plan laid_out(const Trial& trial) {
   Machine machine(trial.graph);
   exec::Function step(trial.fetches, trial.targets, machine.environment());
   step.run(trial.feeds);
@@ -74,7 +74,7 @@ TEST(Layout, AResNetTransposesOnlyItsInput) {
   x = relu(conv_and_norm(relu(conv_and_norm(x, 4, 3, 1)), 4, 3, 1) + x);
   x = relu(conv_and_norm(x, 5, 3, 2) + conv_and_norm(x, 5, 1, 2));
   train_on(trial, linear(reshape(nn::adaptive_average_pool(x, {1, 1}), {kBatch, -1}), 3));
-  EXPECT_EQ(transposing_reads(plan_of(trial)), 1);
+  EXPECT_EQ(transposing_reads(laid_out(trial)), 1);
   EXPECT_EQ(count_of(Op::AllGather, on_workers(trial)), 0);
   expect_right(trial);
 }
@@ -86,14 +86,14 @@ TEST(Layout, NorDoesAUNetWithGroupNormAndGates) {
   x = x * sigmoid(mean(x, {2, 3}, true));
   x = nn::resample(nn::resample(x, 2, {0, 0.5, 1, 1.5, 2}, "linear"), 3, {0, 0, 1, 1}, "nearest");
   train_on(trial, conv_and_norm(concat({pad(x, 2, 1, 0), slice(skip, 1, 1, 2)}, 1), 2, 1, 1));
-  EXPECT_EQ(transposing_reads(plan_of(trial)), 1);
+  EXPECT_EQ(transposing_reads(laid_out(trial)), 1);
   expect_right(trial);
 }
 
 TEST(Layout, AWeightOfOutputsByInputsIsNeverTransposed) {
   Trial trial(4, 3);
   train_on(trial, linear(tanh(linear(trial.input({kBatch, 2, 3}), 5)), 2));
-  EXPECT_EQ(transposing_reads(plan_of(trial)), 0);
+  EXPECT_EQ(transposing_reads(laid_out(trial)), 0);
   expect_right(trial);
 }
 

@@ -107,6 +107,7 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
     const std::unique_ptr<Backend> backend = setting.make_backend(pool);
     TensorMap variables;
     initialize(graph, seed_, variables);
+    backend->keep(variables, "");
     TensorMap own;
     for (int id = 0; id < graph.size(); ++id) {
       if (graph.node(id).op != Op::Input) continue;
@@ -119,6 +120,7 @@ std::vector<Outcome> Trial::on_cpu(const Setting& setting) const {
       for (const Tensor& result : function.run(own, group.size() > 1 ? batch : 0))
         outcome.push_back({.value = result.clone()});
     }
+    backend->settle();
     for (const auto& [name, value] : variables) outcome.push_back({name, {}, value});
   };
   net::Communicator alone;

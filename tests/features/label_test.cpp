@@ -7,8 +7,8 @@ Label label_of(const Cells& cells, std::string_view keys = "{}") {
   return fit_y(text(cells), keys).preprocessing.label;
 }
 
-::testing::AssertionResult stops(const Cells& cells, std::initializer_list<std::string_view> parts,
-                                 std::string_view keys = "{}") {
+::testing::AssertionResult label_stops(const Cells& cells, std::initializer_list<std::string_view> parts,
+                                       std::string_view keys = "{}") {
   return refused([&] { label_of(cells, keys); }, parts);
 }
 
@@ -62,18 +62,18 @@ TEST(Label, AmountsAreStandardisedBeforeTheyLosePrecision) {
 }
 
 TEST(Label, OneThatCannotBeLearntIsRefused) {
-  EXPECT_TRUE(stops({"yes", "yes"}, {R"("yes" in every row)", "--label"}));
-  EXPECT_TRUE(stops({"3", "3.0"}, {R"("3" in every row)"}));
-  EXPECT_TRUE(stops({"a", "b", "", ""}, {"t.csv, line 4", "is empty", "1 other row"}));
-  EXPECT_TRUE(stops({"a", "b", "NaN"}, {"line 4", R"(holds "NaN")"}));
-  EXPECT_TRUE(stops({"0", "NA", "1"}, {"line 3", R"(holds "NA")"}));
-  EXPECT_TRUE(stops({"0.5", "inf", "1"}, {"line 3", R"(holds "inf")"}));
-  EXPECT_TRUE(stops({"", ""}, {"line 2", "is empty"}));
-  EXPECT_TRUE(stops({"0", "1", "l", "1"}, {"line 4", "not a number"}));
-  EXPECT_TRUE(stops({"yes", "no", "Yes."}, {R"("Yes." in 1 row)", "Spell them alike"}));
-  EXPECT_TRUE(stops({"a", "b"}, {"must be a number or a category"}, R"({"kind": "ignore"})"));
-  EXPECT_TRUE(
-      stops(cells_of(20'002, [](int64_t i) { return "c" + std::to_string(i / 2); }), {"too many classes: 10,001"}));
+  EXPECT_TRUE(label_stops({"yes", "yes"}, {R"("yes" in every row)", "--label"}));
+  EXPECT_TRUE(label_stops({"3", "3.0"}, {R"("3" in every row)"}));
+  EXPECT_TRUE(label_stops({"a", "b", "", ""}, {"t.csv, line 4", "is empty", "1 other row"}));
+  EXPECT_TRUE(label_stops({"a", "b", "NaN"}, {"line 4", R"(holds "NaN")"}));
+  EXPECT_TRUE(label_stops({"0", "NA", "1"}, {"line 3", R"(holds "NA")"}));
+  EXPECT_TRUE(label_stops({"0.5", "inf", "1"}, {"line 3", R"(holds "inf")"}));
+  EXPECT_TRUE(label_stops({"", ""}, {"line 2", "is empty"}));
+  EXPECT_TRUE(label_stops({"0", "1", "l", "1"}, {"line 4", "not a number"}));
+  EXPECT_TRUE(label_stops({"yes", "no", "Yes."}, {R"("Yes." in 1 row)", "Spell them alike"}));
+  EXPECT_TRUE(label_stops({"a", "b"}, {"must be a number or a category"}, R"({"kind": "ignore"})"));
+  EXPECT_TRUE(label_stops(cells_of(20'002, [](int64_t i) { return "c" + std::to_string(i / 2); }),
+                          {"too many classes: 10,001"}));
 }
 
 TEST(Label, MustBeNamedAndHaveRows) {

@@ -11,12 +11,12 @@ namespace {
 
 constexpr double kNo = kNoValue;
 
-struct Case {
+struct TextCase {
   std::string_view text;
   Readings readings;
 };
 
-void expect_readings(const Readings& actual, const Case& wanted) {
+void expect_readings(const Readings& actual, const TextCase& wanted) {
   for (size_t i = 0; i < actual.size(); ++i) {
     EXPECT_TRUE(actual[i] == wanted.readings[i] || (std::isnan(actual[i]) && std::isnan(wanted.readings[i])))
         << wanted.text << ", reading " << i << ": " << actual[i];
@@ -24,35 +24,35 @@ void expect_readings(const Readings& actual, const Case& wanted) {
 }
 
 TEST(Text, NumbersHaveAReadingForEachDecimalMark) {
-  const Case cases[] = {{"12", {12, 12}},
-                        {"+7", {7, 7}},
-                        {"-1.5", {-1.5, kNo}},
-                        {".5", {0.5, kNo}},
-                        {"1e3", {1000, 1000}},
-                        {"1.5E-2", {0.015, kNo}},
-                        {"1,5", {kNo, 1.5}},
-                        {"1,5e2", {kNo, 150}},
-                        {"1,234", {1234, 1.234}},
-                        {"1.234", {1.234, 1234}},
-                        {"0,234", {kNo, 0.234}},
-                        {"1234,567", {kNo, 1234.567}},
-                        {"1,234.5", {1234.5, kNo}},
-                        {"1.234,5", {kNo, 1234.5}},
-                        {"1 234,5", {kNo, 1234.5}},
-                        {"1'234.5", {1234.5, kNo}},
-                        {"12,34,567", {1234567, kNo}},
-                        {"1.234.567", {kNo, 1234567}},
-                        {"$1,200.50", {1200.5, kNo}},
-                        {"-$3", {-3, -3}},
-                        {"$-3", {-3, -3}},
-                        {"($3)", {-3, -3}},
-                        {"3,5\u00a0€", {kNo, 3.5}},
-                        {"12 %", {12, 12}},
-                        {"\u22124", {-4, -4}},
-                        {"4-", {-4, -4}},
-                        {"5 kg", {5, 5}},
-                        {"USD 5", {5, 5}}};
-  for (const Case& one : cases) expect_readings(parse_number(one.text).readings, one);
+  const TextCase cases[] = {{"12", {12, 12}},
+                            {"+7", {7, 7}},
+                            {"-1.5", {-1.5, kNo}},
+                            {".5", {0.5, kNo}},
+                            {"1e3", {1000, 1000}},
+                            {"1.5E-2", {0.015, kNo}},
+                            {"1,5", {kNo, 1.5}},
+                            {"1,5e2", {kNo, 150}},
+                            {"1,234", {1234, 1.234}},
+                            {"1.234", {1.234, 1234}},
+                            {"0,234", {kNo, 0.234}},
+                            {"1234,567", {kNo, 1234.567}},
+                            {"1,234.5", {1234.5, kNo}},
+                            {"1.234,5", {kNo, 1234.5}},
+                            {"1 234,5", {kNo, 1234.5}},
+                            {"1'234.5", {1234.5, kNo}},
+                            {"12,34,567", {1234567, kNo}},
+                            {"1.234.567", {kNo, 1234567}},
+                            {"$1,200.50", {1200.5, kNo}},
+                            {"-$3", {-3, -3}},
+                            {"$-3", {-3, -3}},
+                            {"($3)", {-3, -3}},
+                            {"3,5\u00a0€", {kNo, 3.5}},
+                            {"12 %", {12, 12}},
+                            {"\u22124", {-4, -4}},
+                            {"4-", {-4, -4}},
+                            {"5 kg", {5, 5}},
+                            {"USD 5", {5, 5}}};
+  for (const TextCase& one : cases) expect_readings(parse_number(one.text).readings, one);
   EXPECT_EQ(parse_number("3,5 €").unit, "€");
   EXPECT_EQ(parse_number("1.234", true).readings, (Readings{1.234, 1.234}));
 }
@@ -82,11 +82,11 @@ TEST(Text, DatesHaveAReadingForEachOrder) {
         "2024-01-30 23:00:00-10", "2024-01-31 9:00 AM", "2024-01-31 09:00 UTC"}) {
     expect_readings(parse_date(text).readings, {text, {kNine, kNine}});
   }
-  const Case cases[] = {{"31.01.2024", {kJan31, kNo}},
-                        {"1/31/2024 12:00 PM", {kNo, kJan31 + 12 * 3600}},
-                        {"01/02/2024", {kJan31 + 86400, kJan31 - 29 * 86400}},
-                        {"1969-12-31 23:59:59.5", {-0.5, -0.5}}};
-  for (const Case& one : cases) expect_readings(parse_date(one.text).readings, one);
+  const TextCase cases[] = {{"31.01.2024", {kJan31, kNo}},
+                            {"1/31/2024 12:00 PM", {kNo, kJan31 + 12 * 3600}},
+                            {"01/02/2024", {kJan31 + 86400, kJan31 - 29 * 86400}},
+                            {"1969-12-31 23:59:59.5", {-0.5, -0.5}}};
+  for (const TextCase& one : cases) expect_readings(parse_date(one.text).readings, one);
   for (const char* text :
        {"2023-02-29", "2024-13-01", "2024-01", "1.2.10", "2024-01-31 25:00", "2024-01-31x", "May", "1 2 2024"}) {
     EXPECT_FALSE(readable(parse_date(text).readings)) << text;

@@ -9,6 +9,7 @@
 #include "data/storage.h"
 #include "data/stores/hadoop_credentials.h"
 #include "data/table.h"
+#include "data/tfrecord.h"
 #include "features/profile.h"
 #include "graph/file.h"
 #include "models/model.h"
@@ -41,6 +42,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* start, size_t size) {
   using namespace bivy;
   static const std::map<std::string, void (*)(std::string_view)> kParsers = {
       {"csv", read_table},
+      {"json", read_table},
+      {"npy", read_table},
+      {"examples", [](std::string_view bytes) { read_table(data::as_tfrecord(bytes)); }},
       {"frames", read_frames},
       {"graph", [](std::string_view bytes) { read_graph(bytes, "input"); }},
       {"job", [](std::string_view bytes) { train::job_from_string(bytes); }},

@@ -8,19 +8,22 @@ sanitize=-fsanitize=address,undefined
 mkdir -p $out
 
 sources=(tests/fuzz/parsers.cpp src/{net/frame,cluster/protocol,graph/file,features/parse_*,features/preprocessing_json}.cpp
-  src/data/{csv_*,text_stream,safetensors,stores/hadoop_credentials}.cpp src/train/job/{job_file,value}.cpp)
+  src/data/{csv_*,text_stream,json_tree,example,tfrecord,formats/{npy,json_lines,examples},safetensors,stores/hadoop_credentials}.cpp src/train/job/{job_file,value}.cpp)
 printf '%s\n' "${sources[@]}" | xargs -P "$(tools/jobs.sh)" -I {} sh -c 'exec "$@" -o "$0/$(basename {}).o"' $out \
   "$toolchain/bin/ccache" "$clang" -std=c++20 -g1 -w -DNDEBUG -DFMT_SHARED -DTOML_HEADER_ONLY=0 -Isrc -isystem "$toolchain/include" \
   $sanitize,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all -c {}
 mapfile -t libraries < <("$toolchain/bin/ninja" -C build -t query bin/bivy | sed -n 's/^ *| \(.*\.\(a\|so.*\)\)$/\1/p')
-(cd build && "$clang" $sanitize,fuzzer fuzz/*.o -Wl,--start-group "${libraries[@]}" -Wl,--end-group \
+(cd build && "$clang" $sanitize,fuzzer fuzz/*.o -Wl,--allow-multiple-definition,--start-group "${libraries[@]}" -Wl,--end-group \
   -L"$toolchain/lib" -Wl,-rpath,"$toolchain/lib" -o fuzz/parsers)
 
 sample=tests/e2e/format1
-for parser in csv frames graph job model safetensors tokens; do
+for parser in csv json npy examples frames graph job model safetensors tokens; do
   mkdir -p $out/$parser
   case $parser in
     csv) cp $sample/scored.csv $out/csv ;;
+    json) printf '{"a": 1.5, "b": {"c": [1, 2]}, "d": "x"}\n{"a": null, "d": true}\n' >$out/json/seed ;;
+    npy) printf "\x93NUMPY\1\0\x3a\0{'descr': '<i2', 'fortran_order': False, 'shape': (2, 2)}\nabcdefgh" >$out/npy/seed ;;
+    examples) printf '\n\x0c\n\n\n\1a\x12\5\x1a\3\n\1\7' >$out/examples/seed ;;
     frames) printf '7:message1:a1:41:x\n4:more3:xyz' >$out/frames/seed ;;
     graph) cp tests/graph/version1.json $out/graph ;;
     job) cp $sample/run/job.toml $out/job ;;

@@ -121,7 +121,7 @@ def test_a_profile_has_a_lane_for_each_task(cluster, tmp_path, capsys):
     assert "/job:ps/task:0" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("device", ["/job:worker/task:3", "/job:chief", "/job:ps/task:0/gpu:0", "/jobs:ps"])
+@pytest.mark.parametrize("device", ["/job:worker/task:3", "/job:chief", "/job:ps/task:0/cpu:1", "/jobs:ps"])
 def test_a_device_that_is_not_there_is_named(cluster, device):
     def run():
         graph = bivy.Graph()

@@ -102,7 +102,7 @@ TEST(Job, SuggestsTheKeyThatWasMeant) {
 }
 
 TEST(Job, RefusesWhatIsNotInThisRelease) {
-  EXPECT_TRUE(refuses({{"device", "gpu"}}, {"not in this release", "Use cpu"}));
+  EXPECT_TRUE(refuses({{"device", "tpu"}}, {"device", "cpu, gpu or xla"}));
   EXPECT_TRUE(refuses({{"on", "mesos:a"}}, {"k8s or manual"}));
   EXPECT_TRUE(refuses({{"transport", "udp"}}, {"auto, tcp or rdma"}));
 }

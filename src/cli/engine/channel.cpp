@@ -64,6 +64,7 @@ void Channel::send(const Message& message) const {
   }
   const std::string text = Json::array({message.body, entries}).dump(-1, ' ', false, Json::error_handler_t::replace);
   const uint64_t length = text.size();
+  const std::scoped_lock lock(sending_);
   write(std::as_bytes(std::span(&length, 1)));
   write(std::as_bytes(std::span(text)));
   for (const auto& [name, tensor] : message.tensors) write(tensor.bytes());

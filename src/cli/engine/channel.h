@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <mutex>
 #include <optional>
 
 #include "base/json.h"
@@ -25,7 +26,7 @@ class Channel {
 
   /// Nothing at end of file.
   std::optional<Message> receive() const;
-  /// Does nothing once Python has gone, so that a job still gets to write its checkpoint.
+  /// Does nothing once Python has gone, so that a job still gets to write its checkpoint. Any thread may call it.
   void send(const Message& message) const;
   /// Whether Python has closed its end, or does so within the time given.
   bool hung_up(int milliseconds) const;
@@ -35,6 +36,7 @@ class Channel {
   void write(std::span<const std::byte> bytes) const;
 
   net::Descriptor socket_;
+  mutable std::mutex sending_;
 };
 
 }  // namespace bivy::cli::engine

@@ -48,6 +48,31 @@ class Screen : public std::stringbuf {
   const Channel* channel_;
 };
 
+/// Follows a job for Python.
+struct Watcher {
+  Watcher(const Engine& engine, const Message& request)
+      : screen(engine.channel),
+        progress(stream, [columns = request.body.at("columns").get<int>()] { return columns; }),
+        observer{.note = [this](std::string_view text) { progress.message(text); },
+                 .progress = [this](const train::Status& status) { progress.update(status); },
+                 .wants_stop = engine.wants_stop,
+                 .pull =
+                     [&engine](const train::Pull& pull) {
+                       engine.channel.send({.body = {{"pull", {pull.path, pull.first, pull.count, pull.unit}}}});
+                     }} {}
+
+  Screen screen;
+  std::ostream stream{&screen};
+  Progress progress;
+  train::Observer observer;
+};
+
+train::Applied apply_for_python(Engine& engine, const Message& request, const train::Apply& order) {
+  Watcher watcher(engine, request);
+  const auto open_engine = [&](const train::Job& job) { return engine_for(engine, request, job); };
+  return apply_to_table(request.body.at("model"), table_job_in(request), order, open_engine, watcher.observer);
+}
+
 Json to_json(const train::Estimate& estimate) {
   return {{"parameters", estimate.parameters},     {"batch", estimate.batch},
           {"workers", estimate.workers},           {"state_bytes", estimate.state_bytes},
@@ -75,12 +100,9 @@ Message train_model(Engine& engine, const Message& request) {
   }
   job.check();
 
-  Screen screen(engine.channel);
-  std::ostream stream(&screen);
-  Progress progress(stream, [columns = request.body.at("columns").get<int>()] { return columns; });
-  const train::Observer observer = {.note = [&](std::string_view text) { progress.message(text); },
-                                    .progress = [&](const train::Status& status) { progress.update(status); },
-                                    .wants_stop = engine.wants_stop};
+  Watcher watcher(engine, request);
+  Progress& progress = watcher.progress;
+  const train::Observer& observer = watcher.observer;
   if (job.flag("detach")) {
     progress.message(submitted_text(job, train::submit_job(job, launch::this_program(), observer)));
     return {.body = {{"out", *job.text("out")}}};
@@ -97,13 +119,14 @@ Message train_model(Engine& engine, const Message& request) {
 }
 
 Message predict(Engine& engine, const Message& request) {
-  const Json& body = request.body;
-  predict_table(body.at("model"), table_job_in(request), body.at("keep"), body.at("out"), notes_to(engine));
+  apply_for_python(
+      engine, request,
+      {.task = train::Apply::Task::Predict, .keep = request.body.at("keep"), .out = request.body.at("out")});
   return {};
 }
 
 Message evaluate(Engine& engine, const Message& request) {
-  return {.body = evaluate_table(request.body.at("model"), table_job_in(request), notes_to(engine)).to_json()};
+  return {.body = apply_for_python(engine, request, {.task = train::Apply::Task::Evaluate}).metrics->to_json()};
 }
 
 Message inspect(Engine& engine, const Message& request) {

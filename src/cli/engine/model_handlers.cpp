@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 #include "cli/engine/handlers.h"
+#include "data/storage.h"
 #include "models/network.h"
+#include "models/stablehlo.h"
 #include "onnx/export.h"
 #include "train/model_source.h"
 
@@ -35,8 +37,14 @@ Message save_model(Engine& /*engine*/, const Message& request) {
 }
 
 Message export_model(Engine& /*engine*/, const Message& request) {
-  if (const std::string format = request.body.at("format"); format != "onnx") {
-    if (!request.body.contains("model")) throw InputError("a network has only the format onnx.");
+  const std::string format = request.body.at("format");
+  if (format == "stablehlo") {
+    data::write_file(request.body.at("out").get<std::string>(),
+                     models::stablehlo_of(model_in(request), request.body.at("batch")));
+    return {};
+  }
+  if (format != "onnx") {
+    if (!request.body.contains("model")) throw InputError("a network has only the formats onnx and stablehlo.");
     export_vectors(request.body.at("model"), format, request.body.at("out"));
     return {};
   }

@@ -10,7 +10,7 @@ namespace bivy::cli::engine {
 namespace {
 
 // No tensor holds bytes, so the model's come padded to int32.
-std::string_view model_in(const Message& request) {
+std::string_view onnx_in(const Message& request) {
   const std::span<const std::byte> padded = request.tensors.at("model").bytes();
   return std::string_view(reinterpret_cast<const char*>(padded.data()), padded.size())
       .substr(0, request.body.at("size").get<size_t>());
@@ -39,7 +39,7 @@ void check_shape_names(const Json& shapes, const Graph& graph) {
 Message import_onnx(Engine& /*engine*/, const Message& request) try {
   const onnx::RowShapes row_shapes = row_shapes_in(request);
   const onnx::Imported imported = request.body.contains("path") ? onnx::import_file(request.body.at("path"), row_shapes)
-                                                                : onnx::import_bytes(model_in(request), row_shapes);
+                                                                : onnx::import_bytes(onnx_in(request), row_shapes);
   check_shape_names(request.body.at("shapes"), imported.graph);
   if (const Json& loss = request.body.at("loss"); loss.is_string()) {
     models::attach_loss(imported.graph, loss.get<std::string>());
@@ -54,7 +54,7 @@ Message import_onnx(Engine& /*engine*/, const Message& request) try {
 }
 
 Message check_onnx(Engine& /*engine*/, const Message& request) try {
-  onnx::check_bytes(model_in(request));
+  onnx::check_bytes(onnx_in(request));
   return {};
 } catch (const onnx::Unsupported& error) {
   return {.body = {{"unsupported", error.what()}}};
@@ -65,7 +65,7 @@ Message run_onnx(Engine& /*engine*/, const Message& request) try {
   while (inputs.size() + 1 < request.tensors.size())
     inputs.push_back(request.tensors.at(std::to_string(inputs.size())));
   Message reply{.body = {{"types", Json::array()}}};
-  for (const auto& [values, element] : onnx::run_bytes(model_in(request), inputs, usable_cores())) {
+  for (const auto& [values, element] : onnx::run_bytes(onnx_in(request), inputs, usable_cores())) {
     reply.tensors.emplace(std::to_string(reply.tensors.size()), values);
     reply.body["types"].push_back(static_cast<int>(element));
   }

@@ -21,11 +21,11 @@ namespace {
 constexpr size_t kHeaderBytes = 12;
 constexpr size_t kChecksumBytes = 4;
 constexpr uint64_t kLongestExample = uint64_t{64} << 20U;
-constexpr int64_t kSampleBytes = int64_t{16} << 20;
+constexpr int64_t kExampleSampleBytes = int64_t{16} << 20;
 
-class RecordSource {
+class ExampleSource {
  public:
-  RecordSource(const TableFile& file, const Piece& piece)
+  ExampleSource(const TableFile& file, const Piece& piece)
       : file_(file), stream_(file, piece.begin, piece.end), next_{piece.begin, piece.first_line} {}
 
   /// It lasts until the next call.
@@ -154,7 +154,7 @@ class ExampleReader final : public Reader {
 
   TableFile file_;
   Projection projection_;
-  RecordSource source_;
+  ExampleSource source_;
   std::vector<Example> examples_;
   Irregularities irregularities_;
 };
@@ -162,9 +162,9 @@ class ExampleReader final : public Reader {
 }  // namespace
 
 std::vector<Piece> open_examples(TableFile& file, const ReadOptions& options) {
-  RecordSource sample(file, {.end = file.size});
+  ExampleSource sample(file, {.end = file.size});
   std::map<std::string, size_t> longest;
-  while (sample.next_place().number <= kSampleRecords && sample.next_place().offset < kSampleBytes) {
+  while (sample.next_place().number <= kSampleRecords && sample.next_place().offset < kExampleSampleBytes) {
     const std::optional<Example> example = sample.next_example();
     if (!example) break;
     each_feature(*example,
@@ -178,7 +178,7 @@ std::vector<Piece> open_examples(TableFile& file, const ReadOptions& options) {
     if (count > 1) file.lists.push_back(name);
   }
   file.has_rows = true;
-  RecordSource records(file, {.end = file.size});
+  ExampleSource records(file, {.end = file.size});
   return pieces_of_records(file, options.piece_bytes, {},
                            [&] { return records.next() ? std::optional(records.next_place()) : std::nullopt; });
 }

@@ -148,6 +148,8 @@ std::vector<Piece> open_json_lines(TableFile& file, const ReadOptions& options, 
     });
     check_column_count(std::ssize(seen), file.name);
   }
+  std::ranges::copy_if(options.keys, std::back_inserter(file.columns),
+                       [&](const auto& key) { return seen.insert(key).second; });
   std::erase_if(file.columns, [&](const std::string& name) { return unusable.contains(name); });
   file.lists.assign(unusable.begin(), unusable.end());
   if (!unusable.empty())

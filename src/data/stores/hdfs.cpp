@@ -77,7 +77,7 @@ bool may_pass(const Response& response) {
   throw Error("{}.", message);
 }
 
-std::string host_of(const std::string& url) {
+std::string host_in_url(const std::string& url) {
   const size_t start = std::min(url.find("//"), url.size() - 2) + 2;
   return url.substr(start, url.find_first_of(":/", start) - start);
 }
@@ -110,7 +110,7 @@ class Session {
       if (response.status == kUnauthorized && !negotiate_) response = http_.send({method, url, negotiate_ = true});
       if (const std::string data_node = response.redirect; !data_node.empty()) {
         response = http_.send({method, data_node, negotiate_, size, contents});
-        if (response.status == 0 && !shunning) shunned = host_of(data_node);
+        if (response.status == 0 && !shunning) shunned = host_in_url(data_node);
       }
       if (response.status / 100 == 2) return std::move(response.body);
       if (response.status == kNotFound && may_be_missing && !remote(response, "exception").empty()) return std::nullopt;

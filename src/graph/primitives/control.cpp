@@ -170,6 +170,16 @@ std::map<size_t, Value> cond_gradients(const JointBackward& b) {
   return by_input(b.wanted, add_cond(b.y.operand(0), yes, branch("no")));
 }
 
+// Only the compiler makes these: see compile/offload.h.
+Types call(const Draft& d) {
+  Types outputs = {{DType::Int32, {}}};
+  const Graph& body = *d.node.get<Subgraph>("body");
+  for (const auto& [name, port] : body.outputs()) {
+    if (name.starts_with(kOnHost)) outputs.push_back(body.type(port));
+  }
+  return outputs;
+}
+
 }  // namespace
 
 std::vector<Primitive> control_primitives() {
@@ -177,6 +187,7 @@ std::vector<Primitive> control_primitives() {
       {Op::Argument, "argument", Form::Source, 0, argument},
       {Op::Scan, "scan", Form::Other, Primitive::kAnyArity, scan, nullptr, scan_gradients},
       {Op::Cond, "cond", Form::Other, Primitive::kAnyArity, cond, nullptr, cond_gradients},
+      {Op::Call, "call", Form::Other, Primitive::kAnyArity, call},
   };
 }
 

@@ -2,6 +2,7 @@
 // is taken or scattered is [batch axes..., outer..., picks..., inner...]. An id outside [0, n) is an error.
 #include <algorithm>
 
+#include "base/text.h"
 #include "graph/ops.h"
 #include "graph/primitives/primitive.h"
 
@@ -67,6 +68,11 @@ Shape taken_shape(const Shape& table, const Shape& ids, size_t axis, size_t batc
   shape.insert(shape.end(), ids.data() + batch_axes, ids.data() + ids.size());
   shape.insert(shape.end(), table.data() + axis + 1, table.data() + table.size());
   return shape;
+}
+
+void refuse_id(std::string_view scope, int64_t id, int64_t rows) {
+  throw InputError("{}the index {} is outside a table of {}. Correct the data, or make the table larger.",
+                   scope.empty() ? "" : quote(scope) + ": ", id, counted(rows, "row"));
 }
 
 std::vector<Primitive> indexing_primitives() {

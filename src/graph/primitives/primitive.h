@@ -74,6 +74,8 @@ std::vector<Type> infer_types(const Graph& graph, const Node& node);
 
 /// The shape of `take`'s result, which is also that of a scatter's updates.
 Shape taken_shape(const Shape& table, const Shape& ids, size_t axis, size_t batch_axes);
+/// What a back end does about an id that is not one of a table's rows.
+[[noreturn]] void refuse_id(std::string_view scope, int64_t id, int64_t rows);
 
 // One file defines each family.
 std::vector<Primitive> source_primitives();

@@ -29,7 +29,7 @@ Value max_gradient(B b) {
   return winners * (b.dy / b.y.graph().add(Op::Sum, {winners}, b.y.node().attributes));
 }
 
-Types matmul(const Draft& d) {
+Types matrix_product(const Draft& d) {
   const Shape& a = d.in(0).shape;
   const Shape& b = d.in(1).shape;
   d.require(d.in(0).dtype == DType::Float32 && d.in(1).dtype == DType::Float32, "it needs float32");
@@ -68,7 +68,7 @@ std::vector<Primitive> reducing_primitives() {
   return {
       {Op::Sum, "sum", Form::Reduction, 1, sum, [](B b) { return ops::broadcast(b.dy, b.x().shape()); }},
       {Op::Max, "max", Form::Reduction, 1, reduction, max_gradient},
-      {Op::Matmul, "matmul", Form::Other, 2, matmul, matmul_gradient},
+      {Op::Matmul, "matmul", Form::Other, 2, matrix_product, matmul_gradient},
       // Only the compiler inserts these, after gradients have been taken.
       {Op::AllReduce, "all_reduce", Form::Collective, 1, all_reduce},
       {Op::AllGather, "all_gather", Form::Collective, 1, all_gather},

@@ -131,7 +131,7 @@ Results split_to_sequence(C c) {
   return sequence_of(parts, c.items()[0].element);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"ConcatFromSequence",
      [](C c) -> Results { return (c.flag("new_axis") ? stack : concat)(c.sequence(0), c.integer("axis")); }},
     {"If", [](C c) { return c.run(c.subgraph(holds(c, c.items()[0]) ? "then_branch" : "else_branch"), {}); }},
@@ -147,6 +147,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> control_operators() { return kOperators; }
+std::span<const Operator> control_operators() { return kControlOperators; }
 
 }  // namespace bivy::onnx

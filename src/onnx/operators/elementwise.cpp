@@ -91,7 +91,7 @@ Value by_column(C c, const char* name, double otherwise) {
   return c.given(name) ? floats(c.graph(), c.reals(name)) : c.graph().scalar(otherwise);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<abs>},
     {"Acos", [](C c) -> Results { return 2 * atan(sqrt((1 - c.in()) / (1 + c.in()))); }},
     {"Acosh", [](C c) -> Results { return log1p((c.in() - 1) + sqrt(c.in() - 1) * sqrt(c.in() + 1)); }},
@@ -172,6 +172,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace bivy::onnx

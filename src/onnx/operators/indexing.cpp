@@ -69,7 +69,7 @@ Results extract_features(C c) {
   return c.in().rank() == 1 ? expand_dims(picked, 0) : picked;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"Gather", gather},
     {"GatherElements", [](C c) -> Results { return take_along(c.in(), ids_along(c, c.axis()), c.axis()); }},
     {"GatherND", gather_nd},
@@ -83,6 +83,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace bivy::onnx

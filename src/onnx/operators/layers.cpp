@@ -184,7 +184,7 @@ void check_attention(C c) {
   }
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayersOperators[] = {
     {"Attention", nullptr, check_attention},
     {"BatchNormalization", batch_norm},
     {"Dropout", dropout},
@@ -203,6 +203,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layer_operators() { return kOperators; }
+std::span<const Operator> layer_operators() { return kLayersOperators; }
 
 }  // namespace bivy::onnx

@@ -215,7 +215,7 @@ Results move_blocks(C c, bool to_space) {
   return reshape(moved, {from[0], depth, from[2] * block, from[3] * block});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayoutOperators[] = {
     {"CenterCropPad"},
     {"Concat", concatenate},
     {"Constant", constant},
@@ -248,6 +248,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layout_operators() { return kOperators; }
+std::span<const Operator> layout_operators() { return kLayoutOperators; }
 
 }  // namespace bivy::onnx

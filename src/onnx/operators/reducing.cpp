@@ -121,7 +121,7 @@ Results gemm(C c) {
   return c.has(2) && c.real("beta") != 0 ? y + broadcast(scaled(c.in(2), "beta"), y.shape()) : y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReducingOperators[] = {
     {"ArgMax", position_of<argmax>},
     {"ArgMin", position_of<argmin>},
     {"CumSum", cumulative_sum},
@@ -148,6 +148,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> reducing_operators() { return kOperators; }
+std::span<const Operator> reducing_operators() { return kReducingOperators; }
 
 }  // namespace bivy::onnx

@@ -240,7 +240,7 @@ Results resize(C c) {
   return x;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSpatialOperators[] = {
     {"AffineGrid"},
     {"AveragePool", average_pool},
     {"Conv", convolve},
@@ -257,6 +257,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> spatial_operators() { return kOperators; }
+std::span<const Operator> spatial_operators() { return kSpatialOperators; }
 
 }  // namespace bivy::onnx

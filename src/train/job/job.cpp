@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/kafka.h"
 #include "data/storage.h"
 #include "features/settings.h"
 
@@ -31,6 +32,8 @@ const Option& known_option(std::string_view key) {
 bool is_choice(const Option& option, std::string_view word) {
   return std::ranges::count(words_of(option.rules.choices), word) > 0;
 }
+
+bool is_stream(std::string_view path) { return path == kFromCaller || path.starts_with(data::kKafkaScheme); }
 
 bool is_set(const Value& value) { return !std::holds_alternative<std::monostate>(value); }
 
@@ -107,6 +110,8 @@ std::map<std::string, Value> Job::named(std::string_view key) const {
 }
 
 bool Job::has_own_model() const { return !is_choice(known_option("model"), *text("model")); }
+
+bool Job::streams() const { return std::ranges::any_of(texts("data"), is_stream); }
 
 int Job::servers() const {
   return static_cast<int>(integer("servers").value_or(text("strategy")->starts_with("ps-") ? 1 : 0));
@@ -214,6 +219,7 @@ void Job::check() const {
   if (!has_own_model() && !text("init_from") && !named("inputs.NAME").empty()) {
     throw InputError("inputs feed a model of your own, and the tabular one takes every column. Pass --model PATH.");
   }
+  if (text("model") == "swivel" && text("cache")) throw InputError("--cache is for tables. Leave it out for Swivel.");
   if (flag("dry_run") && flag("resume")) throw InputError("--dry-run cannot resume a run. Pass only one of the two.");
   if (flag("dry_run") && flag("detach")) throw InputError("--dry-run cannot be detached. Pass only one of the two.");
   if (integer("min_workers") > integer("workers")) {
@@ -271,6 +277,7 @@ Job Job::with_paths(const std::function<std::string(std::string_view)>& convert)
     const OptionType type = option.type;
     if (type != OptionType::Path && type != OptionType::Paths && type != OptionType::Holdout) continue;
     if (auto* path = std::get_if<std::string>(&given.value); path && !is_choice(option, *path)) *path = convert(*path);
+    if (key == "data" && streams()) continue;
     if (auto* paths = std::get_if<Texts>(&given.value)) std::ranges::transform(*paths, paths->begin(), convert);
   }
   return converted;

@@ -16,6 +16,9 @@
 
 namespace bivy::train {
 
+/// As the data: whoever starts the job gives the rows.
+inline constexpr std::string_view kFromCaller = "<iterable>";
+
 /// One option on which two jobs disagree.
 struct Difference {
   std::string key;
@@ -43,6 +46,8 @@ class Job {
   std::map<std::string, Value> named(std::string_view key) const;
   /// Whether `model` is a path.
   bool has_own_model() const;
+  /// Whether the data is a stream, and not files.
+  bool streams() const;
   /// The option, with `auto` worked out.
   int servers() const;
   /// {NAME: {KEY: value}}, for features::Settings::parse.

@@ -6,17 +6,17 @@
 namespace bivy::train {
 namespace {
 
-using enum OptionType;
-using enum Effect;
-
 constexpr Range kCount = {.least = 1, .most = 1e12};
 constexpr Range kPositive = {.least_open = true};
 constexpr Range kBelowOne = {.most = 1, .most_open = true};
 
 // Each row: key, type, default, help, and then whatever limits the option.
-// clang-format off
-constexpr auto kOptions = std::to_array<Option>({
-  {"data", Paths, "", "The training data: files, folders or globs."},
+constexpr auto option_table() {
+  using enum OptionType;
+  using enum Effect;
+  // clang-format off
+  return std::to_array<Option>({
+  {"data", Paths, "", "The training data: files, folders or globs, or kafka://BROKERS/TOPIC."},
   {"out", Path, "", "The run folder.", {.effect = Operation}},
   {"label", Text, "", "The column to predict."},
   {"weight", Text, "", "The column of sample weights."},
@@ -26,6 +26,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"bad_rows", Path, "", "Skip the rows that cannot be read, and list them in this file. Otherwise they stop the job.",
    {.effect = Operation}},
   {"init_from", Path, "", "Start from this run's model. Vocabularies grow, and scaling stays.", {.effect = Operation}},
+  {"cache", Path, "", "Keep the scan and the encoded rows in this folder, for later jobs on the same files.",
+   {.effect = Operation}},
 
   {"epochs", Integer, kAuto, "Train for this many passes over the data, and keep the last weights. With neither this "
                              "nor `steps`, training stops early and keeps the best weights.",
@@ -43,8 +45,9 @@ constexpr auto kOptions = std::to_array<Option>({
 
   {"precision", Text, "fp32", "What matrix products round their operands to. Weights and sums stay "
                               "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
-  {"device", Text, "cpu", "What the step runs on.", {.choices = "cpu", .later = "gpu xla", .effect = Operation}},
-  {"workers", Integer, "1", "How many processes train.", {.range = {1, 4096}, .effect = Operation}},
+  {"device", Text, "cpu", "What the step runs on. `gpu` is NVIDIA's, and `xla` any PJRT plugin that BIVY_PJRT_PLUGIN names.",
+   {.choices = "cpu gpu xla", .effect = Operation}},
+  {"workers", Integer, "1", "How many processes share the work.", {.range = {1, 4096}, .effect = Operation}},
   {"servers", Integer, kAuto, "How many more processes are parameter servers. `auto` is 1 for `ps-sync` and `ps-async`, "
                               "and otherwise 0.", {.range = {0, 1024}, .effect = Operation}},
   {"threads", Integer, kAuto, "Compute threads in each process. `auto` follows the usable cores.",
@@ -152,6 +155,13 @@ constexpr auto kOptions = std::to_array<Option>({
   {"cluster.manifest", Text, "", "Write the Kubernetes manifest to this file, or `-`, for you to apply.",
    {.effect = Command}},
 
+  {"stream.rows", Integer, "262144", "The most rows of a stream that are shuffled together, and that come between two "
+                                     "published models.", {.range = kCount, .effect = Operation}},
+  {"stream.every", Duration, "1m", "How long to wait for that many records of Kafka.", {.effect = Operation}},
+  {"stream.follow", Flag, "true", "Wait for new records of Kafka. Otherwise the job ends once it has had them all.",
+   {.effect = Operation}},
+  {"stream.config", Path, "", "A file of librdkafka's properties, such as those for TLS and SASL.", {.effect = Operation}},
+
   {"image.mean", Texts, "", "For each channel, or for all, what is taken from an image's values of 0 to 1."},
   {"image.std", Texts, "", "What they are then divided by."},
   {"image.flip", Flag, "false", "In training, mirror each image half of the time."},
@@ -161,8 +171,11 @@ constexpr auto kOptions = std::to_array<Option>({
   {"csv.delimiter", Text, kAuto, "One character, or `tab`. `auto` decides from each file."},
   {"csv.encoding", Text, kAuto, "Any name that iconv knows. `auto` decides from each file."},
   {"csv.skip_lines", Integer, kAuto, "How many lines stand above the header.", {.range = {0, 1e6}}},
-});
-// clang-format on
+  });
+  // clang-format on
+}
+
+constexpr auto kOptions = option_table();
 
 }  // namespace
 

@@ -52,10 +52,8 @@ struct Range {
 struct Rules {
   /// For numbers, and for each number of a list.
   Range range;
-  /// Lists of words between spaces: the values allowed, and those that a later release will allow. A path's
-  /// choices are words that stand in place of one.
+  /// The values allowed, between spaces. A path's choices are words that stand in place of one.
   std::string_view choices;
-  std::string_view later;
   /// Whether a choice may be followed by a colon and any text.
   bool takes_suffix = false;
   /// The values of its table's `name` that have this key. Empty for all.

@@ -127,9 +127,6 @@ std::string toml_string(std::string_view text) {
 Value checked_value(const Option& option, const Value& given, std::string_view place) {
   const auto* text = std::get_if<std::string>(&given);
   if (text && *text == kAuto && option.fallback == kAuto) return {};
-  if (text != nullptr && listed(option.rules.later, std::string_view(*text).substr(0, text->find(':')))) {
-    throw InputError("{}: {} is not in this release of Bivy. Use {}.", place, quote(*text), option.allowed());
-  }
   const Value value = widen(option.type, text ? read_text(option.type, *text) : given);
   if (!std::visit(Takes{option.type, option.rules}, value)) {
     throw InputError("{}: {} cannot be {}. Give {}.{}", place, option.key, describe(given), option.allowed(),

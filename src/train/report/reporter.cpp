@@ -13,7 +13,9 @@ constexpr double kSecondsBetweenPages = 3;
 /// Beyond this, the middle ones are dropped.
 constexpr size_t kMostEvents = 300;
 
-double now() { return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count(); }
+double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 std::vector<Story::Column> columns_of(const models::Model& model) {
   const features::Preprocessing& fitted = model.preprocessing;
@@ -43,7 +45,7 @@ void add_bounded(std::vector<T>& list, T item) {
 
 }  // namespace
 
-Reporter::Reporter(RunPaths paths) : paths_(std::move(paths)) { story_.began = now(); }
+Reporter::Reporter(RunPaths paths) : paths_(std::move(paths)) { story_.began = unix_time(); }
 
 void Reporter::begin(const Job& job, const models::Model& model) {
   story_.job = job;
@@ -54,7 +56,7 @@ void Reporter::begin(const Job& job, const models::Model& model) {
   begun_ = true;
 }
 
-void Reporter::note(std::string_view text) { add_bounded(story_.events, {now(), std::string(text)}); }
+void Reporter::note(std::string_view text) { add_bounded(story_.events, {unix_time(), std::string(text)}); }
 
 void Reporter::rewind() {
   story_.loss = {};
@@ -98,14 +100,14 @@ void Reporter::show(const Status& status) {
 
 void Reporter::write(const Standing& standing) {
   story_.standing = standing;
-  written_at_ = story_.now = now();
+  written_at_ = story_.now = unix_time();
   writing_ = std::async(std::launch::async,
                         [path = paths_.report(), story = story_] { data::write_file(path, report_page(story)); });
 }
 
 void Reporter::refresh(const Standing& standing) {
   const bool is_free = !writing_.valid() || writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  if (begun_ && is_free && now() - written_at_ >= kSecondsBetweenPages) write(standing);
+  if (begun_ && is_free && unix_time() - written_at_ >= kSecondsBetweenPages) write(standing);
 }
 
 void Reporter::finish(const Standing& standing, std::string status, std::string error) {

@@ -16,7 +16,7 @@
 namespace bivy::train {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kRunFormat = 1;
 
 std::vector<data::FileInfo> entries_of(std::string_view folder) {
   return data::file_info(folder).kind == data::FileKind::Folder ? data::list_folder(folder)
@@ -52,9 +52,9 @@ void check_format(const std::string& marker) {
   if (format == contents.end() || !format->is_number_integer()) {
     throw InputError("{} is damaged. Restore it, or pass another --out.", marker);
   }
-  if (format->get<int64_t>() > kFormat) {
+  if (format->get<int64_t>() > kRunFormat) {
     throw InputError("{} is in run format {}, and this Bivy knows up to {}. Use a newer Bivy, or another --out.",
-                     marker, format->get<int64_t>(), kFormat);
+                     marker, format->get<int64_t>(), kRunFormat);
   }
 }
 
@@ -77,6 +77,7 @@ void write_json(std::string_view path, const Json& value) {
 }  // namespace
 
 RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out").value())} {
+  if (job.text("cache")) paths_.lasting_cache = data::absolute_path(*job.text("cache"));
   const data::FileKind kind = data::file_info(paths_.root).kind;
   made_folder_ = kind == data::FileKind::Missing;
   if (!made_folder_ && kind != data::FileKind::Folder) {
@@ -135,7 +136,7 @@ RunFolder::~RunFolder() {
 void RunFolder::begin(const Job& job) {
   const std::string job_text = job_file_text(job);
   if (!has_contents(paths_.marker())) {
-    const std::string format = Json{{"format", kFormat}}.dump() + "\n";
+    const std::string format = Json{{"format", kRunFormat}}.dump() + "\n";
     marker_ ? marker_->append(format) : data::write_file(paths_.marker(), format);
     if (marker_) marker_->sync();
   }

@@ -9,6 +9,8 @@ namespace bivy::train {
 /// Where things are in a run folder.
 struct RunPaths {
   std::string root;
+  /// The option `cache`, or empty.
+  std::string lasting_cache{};
 
   std::string job() const { return data::join_path(root, "job.toml"); }
   std::string model() const { return data::join_path(root, "model"); }
@@ -21,6 +23,8 @@ struct RunPaths {
   std::string tensorboard() const { return data::join_path(root, "tensorboard"); }
   std::string logs() const { return data::join_path(root, "logs"); }
   std::string cache() const { return data::join_path(root, "cache"); }
+  /// Where the encoded rows are.
+  std::string rows() const { return lasting_cache.empty() ? cache() : lasting_cache; }
   /// Marks the folder as Bivy's, gives its format version, and carries the lock.
   std::string marker() const { return data::join_path(root, "bivy-run.json"); }
   /// Where the first worker of a group leaves the model, for the coordinator to move.

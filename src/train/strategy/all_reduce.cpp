@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "train/strategy/strategy.h"
 
 namespace bivy::train {
@@ -15,14 +17,21 @@ class AllReduce final : public Strategy {
   }
 
   void advance(const Limits& /*limits*/, Advance& result, exec::Profile* profile) override {
-    const data::Batch& batch =
-        on_.feed.next({on_.replica.standing.step + 1, on_.group.rank(), on_.group.size()}, profile);
+    const auto next_batch = [this, profile] {
+      return &on_.feed.next({on_.replica.standing.step + 1, on_.group.rank(), on_.group.size()}, profile);
+    };
+    const data::Batch& batch = *(ahead_ != nullptr ? std::exchange(ahead_, nullptr) : next_batch());
+    if (on_.settings.parts == 1) {
+      on_.backend.look_ahead([this, next_batch]() -> const TensorMap& { return (ahead_ = next_batch())->rows; });
+    }
     result.losses.assign(1, static_cast<float>(learner_.step(batch, profile)));
   }
 
  private:
   Setting on_;
   Learner learner_;
+  /// The next step's, if the back end has asked for it.
+  const data::Batch* ahead_ = nullptr;
 };
 
 }  // namespace

@@ -41,6 +41,7 @@ class Average final : public Strategy {
       if (rows > 0) losses[i] = static_cast<float>(share * learner_.step(batch, profile));
       own_.at(nn::kStepCount).values<int64_t>()[0] = first + i + 1;
     }
+    on_.backend.settle();
     exec::profiled(profile, exec::Profile::Kind::Network, "average", [&] {
       take_mean(static_cast<float>(own_rows) / static_cast<float>(all_rows));
       on_.group.all_reduce(std::as_writable_bytes(std::span(losses)), DType::Float32, net::Reduction::Sum);

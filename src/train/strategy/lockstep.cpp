@@ -13,6 +13,12 @@ class Lockstep final : public Strategy {
         updater_(on_.served->layout.model(), on_.settings.optimizer, on_.replica.variables, on_.backend) {
     initialize(on_.model.graph, on_.settings.seed, on_.replica.variables);
     updater_.expect(backward_.whole());
+    // The updater sets buffers itself.
+    TensorMap kept = on_.replica.variables;
+    for (const auto& [name, variable] : on_.served->layout.model().variables()) {
+      if (variable.role != Variable::Role::Parameter) kept.erase(name);
+    }
+    on_.backend.keep(kept, "");
   }
 
   TensorMap state() const override { return on_.replica.variables; }

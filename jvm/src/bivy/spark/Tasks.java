@@ -14,6 +14,7 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.function.Function;
+import org.apache.spark.resource.ResourceInformation;
 
 /**
  * Runs scripts on the executors, as one job. They are ordinary tasks, which Spark restarts singly, and not a barrier
@@ -85,6 +86,9 @@ public final class Tasks {
       try (HdfsAccess hdfs = new HdfsAccess(hdfsSettings)) {
         Map<String, String> variables = variables(hdfs, bundleName, secret);
         variables.put("BIVY_CORES", Integer.toString(context.cpus()));
+        ResourceInformation gpus = context.resourcesJMap().get("gpu");
+        if (gpus != null)
+          variables.put("CUDA_VISIBLE_DEVICES", String.join(",", gpus.addresses()));
         Script ended = Script.run(opening + script, variables, context::isInterrupted);
         if (ended.status() == 0)
           return "";

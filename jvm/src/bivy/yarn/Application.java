@@ -5,6 +5,7 @@ import bivy.Script;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -57,6 +58,9 @@ final class Application {
   ApplicationId submit() throws IOException, YarnException {
     YarnClientApplication created = yarn.createApplication();
     Resource most = created.getNewApplicationResponse().getMaximumResourceCapability();
+    if (given.get("gpus").equals("1") && Arrays.stream(most.getResources())
+        .noneMatch(kind -> kind.getName().equals(Containers.GPU) && kind.getValue() > 0))
+      throw new YarnException("no container may have a GPU. Ask for " + Containers.GPU + " in resource-types.xml.");
     long megabytes = Long.parseLong(given.get("megabytes"));
     long masters = MASTER_MEGABYTES + (isDetached() ? megabytes : 0);
     if (Math.max(megabytes, masters) > most.getMemorySize()
@@ -126,7 +130,7 @@ final class Application {
 
     Configuration job = new Configuration(settings);
     job.set("bivy.staging", staging.toString());
-    for (String key : new String[] {"workers", "cores", "megabytes", "routes"})
+    for (String key : new String[] {"workers", "cores", "gpus", "megabytes", "routes"})
       job.set("bivy." + key, given.getOrDefault(key, ""));
     write(files, new Path(staging, Containers.SETTINGS), job);
     Configuration hdfs = new Configuration(false);

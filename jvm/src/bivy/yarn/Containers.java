@@ -24,6 +24,7 @@ final class Containers {
   static final String WORKER = "worker.sh";
   static final String COORDINATOR = "coordinator.sh";
   /** The client's Hadoop settings, with the job's own under "bivy.". */
+  static final String GPU = "yarn.io/gpu";
   static final String SETTINGS = "job.xml";
   /** The part of those that Bivy itself reads. */
   static final String HDFS_SETTINGS = "core-site.xml";

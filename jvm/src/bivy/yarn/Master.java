@@ -51,8 +51,10 @@ public final class Master {
   private Master() {
     settings.addResource(new Path(Containers.SETTINGS));
     UserGroupInformation.setConfiguration(settings);
-    request = new ContainerRequest(
-        Resource.newInstance(number("megabytes"), number("cores")), null, null, Priority.newInstance(0));
+    Resource each = Resource.newInstance(number("megabytes"), number("cores"));
+    if (number("gpus") > 0)
+      each.setResourceValue(Containers.GPU, number("gpus"));
+    request = new ContainerRequest(each, null, null, Priority.newInstance(0));
     replacements = REPLACEMENTS_PER_WORKER * number("workers");
   }
 

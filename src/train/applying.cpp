@@ -1,0 +1,134 @@
+#include "train/applying.h"
+
+#include <fmt/format.h>
+
+#include <list>
+#include <mutex>
+
+#include "base/limits.h"
+#include "data/scratch_folder.h"
+#include "models/network.h"
+#include "models/predictor.h"
+#include "train/table_passes.h"
+
+namespace bivy::train {
+namespace {
+
+std::string model_file_in(std::string_view cache) { return data::join_path(cache, "model.bivy"); }
+std::string part_file_in(std::string_view cache, int64_t piece) {
+  return data::join_path(cache, fmt::format("part-{}", piece));
+}
+
+int64_t write_rows(models::Predictor& predictor, const Apply& order, bivy::Range pieces, data::TableWriter& writer) {
+  return order.task == Apply::Task::Predict ? predictor.predict(pieces, order.keep, writer)
+                                            : predictor.transform(pieces, order.keep, writer);
+}
+
+/// Each of a worker's threads takes a piece, and a predictor that no other is using.
+class PieceApplier {
+ public:
+  PieceApplier(Apply order, data::Table table, std::string cache)
+      : order_(std::move(order)),
+        table_(std::move(table)),
+        cache_(std::move(cache)),
+        trained_(models::load_model(model_file_in(cache_))) {}
+
+  PieceResult apply(size_t piece, const std::function<void()>& check_in) {
+    check_in();
+    std::list<Hand> own;
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) own.splice(own.end(), idle_, idle_.begin());
+    if (own.empty()) own.emplace_back(trained_, table_);
+    models::Predictor& predictor = own.front().predictor;
+    const bivy::Range pieces{static_cast<int64_t>(piece), static_cast<int64_t>(piece) + 1};
+    PieceResult result;
+    if (order_.task == Apply::Task::Evaluate) {
+      result.findings = predictor.evaluate(pieces).to_bytes();
+    } else {
+      data::TableWriter writer(order_.out, part_file_in(cache_, pieces.begin));
+      result.rows = write_rows(predictor, order_, pieces, writer);
+      if (result.rows > 0) writer.finish();
+    }
+    result.irregularities = predictor.take_irregularities();
+    const std::scoped_lock lock(mutex_);
+    idle_.splice(idle_.end(), own);
+    return result;
+  }
+
+ private:
+  struct Hand {
+    Hand(const models::TrainedModel& trained, const data::Table& table) : predictor(trained, table, pool) {}
+
+    ThreadPool pool{1};
+    models::Predictor predictor;
+  };
+
+  Apply order_;
+  data::Table table_;
+  std::string cache_;
+  models::TrainedModel trained_;
+  std::mutex mutex_;
+  std::list<Hand> idle_;
+};
+
+/// What the results go into.
+struct Collector {
+  Collector(const models::Model& model, const Apply& order) {
+    order.task == Apply::Task::Evaluate ? void(score.emplace(model)) : void(writer.emplace(order.out));
+  }
+
+  std::optional<models::Score> score;
+  std::optional<data::TableWriter> writer;
+  int64_t rows = 0;
+  data::Irregularities seen;
+};
+
+void apply_on_workers(const models::TrainedModel& trained, const data::Table& table, const Apply& order, Job job,
+                      const EngineOpener& open_engine, const Observer& observer, Collector& into) {
+  const data::ScratchFolder scratch(order.out.empty() ? std::nullopt : std::optional(order.out));
+  job.set("out", scratch.path());
+  const std::unique_ptr<launch::Engine> engine = open_engine(job);
+  RunFolder folder(job);
+  const std::string cache = folder.paths().cache();
+  models::save_model_file(model_file_in(cache), trained);
+  Crew crew(job, *engine, folder, observer);
+  int64_t piece = 0;
+  read_pieces(crew, table, order, std::ssize(table.pieces()), "reading", observer, [&](const PieceResult& result) {
+    if (into.score) into.score->merge(result.findings);
+    if (const std::string part = part_file_in(cache, piece++); result.rows > 0) {
+      into.writer->append(part);
+      data::remove_tree(part);
+    }
+    into.rows += result.rows;
+    into.seen += result.irregularities;
+  });
+}
+
+}  // namespace
+
+Applied apply_model(const models::TrainedModel& trained, const data::Table& table, Apply order, Job job,
+                    const EngineOpener& open_engine, const Observer& observer) {
+  const bool is_here = job.text("on") == "local" && job.integer("workers") == 1 && !job.text("memory");
+  if (!is_here && models::fixed_batch(trained.model.graph) > 1 && order.task == Apply::Task::Evaluate) {
+    throw InputError("the model takes a fixed number of rows at a time, which workers cannot share. Use one process.");
+  }
+  ThreadPool pool(is_here ? static_cast<int>(job.integer("threads").value_or(usable_cores())) : 1);
+  models::Predictor predictor(trained, table, pool);
+  Collector all(trained.model, order);
+  if (!is_here) {
+    order.table = table.serialize();
+    apply_on_workers(trained, table, order, std::move(job), open_engine, observer, all);
+  }
+  const bivy::Range left{0, is_here ? std::ssize(table.pieces()) : 0};
+  if (all.score && is_here) all.score = predictor.evaluate(left);
+  if (all.writer && all.rows == 0) all.rows = write_rows(predictor, order, left, *all.writer);
+  if (all.writer) all.writer->finish();
+  all.seen += predictor.take_irregularities();
+  std::ranges::for_each(all.seen.notes(), observer.note);
+  return {all.rows, all.score ? std::optional(all.score->metrics()) : std::nullopt};
+}
+
+Work apply_work(const Apply& order, data::Table table, const std::string& cache) {
+  return std::bind_front(&PieceApplier::apply, std::make_shared<PieceApplier>(order, std::move(table), cache));
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,1 @@
+bivy_room(xla PUBLIC bivy_compile PRIVATE ${CMAKE_DL_LIBS})

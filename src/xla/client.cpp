@@ -1,0 +1,132 @@
+#include "xla/client.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace bivy::xla {
+namespace {
+
+std::string proto_field(int number, const std::string& contents) {
+  return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(contents.size())} + contents;
+}
+
+std::string proto_flag(int number, bool value) { return {static_cast<char>(number << 3), static_cast<char>(value)}; }
+
+/// A CompileOptionsProto, for one replica on whichever device it is given. NaN must win a maximum.
+std::string compile_options() {
+  const std::string any_device = "\x08" + std::string(9, '\xff') + "\x01";
+  return proto_field(3, any_device + proto_flag(4, true) + proto_flag(5, true)) + proto_flag(4, true) +
+         proto_field(7, proto_field(1, "xla_cpu_enable_fast_min_max") + proto_field(2, proto_flag(2, false)));
+}
+
+pjrt::ElementType element_type(DType dtype) {
+  using enum pjrt::ElementType;
+  return dtype == DType::Bool ? Bool : dtype == DType::Int32 ? Int32 : dtype == DType::Int64 ? Int64 : Float32;
+}
+
+pjrt::NamedValue named_value(std::string_view name, pjrt::NamedValue::Kind kind) {
+  return {
+      .head = {sizeof(pjrt::NamedValue)}, .name = name.data(), .name_length = name.size(), .kind = kind, .count = 1};
+}
+
+int64_t number_of(std::string_view unit, int place, int64_t count) {
+  const size_t colon = unit.find(':');
+  const int64_t number = colon == std::string_view::npos ? place % std::max<int64_t>(count, 1)
+                                                         : std::stoll(std::string(unit.substr(colon + 1)));
+  if (number >= count) throw InputError("there is no device /{}. This process has {}.", unit, counted(count, "device"));
+  return number;
+}
+
+}  // namespace
+
+Client::Client(std::string_view unit, int place) : plugin_(unit.substr(0, unit.find(':'))) {
+  int64_t number = 0;
+  if (unit.starts_with("gpu")) {
+    // It would otherwise take most of the memory of every GPU.
+    number = number_of(unit, place, count_gpus());
+    std::array options = {named_value("visible_devices", pjrt::NamedValue::Kind::Integers),
+                          named_value("preallocate", pjrt::NamedValue::Kind::Bool)};
+    options[0].integers = &number;
+    options[1].flag = false;
+    create(options);
+  } else {
+    create({});
+  }
+  try {
+    const pjrt::ListDevices listed = plugin_.call(pjrt::ListDevices{client_});
+    if (!unit.starts_with("gpu")) number = number_of(unit, place, static_cast<int64_t>(listed.count));
+    device_ = listed.devices[unit.starts_with("gpu") ? 0 : number];
+    const pjrt::DeviceKind kind =
+        plugin_.call(pjrt::DeviceKind{plugin_.call(pjrt::DescribeDevice{device_}).description});
+    description_ = fmt::format("device {} ({}) of {}", number, quote({kind.text, kind.length}), plugin_.path());
+  } catch (...) {
+    plugin_.call_quietly(pjrt::DestroyClient{client_});
+    throw;
+  }
+}
+
+Client::~Client() { plugin_.call_quietly(pjrt::DestroyClient{client_}); }
+
+void Client::create(std::span<const pjrt::NamedValue> options) try {
+  client_ = plugin_.call(pjrt::CreateClient{options.data(), options.size()}).client;
+} catch (const Error& error) {
+  throw InputError("{} cannot reach its device. Install the driver and the libraries that it needs. {}", plugin_.path(),
+                   error.what());
+}
+
+Executable Client::compile(std::string_view module) const {
+  const pjrt::Program program{{sizeof(program)}, module.data(), module.size(), "mlir", 4};
+  const std::string options = compile_options();
+  return {plugin_.call(pjrt::Compile{client_, &program, options.data(), options.size()}).executable,
+          [this](pjrt::Executable* unused) { plugin_.call_quietly(pjrt::DestroyExecutable{unused}); }};
+}
+
+std::vector<DeviceBuffer> Client::start(const Executable& executable, std::span<const DeviceBuffer> arguments,
+                                        size_t results) const {
+  std::vector<pjrt::Buffer*> given(arguments.size());
+  std::ranges::transform(arguments, given.begin(), &DeviceBuffer::get);
+  std::vector<pjrt::Buffer*> made(results);
+  pjrt::Buffer* const* const of_device = given.data();
+  pjrt::Buffer** const for_device = made.data();
+  pjrt::ExecuteOptions options{{sizeof(options)}};
+  plugin_.call(pjrt::Execute{executable.get(), &options, &of_device, 1, given.size(), &for_device, nullptr, device_});
+  std::vector<DeviceBuffer> buffers(results);
+  std::ranges::transform(made, buffers.begin(), [&](pjrt::Buffer* buffer) { return owned(buffer); });
+  return buffers;
+}
+
+DeviceBuffer Client::upload(DType dtype, const Extents& shape, const std::byte* data) const {
+  const pjrt::Upload done = plugin_.call(pjrt::Upload{.client = client_,
+                                                      .data = data,
+                                                      .type = element_type(dtype),
+                                                      .extents = shape.data(),
+                                                      .rank = shape.size(),
+                                                      .device = device_});
+  DeviceBuffer buffer = owned(done.buffer);
+  await(done.done);
+  return buffer;
+}
+
+void Client::download(const DeviceBuffer& buffer, size_t rank, std::span<std::byte> into) const {
+  if (into.empty()) return;
+  Extents order(rank);
+  std::iota(order.rbegin(), order.rend(), 0);
+  pjrt::Layout row_major{{sizeof(row_major)}, {sizeof(row_major)}, order.data(), rank};
+  await(plugin_.call(pjrt::Download{buffer.get(), &row_major, into.data(), into.size()}).done);
+}
+
+void Client::await(pjrt::Event* event) const {
+  const auto destroy = [this](pjrt::Event* over) { plugin_.call_quietly(pjrt::DestroyEvent{over}); };
+  const std::unique_ptr<pjrt::Event, decltype(destroy)> however_it_ends(event, destroy);
+  plugin_.call(pjrt::AwaitEvent{event});
+}
+
+DeviceBuffer Client::owned(pjrt::Buffer* buffer) const {
+  return {buffer, [this](pjrt::Buffer* unused) { plugin_.call_quietly(pjrt::DestroyBuffer{unused}); }};
+}
+
+}  // namespace bivy::xla

@@ -1,0 +1,96 @@
+// These need a device: `make test-xla` installs a plugin for the CPU, and `make check-device` takes a GPU.
+#include "base/environment.h"
+#include "exec/machine.h"
+#include "exec/primitive_table.h"
+#include "exec/random_graph.h"
+#include "support/expect.h"
+#include "xla/backend.h"
+#include "xla/client.h"
+
+namespace bivy::testing {
+namespace {
+
+template <bool kBfloat16 = false>
+std::unique_ptr<Backend> device_backend(ThreadPool& pool) {
+  return xla::make_backend(cpu::make_backend(pool),
+                           {std::make_shared<xla::Client>(environment("BIVY_TEST_DEVICE")), kBfloat16});
+}
+
+class Xla : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (environment("BIVY_TEST_DEVICE").empty()) GTEST_SKIP() << "run `make test-xla`";
+  }
+};
+
+Outcome cpu_outcome(const Trial& trial) {
+  Outcome outcome = trial.on_reference();
+  const Outcome found = trial.on_cpu({})[0];
+  for (size_t i = 0; i < outcome.size(); ++i) outcome[i].value = found[i].value;
+  return outcome;
+}
+
+TEST_F(Xla, EveryRowAgreesWithTheCpu) {
+  for (const int64_t batch : {0, 37}) {
+    for_each_use(batch, true, [](const Trial& trial, Op op) {
+      const Setting setting{.optimizations = {false}, .make_backend = device_backend};
+      EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, std::max(slack_for(trial, op), 1e-6)));
+    });
+  }
+}
+
+TEST_F(Xla, CollectivesGoThroughTheHost) {
+  for_each_use(5, false, [](const Trial& trial, Op op) {
+    if (primitive(op).form == Form::Elementwise) return;
+    EXPECT_TRUE(trial.gives(cpu_outcome(trial), {.workers = 2, .make_backend = device_backend}, 2e-5));
+  });
+}
+
+TEST_F(Xla, RandomGraphsTrainAsOnTheCpu) {
+  for (uint64_t seed = 0; seed < graph_count(); ++seed) {
+    const Trial trial = random_trial(seed);
+    const Setting setting{.workers = 1 + static_cast<int>(seed % 2), .make_backend = device_backend};
+    EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, 5e-5)) << "seed " << seed;
+  }
+}
+
+TEST_F(Xla, Bfloat16RoundsTheOperandsOfProductsAndNothingElse) {
+  Trial trial(1, 0);
+  const Value x = trial.graph.constant(Tensor::of<float>({1, 2}, {1.001F, 256})) + (trial.input({kBatch, 2}) * 0);
+  trial.fetches = {ops::matmul(x, trial.graph.constant(Tensor::of<float>({2, 1}, {1, 1}))), ops::sum(x)};
+  const Outcome outcome = trial.on_cpu({.make_backend = device_backend<true>})[0];
+  EXPECT_EQ(outcome[0].value.at(0), 257);
+  EXPECT_FLOAT_EQ(outcome[1].value.at(0), 257.001F);
+}
+
+TEST_F(Xla, AStepIsOneCallAndItsStateStaysOnTheDevice) {
+  const SmallModel model;
+  Machine machine(model.graph);
+  machine.backend = device_backend(machine.pool);
+  machine.backend->keep(machine.variables, "");
+  const Tensor first = machine.variables.at("last.weight").clone();
+  exec::Function step({model.loss}, {model.update}, machine.environment());
+  const double first_loss = step.run(SmallModel::batch(8))[0].at(0);
+  EXPECT_LT(step.run(SmallModel::batch(8))[0].at(0), first_loss);
+  EXPECT_EQ(std::ranges::count_if(step.plan().steps, [](const Step& each) { return each.is(Op::Call); }), 1);
+  EXPECT_LT(step.plan().arena_bytes, 1024U);
+  EXPECT_EQ(machine.variables.at("last.weight"), first);
+  machine.backend->settle();
+  EXPECT_NE(machine.variables.at("last.weight"), first);
+}
+
+TEST_F(Xla, AnIdOutOfRangeIsRefusedAndChangesNothing) {
+  const SmallModel model;
+  Machine machine(model.graph);
+  machine.backend = device_backend(machine.pool);
+  machine.backend->keep(machine.variables, "");
+  TensorMap before = machine.variables;
+  for (auto& [name, value] : before) value = value.clone();
+  exec::Function step({model.loss}, {model.update}, machine.environment());
+  EXPECT_TRUE(throws<InputError>([&] { step.run({{"ids", Tensor::of<int32_t>({2}, {1, 5000})}}); }, {"index 5000"}));
+  machine.backend->settle();
+  EXPECT_EQ(machine.variables, before);
+}
+
+}  // namespace
+}  // namespace bivy::testing

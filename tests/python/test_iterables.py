@@ -1,0 +1,113 @@
+"""Generators and other iterables as data."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bivy
+from counting import ROWS, write_job
+from tables import FEATURES, make_table
+
+SMALL = {"model": {"hidden": 16, "ensemble": 1}, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def counting(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("counting")
+    write_job(folder)
+    options = {"model": folder / "counting.bivy", "label": "y", "batch": 50, "optimizer": "sgd", "lr": 0.02}
+    return options | {"set": {"groups.visits.lr": 1, "stream.rows": 700}, "log_every": 1, "verbose": False}
+
+
+def batches(size=130, sign=1):
+    """It fills the same array again and again, as some readers do."""
+    ids = np.empty(size, "int64")
+    for first in range(0, ROWS, size):
+        ids[:] = np.arange(first, first + size)
+        own = ids[: ROWS - first]
+        yield {"id": own, "x": sign * own / ROWS, "y": np.sin(own / ROWS)}
+
+
+def losses(run):
+    return [line["loss"] for line in run.metrics if "loss" in line]
+
+
+@pytest.fixture(scope="module")
+def whole(counting, tmp_path_factory):
+    return bivy.train(batches(), out=tmp_path_factory.mktemp("whole"), **counting)
+
+
+def test_each_row_is_used_once_however_the_rows_come_and_whoever_takes_them(counting, whole, tmp_path):
+    rows = (dict(zip(batch, row, strict=True)) for batch in batches() for row in zip(*batch.values(), strict=True))
+    run = bivy.train(rows, out=tmp_path, workers=3, **counting)
+    for each in (whole, run):
+        assert each.summary["rows"] == ROWS
+        np.testing.assert_allclose(each.weights()["visits"], 1, rtol=1e-4)
+    assert losses(run) == pytest.approx(losses(whole), rel=1e-3)
+
+
+@pytest.mark.parametrize("strategy", ["allreduce", "ps-sync", "ps-async", "average"])
+def test_every_strategy_takes_a_stream(tmp_path, strategy):
+    table = make_table(3000)[[*FEATURES, "sold"]]
+    servers = 0 if strategy == "average" else 1
+    options = {
+        "workers": 2,
+        "servers": servers,
+        "strategy": strategy,
+        "stream": {"rows": 1000},
+        "batch": 20,
+        "lr": 0.01,
+    }
+    run = bivy.train((table[i::6] for i in range(6)), label="sold", valid=table, out=tmp_path, **options, **SMALL)
+    assert (run.summary["rows"], run.summary["steps"]) == (3000, 150)
+    assert [line["step"] for line in run.metrics if "valid" in line] == [50, 100, 150]
+    assert run.summary["valid"]["auc"] > 0.85
+
+
+def test_resuming_replays_and_skips_or_is_refused(counting, whole, tmp_path):
+    def failing():
+        yield from itertools.islice(batches(), 18)
+        raise KeyError("the source broke")
+
+    with pytest.raises(KeyError, match="the source broke"):
+        bivy.train(failing(), out=tmp_path, **counting)
+    for other in (batches(sign=-1), itertools.islice(batches(), 2)):
+        with pytest.raises(bivy.InputError, match="does not give the rows that it gave before"):
+            bivy.train(other, out=tmp_path, resume=True, **counting)
+    for _ in range(2):
+        run = bivy.train(batches(77), out=tmp_path, resume=True, **counting)
+        assert losses(run) == losses(whole)
+
+
+def test_an_endless_generator_is_read_no_further_than_needed(tmp_path):
+    made = itertools.count()
+    frames = (make_table(100, seed)[[*FEATURES, "sold"]] for seed in made)
+    run = bivy.train(frames, label="sold", steps=25, batch=100, stream={"rows": 1000}, out=tmp_path, **SMALL)
+    assert (run.summary["steps"], next(made)) == (25, 25)
+
+
+def test_several_epochs_prediction_and_pairs_from_a_data_loader(tmp_path):
+    import torch
+
+    x = torch.randn(200, 3)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x.sum(1)), batch_size=32)
+    run = bivy.train(loader, column_names=["x", "y"], label="y", epochs=3, out=tmp_path, **SMALL)
+    assert run.summary["rows"] == 600
+    scored = run.predict(({"x": part} for part in x.split(64)), verbose=False)
+    pd.testing.assert_frame_equal(scored, run.predict({"x": x}, verbose=False))
+
+
+def test_mistakes_name_their_place_in_the_stream(tmp_path):
+    rows = [{"x": float(i), "y": "ab"[i % 2]} for i in range(300)]
+    rows[250]["y"] = "c"
+    options = {"label": "y", "stream": {"rows": 100}, "batch": 10, "overwrite": True, "out": tmp_path / "run", **SMALL}
+    with pytest.raises(bivy.InputError, match=r"the data, row 250 \(counting from 0\)"):
+        bivy.train(iter(rows), **options)
+    assert bivy.train(iter(rows), bad_rows=tmp_path / "bad.txt", **options).summary["rows"] == 299
+    assert "row 250" in (tmp_path / "bad.txt.20").read_text()
+    with pytest.raises(bivy.InputError, match="in place of a share"):
+        bivy.train(iter(rows), valid=0.1, **options)
+    with pytest.raises(bivy.InputError, match="column_names"):
+        bivy.train(iter([(1, 2)]), **options)
