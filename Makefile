@@ -59,7 +59,7 @@ demo:
 test: python
 	@$(call cmake,build,all unit_tests)
 	$(call ctest,build)
-	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest
+	BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest -n 2 --dist loadfile
 
 # jaxlib exports no plugin. This third party's build of XLA is for tests alone, and is never shipped.
 cpu_plugin = build/pjrt/lammps_jax_pjrt_cpu/pjrt_c_api_cpu_plugin.so

@@ -111,9 +111,8 @@ def main() -> None:
             totals.append(training + scoring)
         print(f"\nTen times the rows took {totals[1] / totals[0]:.1f} times as long.", flush=True)
         compare_preparation(tenth, job, folder)
-        print(
-            f"Gradient boosting on a million rows has an AUC of {boosted_auc(copy_rows(tenth, folder / 'million.csv', MILLION), args.test):.4f}."
-        )
+        auc = boosted_auc(copy_rows(tenth, folder / "million.csv", MILLION), args.test)
+        print(f"Gradient boosting on a million rows has an AUC of {auc:.4f}.")
 
 
 if __name__ == "__main__":

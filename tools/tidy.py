@@ -1,4 +1,4 @@
-"""Runs clang-tidy on C++ files in parallel, skipping those that it has already found clean."""
+"""Runs clang-tidy on C++ files, in the batches that they are compiled in, skipping those that it has found clean."""
 
 import argparse
 import functools
@@ -63,7 +63,7 @@ class Tidy:
         command = self.commands[source].replace(str(ROOT), "").replace(" -Werror", "")
         digest = hashlib.sha256(f"{self.program} {command}".encode())
         for file in inputs_of(source):
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
+            digest.update(hashlib.sha256(file.read_bytes().replace(bytes(ROOT), b"")).digest())
         return digest.hexdigest()
 
     def findings(self, source: Path) -> str:
@@ -95,16 +95,18 @@ def main() -> int:
 
     entries = json.loads((args.build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    batches = {file: batch for batch in commands if batch.suffix == ".cxx" for file in included_by(batch)}
+    units = list(dict.fromkeys(batches.get(source.resolve(), source.resolve()) for source in args.sources))
     args.cache.mkdir(parents=True, exist_ok=True)
 
     failed = 0
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
         options = precompile(args.program.with_name("clang++"), entries[0]["command"], Path(scratch))
         tidy = Tidy(args.program, args.build, args.cache, commands, options)
-        for findings in pool.map(tidy.findings, [source.resolve() for source in args.sources]):
+        for findings in pool.map(tidy.findings, units):
             print(findings, end="", flush=True)
             failed += bool(findings)
-    print(f"clang-tidy: {len(args.sources)} files, {failed} with findings")
+    print(f"clang-tidy: {len(args.sources)} files in {len(units)} batches, {failed} with findings")
     return 1 if failed else 0
 
 

@@ -42,7 +42,7 @@ class Rows:
         if rows == 0:
             return None
         try:
-            table = pa.concat_tables(self._waiting, promote_options="permissive")
+            table = pa.concat_tables(map(_untyped_where_empty, self._waiting), promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(
                 f"{self.name} changes its columns after row {self._position:,}: {error}. Keep each of one type."
@@ -93,6 +93,12 @@ def _is_row(item: Any) -> bool:
         isinstance(cell, str | bytes) or not hasattr(cell, "__len__") or getattr(cell, "ndim", 1) == 0
         for cell in item.values()
     )
+
+
+def _untyped_where_empty(table: pa.Table) -> pa.Table:
+    """A column that has no values says nothing of its type."""
+    columns = [pa.nulls(len(column)) if column.null_count == len(column) else column for column in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def _own(cell: Any) -> Any:

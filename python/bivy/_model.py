@@ -16,7 +16,7 @@ from bivy._errors import InputError
 from bivy._options import column_names, flatten
 from bivy._screen import Screen
 from bivy._spark_tasks import SparkTasks, active_context
-from bivy._staging import Stage, path_text
+from bivy._staging import Stage, is_table, path_text
 
 READING_OPTIONS = ("column_names", "csv", "threads")
 _WORKER_OPTIONS = ("workers", "on", "min_workers", "memory", "wait", "listen", "advertise", "ports", "cluster")
@@ -122,7 +122,7 @@ class Model:
         allowed = (*READING_OPTIONS, *_WORKER_OPTIONS, *(["label"] if name == "evaluate" else []))
         fields["options"] = flatten(options, stage, allowed)
         fields["data"] = stage.paths(data, may_be_empty=name == "predict")
-        fields["model"] = self._for_data(data)._file(stage)
+        fields["model"] = self._for_data(data if is_table(data) else fields["data"])._file(stage)
         screen = Screen(verbose, stage.reword)
         fields |= {"columns": screen.columns, "has_spark_session": bool(active_context())}
         with SparkTasks() as tasks, Engine() as engine:

@@ -14,7 +14,7 @@ from bivy._staging import Stage, is_path, is_table, path_text
 
 # A frame's columns may be named by anything, and go by the text of that.
 _COLUMN_KEYS = ("label", "weight", "inputs")
-_PATH_KEYS = ("out", "model", "model.name", "init_from", "bad_rows", "valid")
+_PATH_KEYS = ("out", "model", "model.name", "init_from", "bad_rows", "cache", "stream.config", "valid")
 
 
 def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None = None) -> list[tuple[str, Any]]:
@@ -26,6 +26,7 @@ def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None
     for key, _ in pairs:
         if only is not None and key.split(".")[0] not in only:
             raise InputError(f'there is no option "{key}" here.{did_you_mean(key, only)} There are {", ".join(only)}.')
+    stage.column_names = dict(pairs).get("column_names", stage.column_names)
     return [(key, _value(key, value, stage)) for key, value in pairs]
 
 

@@ -52,6 +52,8 @@ class Stage:
 
     def __init__(self) -> None:
         self._folder: Path | None = None
+        # For iterables of tuples.
+        self.column_names: Any = None
         # By path: the name, and a frame's index or the number of rows before the file.
         self._staged: dict[str, tuple[str, Any]] = {}
 
@@ -81,7 +83,7 @@ class Stage:
         if has_rows:
             from bivy._iterables import Rows
 
-            return self.paths_of_rows(Rows(items, " ".join(filter(None, ["the", role, "data"]))))
+            return self.paths_of_rows(Rows(items, " ".join(filter(None, ["the", role, "data"])), self.column_names))
         items = list(items)
         if not items or not all(map(is_path, items)):
             raise InputError(
@@ -125,11 +127,16 @@ def answer_pull(rows: Rows, path: str, first: int, count: int, unit: int) -> Non
     """Gives the engine the rows that it has asked a stream for, or at their end an empty file."""
     rows.skip_to(first)
     draft = Path(f"{path}.draft")
-    if (table := rows.take(count, unit)) is None:
-        draft.touch()
-    else:
-        _write_parquet(table, str(draft))
-    draft.rename(path)
+    table = rows.take(count, unit)
+    try:
+        if table is None:
+            draft.touch()
+        else:
+            _write_parquet(table, str(draft))
+        draft.rename(path)
+    except (Error, OSError):
+        if draft.parent.exists():  # otherwise the job has ended meanwhile, and will say why
+            raise
 
 
 def _row_text(row: str | None, index: Any) -> str:

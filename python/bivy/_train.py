@@ -114,7 +114,7 @@ def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
         return list(items) if isinstance(data, Iterator) else data, None
     from bivy._iterables import Rows
 
-    rows = Rows(items, "the data", options.pop("column_names", None))
+    rows = Rows(items, "the data", options.get("column_names"))
     return rows.peek(), rows
 
 

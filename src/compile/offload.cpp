@@ -117,8 +117,8 @@ class Offloader {
     for (stage_ = 0; stage_ <= stages_.last; ++stage_) {
       for (const auto& [id, work] : stages_.work) {
         if (work.on_device || work.stage != stage_) continue;
-        const Value made = copy(id, host_);
-        if (primitive(made.node().op).form == Form::Collective) collectives_.push_back(made);
+        if (primitive(copy(id, host_).node().op).form == Form::Collective)
+          collectives_.push_back(padded(host_, {id, 0}));
       }
       add_call();
     }

@@ -46,7 +46,9 @@ std::shared_ptr<arrow::Schema> schema_of(const RowLayout& layout) {
 }
 
 [[noreturn]] void fail_damaged(const std::string& path) {
-  throw Error("the cache file {} is missing, cut short or damaged. Check the disk, and run the job again.", path);
+  throw Error(
+      "the cache file {} is missing, cut short or damaged. Check the disk, delete the file, and run the job again.",
+      path);
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> open_cache_file(const std::string& path) {

@@ -109,6 +109,10 @@ void detect_format(TableFile& file, const ReadOptions& options) {
   };
   std::string head = read_head();
   file.format = begins_tfrecord(head) ? Format::Text : format_of(head);
+  if (options.is_stream && !file.name.ends_with(".parquet")) {
+    std::tie(file.format, file.records) = std::pair(Format::Text, Records::JsonLines);
+    return;
+  }
   if (!file.is_stream()) return;
   if (file.format != Format::Text) head = read_head();
   if (begins_tfrecord(head)) {

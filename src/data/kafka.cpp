@@ -93,7 +93,9 @@ std::vector<int32_t> KafkaTopic::partitions() {
                                       rd_kafka_topic_destroy);
   const rd_kafka_metadata_t* found = nullptr;
   const rd_kafka_resp_err_t status =
-      topic ? rd_kafka_metadata(consumer_.get(), 0, topic.get(), &found, kAnswerMilliseconds) : rd_kafka_last_error();
+      topic ? rd_kafka_metadata(consumer_.get(), 0, topic.get(), &found,
+                                has_answered_ ? kLongestSilence.count() * 1000 : kAnswerMilliseconds)
+            : rd_kafka_last_error();
   rd_kafka_poll(consumer_.get(), 0);
   if (status != RD_KAFKA_RESP_ERR_NO_ERROR) {
     throw InputError("cannot reach {}: {}. Check the address, and stream.config.", url_,
@@ -105,6 +107,7 @@ std::vector<int32_t> KafkaTopic::partitions() {
     throw InputError("cannot read {}: {}. Check the topic's name.", url_, rd_kafka_err2str(described.err));
   }
   heard_at_ = std::chrono::steady_clock::now();
+  has_answered_ = true;
   std::vector<int32_t> ids;
   for (const auto& partition : std::span(described.partitions, described.partition_cnt)) ids.push_back(partition.id);
   return ids;
@@ -112,6 +115,7 @@ std::vector<int32_t> KafkaTopic::partitions() {
 
 void KafkaTopic::seek(const Offsets& offsets, const std::optional<Offsets>& only) {
   const PartitionList list = no_partitions();
+  offsets_ = offsets;
   ended_.clear();
   for (const int32_t id : partitions()) {
     if (only && !only->contains(id)) continue;
@@ -131,7 +135,7 @@ std::optional<KafkaTopic::Record> KafkaTopic::poll() {
                                           rd_kafka_message_destroy);
   if (!message) {
     rd_kafka_poll(consumer_.get(), 0);
-    if (std::chrono::steady_clock::now() - heard_at_ > kLongestSilence) partitions();
+    if (std::chrono::steady_clock::now() - heard_at_ > kLongestSilence) explain_silence();
     return std::nullopt;
   }
   heard_at_ = std::chrono::steady_clock::now();
@@ -145,8 +149,18 @@ std::optional<KafkaTopic::Record> KafkaTopic::poll() {
   const auto partition = ended_.find(message->partition);
   if (partition == ended_.end()) return std::nullopt;
   partition->second = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+  offsets_[message->partition] = message->offset + (partition->second ? 0 : 1);
   if (partition->second || message->len == 0) return std::nullopt;
   return Record{message->partition, message->offset, {static_cast<const char*>(message->payload), message->len}};
+}
+
+void KafkaTopic::explain_silence() {
+  partitions();
+  for (const auto& [partition, has_ended] : ended_) {
+    if (has_ended) continue;
+    throw Error("{}, partition {}: it has not answered for {} s. Resume once it has a leader.", url_, partition,
+                kLongestSilence.count());
+  }
 }
 
 bool KafkaTopic::at_end() const { return std::ranges::all_of(ended_ | std::views::values, std::identity()); }

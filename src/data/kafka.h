@@ -37,6 +37,8 @@ class KafkaTopic {
   void seek(const Offsets& offsets, const std::optional<Offsets>& only = std::nullopt);
   /// The next record that has a value, if one comes within a moment.
   std::optional<Record> poll();
+  /// Past all that has been polled, and past what holds no value.
+  const Offsets& offsets() const { return offsets_; }
   /// Whether every partition was at its end, when last heard of.
   bool at_end() const;
   /// Reads no more of a partition, which then counts as being at its end.
@@ -44,13 +46,16 @@ class KafkaTopic {
 
  private:
   std::vector<int32_t> partitions();
+  void explain_silence();
 
   std::string url_;
   std::string topic_;
   /// The library's last complaint, which it makes on the thread that polls.
   std::string complaint_;
   std::unique_ptr<rd_kafka_s, void (*)(rd_kafka_s*)> consumer_;
+  Offsets offsets_;
   std::map<int32_t, bool> ended_;
+  bool has_answered_ = false;
   std::chrono::steady_clock::time_point heard_at_;
 };
 

@@ -31,8 +31,8 @@ struct ReadOptions {
   /// `column_names` are those of the header that a model was trained with, so a file without one is refused.
   bool header_required = false;
 
-  /// The keys that records of JSON have, though some file may show none of them.
-  std::vector<std::string> keys;
+  /// Text is JSON Lines however it begins, and has the keys in `column_names` though it may show none of them.
+  bool is_stream = false;
 
   /// A row whose cells are all there, and all empty, is a row. Otherwise it is skipped, as a blank line always is.
   bool keep_empty_rows = false;

@@ -40,7 +40,7 @@ def on_dask(task: Task, address: str, count: int, cores: int, memory: int, gpus:
     with distributed.Client(address) as client:
         # A Dask worker's threads stand for its cores. Tasks beyond those wait for whichever comes free.
         room = [(turn, name) for name, threads in client.nthreads().items() for turn in range(max(threads // cores, 1))]
-        places = [[name] for _, name in sorted(room)] + [None] * count
+        places = [[name] for _, name in sorted(room) if not gpus] + [None] * count
         asked = {"resources": {"GPU": gpus}} if gpus else {}
         futures = [
             client.submit(task, workers=place, allow_other_workers=place is not None, pure=False, **asked)

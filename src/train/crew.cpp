@@ -199,8 +199,9 @@ void Crew::wait_for_more() {
   const bool hopeless = launcher_->most_workers().value_or(fewest_) < fewest_;
   if (!hopeless && Clock::now() - *short_since_ < patience_) return;
   throw PeerError(
-      "the job has {} and needs {}, and no more came.{} Run the same command with --resume to continue from the last "
-      "checkpoint.",
+      "the job has {} and needs {}, and no more came.{} Run the same command again, for training with --resume to "
+      "continue from "
+      "the last checkpoint.",
       counted(std::ssize(hands_), "worker"), fewest_, last_exit_);
 }
 

@@ -16,9 +16,8 @@ class Intake {
     Job& job;
     const RunPaths& paths;
     const Observer& observer;
-    /// See ReadOptions.
-    std::vector<std::string> keys{};
-    /// For the list of bad rows.
+    /// For a stream: how to read its stretch, and how to word the list of bad rows.
+    std::function<data::ReadOptions(data::ReadOptions)> adapt = std::identity();
     std::function<std::string(const std::string&)> reword = std::identity();
   };
 

@@ -26,10 +26,16 @@ Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observe
   }
   Intake::Setting setting{job_, paths_, observer};
   if (job_.streams()) {
+    if (earlier_ && !job_.integer("steps")) {
+      if (const auto steps = job_from_string(earlier_->course.job).integer("steps")) job_.set("steps", *steps);
+    }
     stream_.emplace(job_, paths_, observer, earlier_);
-    setting.reword = std::bind_front(&Stream::reword, &*stream_);
     job_.fill("epochs", int64_t{1});
-    if (earlier_) setting.keys = models::model_from_string(earlier_->course.model, "the job's model").header.names;
+    setting.reword = std::bind_front(&Stream::reword, &*stream_);
+    setting.adapt = [this](data::ReadOptions options) {
+      options.is_stream = true;
+      return earlier_ ? models::model_from_string(earlier_->course.model, "the job's model").reading(options) : options;
+    };
   }
   on_files([&] { intake_ = (job_.text("model") == "swivel" ? swivel_intake : table_intake)(setting); });
   if (earlier_) resume();
@@ -41,13 +47,16 @@ void Preparation::on_files(const std::function<void()>& work) {
     return;
   }
   const Value data = job_.value("data");
+  const std::optional<std::string> bad_rows = job_.text("bad_rows");
   job_.set("data", Texts{stream_->file()});
+  if (bad_rows) job_.set("bad_rows", bad_rows_after(*bad_rows, stream_->first_step()));
   try {
     work();
   } catch (const InputError& error) {
     throw InputError("{}", stream_->reword(error.what()));
   }
   job_.set("data", data);
+  if (bad_rows) job_.set("bad_rows", *bad_rows);
 }
 
 void Preparation::resume() {

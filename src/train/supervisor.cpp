@@ -140,7 +140,9 @@ class Supervisor {
     std::vector<int64_t> positions;
     for (const int seat : group_) {
       order_.addresses.push_back(addresses_[seat].text);
-      if (!roles_.is_server(seat)) positions.push_back(must_go_back_ ? -1 : addresses_[seat].position);
+      // The rows of a stream's earlier stretches are gone.
+      const bool is_useless = must_go_back_ || addresses_[seat].position < 2 * order_.course.first_step;
+      if (!roles_.is_server(seat)) positions.push_back(is_useless ? -1 : addresses_[seat].position);
     }
     const auto furthest = std::ranges::max_element(positions);
     order_.source = *furthest < 0 ? -1 : static_cast<int>(furthest - positions.begin());

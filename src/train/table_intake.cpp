@@ -34,11 +34,6 @@ int64_t pieces_for_one_batch(const Job& job, const std::vector<int64_t>& first_r
   return std::ranges::lower_bound(first_rows.begin(), first_rows.end() - 1, *job.integer("batch")) - first_rows.begin();
 }
 
-data::ReadOptions with_keys(data::ReadOptions options, const std::vector<std::string>& keys) {
-  options.keys = keys;
-  return options;
-}
-
 class TableIntake final : public Intake {
  public:
   explicit TableIntake(const Setting& setting)
@@ -47,8 +42,8 @@ class TableIntake final : public Intake {
         paths_(setting.paths),
         reword_(setting.reword),
         design_(job_),
-        reading_(with_keys(design_.reading(job_), setting.keys)),
-        table_(open("data")) {
+        reading_(design_.reading(job_)),
+        table_(open("data", setting.adapt(reading_))) {
     design_.match(job_, table_, observer_);
   }
 
@@ -58,7 +53,7 @@ class TableIntake final : public Intake {
   std::string prepare(Crew& crew, Train& order) override {
     const bool resumes = !order.course.model.empty();
     std::optional<data::Table> valid;
-    if (!job_.texts("valid").empty()) valid = open("valid");
+    if (!job_.texts("valid").empty()) valid = open("valid", reading_);
     if (valid && resumes) check_unchanged(*valid, order.course.valid_data);
     order.course.valid_data = valid ? valid->fingerprint() : "";
 
@@ -96,8 +91,8 @@ class TableIntake final : public Intake {
   }
 
  private:
-  data::Table open(std::string_view key) const {
-    data::Table table = data::Table::open(job_.texts(key), reading_);
+  data::Table open(std::string_view key, const data::ReadOptions& options) const {
+    data::Table table = data::Table::open(job_.texts(key), options);
     for (const std::string& note : table.notes()) observer_.note(note);
     return table;
   }

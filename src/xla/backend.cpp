@@ -66,9 +66,8 @@ class XlaBackend final : public Backend {
  private:
   /// Empty for the host. A job has one device, which stands for any that its model names.
   std::string unit_of(const Node& node) const {
-    const std::string last = node.device.substr(node.device.rfind('/') + 1);
-    if (last.starts_with("cpu:")) return "";
     if (options_.usual) return kUsual;
+    const std::string last = node.device.substr(node.device.rfind('/') + 1);
     return last.starts_with("gpu:") || last.starts_with("xla:") ? last : "";
   }
 

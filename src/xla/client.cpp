@@ -44,22 +44,22 @@ int64_t number_of(std::string_view unit, int place, int64_t count) {
 }  // namespace
 
 Client::Client(std::string_view unit, int place) : plugin_(unit.substr(0, unit.find(':'))) {
-  int64_t number = 0;
-  if (unit.starts_with("gpu")) {
-    // It would otherwise take most of the memory of every GPU.
-    number = number_of(unit, place, count_gpus());
-    std::array options = {named_value("visible_devices", pjrt::NamedValue::Kind::Integers),
-                          named_value("preallocate", pjrt::NamedValue::Kind::Bool)};
-    options[0].integers = &number;
-    options[1].flag = false;
-    create(options);
-  } else {
-    create({});
-  }
+  using enum pjrt::NamedValue::Kind;
+  const bool is_gpu = unit.starts_with("gpu");
+  int64_t number = is_gpu ? number_of(unit, place, count_gpus()) : 0;
+  std::array options = {named_value("preallocate", Bool), named_value("memory_fraction", Float),
+                        named_value("visible_devices", Integers)};
+  options[0].flag = false;
+  options[1].real = 0.95F;
+  options[2].integers = &number;
+  // A worker leaves the other GPUs alone. A session cannot, since a process's first client decides what all of them
+  // see.
+  const bool sees_one = unit == "gpu";
+  create(std::span(options).first(sees_one ? 3 : is_gpu ? 2 : 0));
   try {
     const pjrt::ListDevices listed = plugin_.call(pjrt::ListDevices{client_});
-    if (!unit.starts_with("gpu")) number = number_of(unit, place, static_cast<int64_t>(listed.count));
-    device_ = listed.devices[unit.starts_with("gpu") ? 0 : number];
+    if (!sees_one) number = number_of(unit, place, static_cast<int64_t>(listed.count));
+    device_ = listed.devices[sees_one ? 0 : number];
     const pjrt::DeviceKind kind =
         plugin_.call(pjrt::DeviceKind{plugin_.call(pjrt::DescribeDevice{device_}).description});
     description_ = fmt::format("device {} ({}) of {}", number, quote({kind.text, kind.length}), plugin_.path());

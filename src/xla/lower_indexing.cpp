@@ -157,6 +157,13 @@ Ssas lower_unique(Lowering& lowering, const Use& use) {
           w.convert(at(firsts_before, first_places), ids.element)};
 }
 
-Ssa lower_argsort(Writer& w, const Ssa& x) { return sorted_with_positions(w, x)[1]; }
+Ssa lower_argsort(Lowering& lowering, const Use& use) {
+  Writer& w = lowering.w;
+  Ssa order = sorted_with_positions(w, use.in[0])[1];
+  const Dim& length = use.shape_in(0).back();
+  if (length.fixed() || order.size() == 0) return order;
+  const Ssa absent_last = sorted_with_positions(w, w.compare(order, "GE", lowering.length(length)))[1];
+  return w.reshape(Indexer(w, {1, 1, order.size(), 1}, order.size()).take(order, absent_last), order.shape);
+}
 
 }  // namespace bivy::xla

@@ -38,7 +38,7 @@ Ssas lower_node(Lowering& lowering, const Use& use) {
     case Op::Unique:
       return lower_unique(lowering, use);
     case Op::Argsort:
-      return {lower_argsort(lowering.w, use.in[0])};
+      return {lower_argsort(lowering, use)};
     case Op::Scan:
       return lower_scan(lowering, use);
     case Op::Cond:

@@ -49,7 +49,7 @@ Ssa lower_product(Lowering& lowering, const Use& use);
 /// For take and the scatters. A scatter changes nothing if the i1 scalar `cancelled` is true.
 Ssa lower_lookup(Lowering& lowering, const Use& use, const std::optional<Ssa>& cancelled = std::nullopt);
 Ssas lower_unique(Lowering& lowering, const Use& use);
-Ssa lower_argsort(Writer& w, const Ssa& x);
+Ssa lower_argsort(Lowering& lowering, const Use& use);
 Ssas lower_scan(Lowering& lowering, const Use& use);
 Ssas lower_cond(Lowering& lowering, const Use& use);
 

@@ -37,7 +37,7 @@ struct Api {
 enum class ElementType : int32_t { Bool = 1, Int32 = 4, Int64 = 5, Float32 = 11 };
 
 struct NamedValue {
-  enum class Kind : int32_t { Integers = 2, Bool = 4 };
+  enum class Kind : int32_t { Integers = 2, Float = 3, Bool = 4 };
 
   Head head;
   const char* name;
@@ -45,6 +45,7 @@ struct NamedValue {
   Kind kind;
   union {
     const int64_t* integers;
+    float real;
     bool flag;
   };
   size_t count;

@@ -56,7 +56,12 @@ std::vector<fs::path> places_for_packages() {
 }
 
 std::string plugin_path(std::string_view kind) {
-  if (kind == "gpu") return last_found(find_gpu_packages(), kGpuPlugin).value();
+  if (kind == "gpu") {
+    const fs::path packages = find_gpu_packages();
+    // cuDNN does not always find this one by itself.
+    if (const auto compiler = last_found(packages, "nvidia/*/lib/libnvrtc.so.*")) dlopen(compiler->c_str(), RTLD_LAZY);
+    return last_found(packages, kGpuPlugin).value();
+  }
   std::string path = environment("BIVY_PJRT_PLUGIN");
   if (path.empty()) {
     throw InputError(

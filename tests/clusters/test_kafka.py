@@ -65,6 +65,7 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
     coordinator.process.terminate()
     coordinator.finish(1)
 
+    bivy.refuses("train", f"kafka://{BROKER}/other", *job[2:], saying=['the run was on "rows"'])
     produce("rows", records(2500, ROWS))
     for _ in range(2):
         bivy(*job, "--set", "stream.follow=false")
@@ -74,7 +75,7 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
 
 def test_a_key_may_be_absent_for_long_and_a_bad_record_is_named(bivy, produce):
     rows = [json.dumps({"x": i, "y": i % 2} | ({"rare": i} if i < 300 else {})) for i in range(3000)]
-    produce("untidy", [*rows, "{broken"])
+    produce("untidy", ["{broken", *rows, "\0\0\1avro"])
     job = (f"kafka://{BROKER}/untidy", "--label", "y", "--set", "stream.rows=200", "--set", "stream.follow=false")
     bivy.refuses("train", *job, "--out", "refused", saying=["/untidy, partition", "offset", "not valid JSON"])
     assert bivy.train(*job, "--bad-rows", "bad.txt").summary()["rows"] == 3000

@@ -243,6 +243,17 @@ def test_checksums_are_verified(bivy, frame, form):
     bivy.refuses("inspect", "data", saying=["data", "cut short"])
 
 
+def test_records_of_another_form_are_bad_rows(bivy):
+    lines = [json.dumps({"x": [i, 1], "y": i % 2}) for i in range(60)]
+    lines[0], lines[30] = '{"x": 1, "y": 0}', '{"x": [1, 2], "y": 0, "y": 1}'
+    (bivy.folder / "rows").write_text("\n".join(lines))
+    assert bivy.train("rows", "--label", "y", "--epochs", 1, "--bad-rows", "bad.txt", *SMALL).summary()["rows"] == 58
+    assert [line.split(":")[0] for line in (bivy.folder / "bad.txt").read_text().splitlines()[1:]] == [
+        "rows, line 1",
+        "rows, line 31",
+    ]
+
+
 def test_bad_rows_stop_the_job_or_are_skipped_into_a_file(bivy, frame):
     lines = frame.to_csv(index=False).splitlines()
     bad = {11: "1,2", 31: "4O,1,red,2023-01-01,yes", 51: "1,1,red,2023-01-01,", 71: "1,1,red,soon,no"}

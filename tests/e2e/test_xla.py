@@ -223,7 +223,8 @@ def test_a_job_without_its_device_fails_at_the_start_and_says_what_to_install(bi
 
     compiler = Path(subprocess.check_output([CHECKOUT / "tools/provision.sh", "build"], text=True).strip()) / "bin/gcc"
     for major, minor in [(0, 12), (1, 0)]:
-        source = f"struct {{ long a[4]; int b, c; }} api = {{{{9999}}, {major}, {minor}}}; void* GetPjrtApi() {{ return &api; }}"
+        source = f"struct {{ long heads[4]; int major, minor; }} api = {{{{9999}}, {major}, {minor}}};"
+        source += "void* GetPjrtApi() { return &api; }"
         plugin = bivy.folder / f"{major}.so"
         subprocess.run([compiler, "-shared", "-fPIC", "-xc", "-", "-o", plugin], input=source, text=True, check=True)
         refuses("xla", f"speaks PJRT {major}.{minor}", "Install", BIVY_PJRT_PLUGIN=plugin)

@@ -1,4 +1,6 @@
 // These need a device: `make test-xla` installs a plugin for the CPU, and `make check-device` takes a GPU.
+#include <cmath>
+
 #include "base/environment.h"
 #include "exec/machine.h"
 #include "exec/primitive_table.h"
@@ -30,9 +32,20 @@ Outcome cpu_outcome(const Trial& trial) {
   return outcome;
 }
 
+// XLA takes a subnormal number for zero, and may divide by way of a reciprocal.
+void avoid_subnormals(const TensorMap& feeds) {
+  for (const auto& [name, feed] : feeds) {
+    for (float& value : feed.dtype() == DType::Float32 ? feed.values<float>() : std::span<float>()) {
+      if (std::fpclassify(value) == FP_SUBNORMAL) value = 0;
+      if (std::fpclassify(1 / value) == FP_SUBNORMAL) value /= 8;
+    }
+  }
+}
+
 TEST_F(Xla, EveryRowAgreesWithTheCpu) {
   for (const int64_t batch : {0, 37}) {
     for_each_use(batch, true, [](const Trial& trial, Op op) {
+      avoid_subnormals(trial.feeds);
       const Setting setting{.optimizations = {false}, .make_backend = device_backend};
       EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, std::max(slack_for(trial, op), 1e-6)));
     });
@@ -52,6 +65,12 @@ TEST_F(Xla, RandomGraphsTrainAsOnTheCpu) {
     const Setting setting{.workers = 1 + static_cast<int>(seed % 2), .make_backend = device_backend};
     EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, 5e-5)) << "seed " << seed;
   }
+}
+
+TEST_F(Xla, ASortLeavesOutWhatLiesBeyondARunTimeLength) {
+  Trial trial(40, 0);
+  trial.fetches = {ops::argsort(ops::unique(trial.ids({kBatch}, 9) + 1).ids)};
+  EXPECT_TRUE(trial.gives(cpu_outcome(trial), {.make_backend = device_backend}, 0));
 }
 
 TEST_F(Xla, Bfloat16RoundsTheOperandsOfProductsAndNothingElse) {

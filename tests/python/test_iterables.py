@@ -86,6 +86,8 @@ def test_an_endless_generator_is_read_no_further_than_needed(tmp_path):
     frames = (make_table(100, seed)[[*FEATURES, "sold"]] for seed in made)
     run = bivy.train(frames, label="sold", steps=25, batch=100, stream={"rows": 1000}, out=tmp_path, **SMALL)
     assert (run.summary["steps"], next(made)) == (25, 25)
+    again = (make_table(100, seed)[[*FEATURES, "sold"]] for seed in itertools.count())
+    assert bivy.train(again, label="sold", resume=True, out=tmp_path, **SMALL).summary["steps"] == 25
 
 
 def test_several_epochs_prediction_and_pairs_from_a_data_loader(tmp_path):
@@ -93,10 +95,16 @@ def test_several_epochs_prediction_and_pairs_from_a_data_loader(tmp_path):
 
     x = torch.randn(200, 3)
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x.sum(1)), batch_size=32)
-    run = bivy.train(loader, column_names=["x", "y"], label="y", epochs=3, out=tmp_path, **SMALL)
+    run = bivy.train(loader, valid=loader, column_names=["x", "y"], label="y", epochs=3, out=tmp_path, **SMALL)
     assert run.summary["rows"] == 600
     scored = run.predict(({"x": part} for part in x.split(64)), verbose=False)
     pd.testing.assert_frame_equal(scored, run.predict({"x": x}, verbose=False))
+
+
+def test_a_column_may_be_empty_for_long(tmp_path):
+    rows = ({"x": i, "rare": i / 2 if i < 100 else None, "y": i % 2} for i in range(1500))
+    run = bivy.train(rows, label="y", stream={"rows": 600}, batch=50, out=tmp_path, **SMALL)
+    assert run.summary["rows"] == 1500
 
 
 def test_mistakes_name_their_place_in_the_stream(tmp_path):

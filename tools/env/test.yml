@@ -4,6 +4,7 @@ channels:
 dependencies:
   - python 3.12.*
   - pytest 9.1.*
+  - pytest-xdist 3.*
   - numpy 2.5.*
   - pandas 3.0.*
   - pyarrow 24.0.*

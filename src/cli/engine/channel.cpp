@@ -70,6 +70,11 @@ void Channel::send(const Message& message) const {
   for (const auto& [name, tensor] : message.tensors) write(tensor.bytes());
 }
 
+bool Channel::is_clear() const {
+  pollfd watched = {.fd = socket_.get(), .events = POLLOUT};
+  return poll(&watched, 1, 0) > 0;
+}
+
 bool Channel::hung_up(int milliseconds) const {
   pollfd watched = {.fd = socket_.get(), .events = POLLRDHUP};
   return poll(&watched, 1, milliseconds) > 0;

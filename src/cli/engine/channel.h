@@ -28,6 +28,8 @@ class Channel {
   std::optional<Message> receive() const;
   /// Does nothing once Python has gone, so that a job still gets to write its checkpoint. Any thread may call it.
   void send(const Message& message) const;
+  /// Whether Python has read most of what was sent.
+  bool is_clear() const;
   /// Whether Python has closed its end, or does so within the time given.
   bool hung_up(int milliseconds) const;
 

@@ -54,7 +54,11 @@ struct Watcher {
       : screen(engine.channel),
         progress(stream, [columns = request.body.at("columns").get<int>()] { return columns; }),
         observer{.note = [this](std::string_view text) { progress.message(text); },
-                 .progress = [this](const train::Status& status) { progress.update(status); },
+                 .progress =
+                     [this, &engine](const train::Status& status) {
+                       // Python reads nothing while it waits for a generator.
+                       if (engine.channel.is_clear()) progress.update(status);
+                     },
                  .wants_stop = engine.wants_stop,
                  .pull =
                      [&engine](const train::Pull& pull) {

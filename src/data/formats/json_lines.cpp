@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -28,6 +29,10 @@ void each_value(const JsonNode& object, std::string& name, const Visit& visit) {
     name += key->text;
     key[1].is(Object) ? each_value(key[1], name += '.', visit) : visit(name, key[1]);
   }
+}
+
+bool holds_object(const JsonNode& value) {
+  return std::any_of(&value, &value + value.size, [](const JsonNode& node) { return node.is(Object); });
 }
 
 class RecordSource {
@@ -83,9 +88,12 @@ class JsonReader final : public Reader {
       std::optional<JsonTree> tree = source_.next(irregularities_);
       if (!tree) break;
       chunk.lines.push_back(source_.line());
-      add_row(trees.emplace_back(std::move(*tree)).root(), chunk, cells);
+      trees.push_back(std::move(*tree));
     }
     if (trees.empty()) return std::nullopt;
+    if (file_.skips_bad_rows) skip_misfits(trees, chunk);
+    if (trees.empty()) return next();
+    for (size_t row = 0; row < trees.size(); ++row) add_row(trees[row].root(), row, chunk, cells);
     std::vector<std::shared_ptr<arrow::Array>> columns;
     for (const int index : projection_.indices) {
       cells[index].resize(trees.size());
@@ -101,8 +109,48 @@ class JsonReader final : public Reader {
   Irregularities irregularities() const override { return irregularities_; }
 
  private:
-  void add_row(const JsonNode& record, const Chunk& chunk, std::vector<std::vector<const JsonNode*>>& cells) {
-    const size_t row = chunk.lines.size() - 1;
+  template <typename Visit>
+  void each_cell(const JsonTree& tree, const Visit& visit) const {
+    std::string scratch;
+    each_value(tree.root(), scratch, [&](const std::string& name, const JsonNode& value) {
+      if (const auto slot = slots_.find(name); slot != slots_.end() && slot->second < file_.columns.size())
+        visit(slot->second, value);
+    });
+  }
+
+  // It judges every column, wanted or not, so that each reading of the file has the same rows.
+  void skip_misfits(std::deque<JsonTree>& trees, Chunk& chunk) {
+    std::vector<int64_t> lead_of_lists(file_.columns.size());
+    for (const JsonTree& tree : trees) {
+      each_cell(tree, [&](size_t slot, const JsonNode& value) {
+        lead_of_lists[slot] += value.is(List) ? 1 : value.is(Null) ? 0 : -1;
+      });
+    }
+    std::deque<JsonTree> kept;
+    std::vector<int64_t> lines;
+    std::vector<int64_t> last_rows(file_.columns.size(), -1);
+    for (int64_t row = 0; row < std::ssize(trees); ++row) {
+      std::string fault;
+      each_cell(trees[row], [&](size_t slot, const JsonNode& value) {
+        const bool differs = !value.is(Null) && value.is(List) != (lead_of_lists[slot] > 0);
+        if (differs || holds_object(value))
+          fault = fmt::format("{} has another form than in the other records.", quote(file_.columns[slot]));
+        if (std::exchange(last_rows[slot], row) == row)
+          fault = fmt::format("the record has {} twice.", quote(file_.columns[slot]));
+      });
+      if (fault.empty()) {
+        kept.push_back(std::move(trees[row]));
+        lines.push_back(chunk.lines[row]);
+      } else {
+        irregularities_.bad_rows.push_back(chunk.place(row) + ": " + fault);
+      }
+    }
+    trees = std::move(kept);
+    chunk.lines = std::move(lines);
+  }
+
+  void add_row(const JsonNode& record, size_t row, const Chunk& chunk,
+               std::vector<std::vector<const JsonNode*>>& cells) {
     bool has_late_key = false;
     std::string scratch;
     each_value(record, scratch, [&](const std::string& name, const JsonNode& value) {
@@ -143,13 +191,14 @@ std::vector<Piece> open_json_lines(TableFile& file, const ReadOptions& options, 
     std::string scratch;
     each_value(tree->root(), scratch, [&](const std::string& name, const JsonNode& value) {
       if (seen.insert(name).second) file.columns.push_back(name);
-      if (std::any_of(&value, &value + value.size, [](const JsonNode& node) { return node.is(Object); }))
-        unusable.insert(name);
+      if (holds_object(value)) unusable.insert(name);
     });
     check_column_count(std::ssize(seen), file.name);
   }
-  std::ranges::copy_if(options.keys, std::back_inserter(file.columns),
-                       [&](const auto& key) { return seen.insert(key).second; });
+  for (const std::string& key : options.is_stream ? options.column_names : std::vector<std::string>()) {
+    if (seen.insert(key).second) file.columns.push_back(key);
+    unusable.erase(key);
+  }
   std::erase_if(file.columns, [&](const std::string& name) { return unusable.contains(name); });
   file.lists.assign(unusable.begin(), unusable.end());
   if (!unusable.empty())

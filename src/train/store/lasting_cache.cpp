@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/version.h"
 #include "data/storage.h"
@@ -26,7 +28,8 @@ std::string claim_cache(const std::string& folder) {
   const std::string marker = marker_of_cache(folder);
   if (data::exists(marker)) return data::read_file(marker);
   // Workers may read and write all that it holds.
-  if (data::exists(folder) && !data::list_folder(folder).empty() && !data::exists(marker)) {
+  const auto is_hidden = [](const data::FileInfo& file) { return data::base_name(file.path).starts_with('.'); };
+  if (data::exists(folder) && !std::ranges::all_of(data::list_folder(folder), is_hidden) && !data::exists(marker)) {
     throw InputError("--cache: {} holds other files. Name a new or empty folder.", folder);
   }
   const std::string word = net::random_token();

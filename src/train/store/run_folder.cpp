@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "cluster/heartbeat.h"
+#include "data/find_files.h"
 #include "train/job/job_file.h"
 #include "train/store/checkpoints.h"
 
@@ -78,6 +79,12 @@ void write_json(std::string_view path, const Json& value) {
 
 RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out").value())} {
   if (job.text("cache")) paths_.lasting_cache = data::absolute_path(*job.text("cache"));
+  if (job.text("cache") && !job.streams()) {
+    const auto holds_it = [&](const std::string& path) { return data::is_within(paths_.lasting_cache, path); };
+    if (holds_it(paths_.root) || std::ranges::any_of(job.texts("data"), holds_it)) {
+      throw InputError("--cache: {} is within the run folder or the data. Put it elsewhere.", paths_.lasting_cache);
+    }
+  }
   const data::FileKind kind = data::file_info(paths_.root).kind;
   made_folder_ = kind == data::FileKind::Missing;
   if (!made_folder_ && kind != data::FileKind::Folder) {

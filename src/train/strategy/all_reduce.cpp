@@ -22,7 +22,13 @@ class AllReduce final : public Strategy {
     };
     const data::Batch& batch = *(ahead_ != nullptr ? std::exchange(ahead_, nullptr) : next_batch());
     if (on_.settings.parts == 1) {
-      on_.backend.look_ahead([this, next_batch]() -> const TensorMap& { return (ahead_ = next_batch())->rows; });
+      on_.backend.look_ahead([this, next_batch]() -> const TensorMap& {
+        try {
+          return (ahead_ = next_batch())->rows;
+        } catch (const Error&) {
+          return no_rows_;  // this step must end first, and the next meets the error again
+        }
+      });
     }
     result.losses.assign(1, static_cast<float>(learner_.step(batch, profile)));
   }
@@ -32,6 +38,7 @@ class AllReduce final : public Strategy {
   Learner learner_;
   /// The next step's, if the back end has asked for it.
   const data::Batch* ahead_ = nullptr;
+  TensorMap no_rows_;
 };
 
 }  // namespace

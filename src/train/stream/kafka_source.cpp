@@ -28,7 +28,7 @@ class KafkaSource final : public Source {
         period_(*job.duration("stream.every")) {}
 
   std::optional<Stretch> take(const Request& request) override {
-    Offsets offsets = offsets_in(request.begin);
+    const Offsets offsets = offsets_in(request.begin);
     Records records = request.end.empty() ? next_records(request, offsets) : same_records(request, offsets);
     if (records.empty()) return std::nullopt;
     // The order in which partitions answer differs from one reading to the next.
@@ -37,12 +37,13 @@ class KafkaSource final : public Source {
     std::string text;
     for (data::KafkaTopic::Record& record : records) {
       std::ranges::replace_if(record.value, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+      std::ranges::replace(record.value, '\0', '\1');  // which spoils this record, and not the whole file
       text.append(std::exchange(record.value, {})) += '\n';
-      offsets[record.partition] = record.offset + 1;
     }
     file.write(text);
     file.commit();
-    return Stretch{file.path(), Json(offsets).dump(), [url = url_, records = std::move(records)](int64_t line) {
+    return Stretch{file.path(), request.end.empty() ? Json(topic_.offsets()).dump() : request.end,
+                   [url = url_, records = std::move(records)](int64_t line) {
                      const auto& record = records.at(line - 1);
                      return fmt::format("{}, partition {}, offset {}", url, record.partition, record.offset);
                    }};

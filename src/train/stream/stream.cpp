@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "base/thread_pool.h"
 #include "models/model.h"
 #include "train/bad_rows.h"
@@ -61,6 +62,10 @@ std::string name_of_stream(const Job& job) {
 
 }  // namespace
 
+std::string bad_rows_after(const std::string& path, int64_t step) {
+  return step == 0 ? path : fmt::format("{}.{}", path, step);
+}
+
 Stream::Stream(const Job& job, RunPaths paths, const Observer& observer, const std::optional<RunState>& earlier)
     : job_(job), paths_(std::move(paths)), observer_(observer) {
   check_for_stream(job);
@@ -72,6 +77,12 @@ Stream::Stream(const Job& job, RunPaths paths, const Observer& observer, const s
   const Json span = earlier ? Json::parse(earlier->course.data) : Json{{"end", ""}};
   if (!span.contains("end"))
     throw InputError("cannot resume, because the run was on files. Give those, or use --init-from.");
+  // The brokers' addresses may change.
+  const auto topic_of = [](const Job& of) { return std::string(data::base_name(of.texts("data")[0])); };
+  if (const std::string before = topic_of(earlier ? job_from_string(earlier->course.job) : job);
+      before != topic_of(job)) {
+    throw InputError("cannot resume, because the run was on {}. Give that, or use --init-from.", quote(before));
+  }
   first_step_ = earlier ? earlier->standing.step : 0;
   // Kafka may have dropped a stretch that is done with. A caller has to pass over its rows in any case.
   const bool is_spent = !earlier || (job.texts("data")[0] != kFromCaller && span.at("last_step") == first_step_);
@@ -130,11 +141,10 @@ void Stream::read_ahead(Train& order) {
 std::optional<Stream::Encoding> Stream::encode_next(std::string begin, int64_t step, const std::string& model) {
   const models::Model trained = models::model_from_string(model, "the job's model");
   data::ReadOptions options = trained.reading(read_options(job_));
-  options.keys = trained.header.names;
+  options.is_stream = true;
   Encoding encoding;
   Job job = job_;
-  if (const std::optional<std::string> path = job.text("bad_rows"))
-    job.set("bad_rows", fmt::format("{}.{}", *path, step));
+  if (const std::optional<std::string> path = job.text("bad_rows")) job.set("bad_rows", bad_rows_after(*path, step));
   job.set("data", Texts{spool_.path()});
   std::optional<BadRows> bad_rows;
   ThreadPool pool(std::max(usable_cores() / 2, 1));

@@ -25,6 +25,7 @@ class Stream {
 
   /// Of that stretch.
   const std::string& file() const { return first_.file; }
+  int64_t first_step() const { return first_step_; }
   /// The message with places in the stream for those in that file.
   std::string reword(const std::string& message) const;
 
@@ -59,5 +60,8 @@ class Stream {
   std::atomic<bool> closing_ = false;
   std::future<std::optional<Encoding>> next_;
 };
+
+/// The list of bad rows for the stretch that follows `step`.
+std::string bad_rows_after(const std::string& path, int64_t step);
 
 }  // namespace bivy::train
