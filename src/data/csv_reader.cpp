@@ -1,11 +1,13 @@
 #include "data/csv_reader.h"
 
-#include <arrow/array/builder_binary.h>
+#include <arrow/array/array_binary.h>
+#include <arrow/buffer.h>
 #include <arrow/csv/parser.h>
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -28,14 +30,31 @@ void for_each_cell(const arrow::csv::BlockParser& parser, int column, const Visi
   }));
 }
 
+// For a cell of a few bytes, a call to memcpy would take longer than the copy.
+void copy_cell(std::string_view cell, char* to) {
+  const size_t size = cell.size();
+  if (size > 8) {
+    std::memcpy(to, cell.data(), size);
+  } else if (size >= 4) {
+    std::memcpy(to, cell.data(), 4);
+    std::memcpy(to + size - 4, &cell[size - 4], 4);
+  } else if (size > 0) {
+    for (const size_t at : {size_t{0}, size / 2, size - 1}) to[at] = cell[at];
+  }
+}
+
 std::shared_ptr<arrow::Array> text_column(const arrow::csv::BlockParser& parser, int column) {
-  int64_t bytes = 0;
-  for_each_cell(parser, column, [&](std::string_view cell) { bytes += std::ssize(cell); });
-  arrow::StringBuilder builder;
-  check(builder.Reserve(parser.num_rows()));
-  check(builder.ReserveData(std::max<int64_t>(bytes, 1)));
-  for_each_cell(parser, column, [&](std::string_view cell) { builder.UnsafeAppend(cell); });
-  return check(builder.Finish());
+  std::vector<int32_t> offsets(parser.num_rows() + 1);
+  size_t row = 0;
+  for_each_cell(parser, column, [&](std::string_view cell) {
+    offsets[row + 1] = offsets[row] + static_cast<int32_t>(cell.size());
+    ++row;
+  });
+  const std::shared_ptr<arrow::Buffer> text = check(arrow::AllocateBuffer(std::max(offsets.back(), 1)));
+  char* next = text->mutable_data_as<char>();
+  for_each_cell(parser, column,
+                [&](std::string_view cell) { copy_cell(cell, std::exchange(next, next + cell.size())); });
+  return std::make_shared<arrow::StringArray>(parser.num_rows(), arrow::Buffer::FromVector(std::move(offsets)), text);
 }
 
 class CsvReader final : public Reader {

@@ -156,13 +156,15 @@ void note_extra_columns(TableContents& table) {
 Table::Table(std::shared_ptr<const TableContents> contents) : contents_(std::move(contents)) {}
 
 Table Table::open(std::span<const std::string> patterns, const ReadOptions& options) {
-  const ReadOptions valid_options = checked(options);
+  ReadOptions valid_options = checked(options);
   std::vector<std::pair<FileInfo, std::string_view>> files;
   if (patterns.empty()) find_files(patterns);  // which refuses that
   int64_t bytes = 0;
   for (const std::string& pattern : patterns) {
     for (FileInfo& file : find_files({&pattern, 1})) bytes += files.emplace_back(std::move(file), pattern).first.size;
   }
+  // Merging a piece's statistics costs much the same whatever its size.
+  valid_options.piece_bytes *= std::clamp<int64_t>(bytes / kMostHashedBytes, 1, 4);
 
   auto table = std::make_shared<TableContents>();
   for (const auto& [file, pattern] : files) add_file(*table, file, pattern, bytes <= kMostHashedBytes, valid_options);

@@ -129,10 +129,12 @@ void Column::for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const {
   const ArrayPointer text = as_text(array_, *chunk_);
   const auto& cells = static_cast<const arrow::BinaryArray&>(*text);
   const bool has_nulls = cells.null_count() > 0;
+  constexpr int64_t kRowsAhead = 12;
   const bool times = arrow::is_temporal(array_->type_id());
   Cell cell{{}, is_number(array_->type_id()), 0, chunk_};
   for (; cell.row < cells.length(); ++cell.row) {
     cell.text = has_nulls && cells.IsNull(cell.row) ? "" : trim(cells.GetView(cell.row));
+    cell.ahead = cells.GetView(std::min(cell.row + kRowsAhead, cells.length() - 1));
     if (times) cell.text = without_padded_fraction(cell.text);
     visit(cell);
   }

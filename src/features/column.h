@@ -23,6 +23,8 @@ struct Cell {
   bool typed;
   int64_t row;
   const data::Chunk* chunk;
+  /// The text of a cell some rows on, so that a large table can be fetched from in good time.
+  std::string_view ahead{};
 
   std::string place() const { return chunk->place(row); }
 };

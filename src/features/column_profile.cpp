@@ -123,6 +123,7 @@ void ColumnProfile::add_cell(const Cell& cell, std::string& scratch) {
     blank.note(cell);
     return;
   }
+  values.prefetch(cell.ahead);
   if (!skipped) values.add(category_key(cell.text, scratch));
   if (is_missing(cell.text)) {
     spelled_missing.note(cell.text, cell);

@@ -10,6 +10,7 @@
 #include "features/raw.h"
 #include "features/read_cell.h"
 #include "features/spelling.h"
+#include "features/text_map.h"
 #include "features/verdict.h"
 
 namespace bivy::features {
@@ -22,7 +23,7 @@ struct Plan {
   size_t value = 0;
   size_t bin = 0;
   size_t id = 0;
-  absl::flat_hash_map<std::string_view, int32_t> vocabulary;
+  TextMap<int32_t> vocabulary;
   absl::flat_hash_map<double, int32_t> frequent;
 };
 
@@ -109,7 +110,7 @@ void encode_feature(const DateFeature& date, const Target& target) {
 }
 
 int32_t id_of(std::string_view key, const CategoryFeature& category, const Plan& plan) {
-  if (const auto id = plan.vocabulary.find(key); id != plan.vocabulary.end()) return id->second;
+  if (const int32_t* id = plan.vocabulary.find(key)) return *id;
   if (is_missing(key)) return CategoryFeature::kMissingId;
   if (category.buckets == 0) return CategoryFeature::kRareId;
   return category.size() - category.buckets +
@@ -119,6 +120,7 @@ int32_t id_of(std::string_view key, const CategoryFeature& category, const Plan&
 void encode_feature(const CategoryFeature& category, const Target& target) {
   std::string scratch;
   target.cells().for_each_cell([&](const Cell& cell) {
+    target.plan.vocabulary.prefetch(cell.ahead);
     const int32_t id = id_of(read_key(cell, category.booleans, scratch), category, target.plan);
     if (category.one_hot) {
       target.values.row(cell.row)[id] = 1;
@@ -194,9 +196,8 @@ Tensor encode_classes(const data::Chunk& chunk, const Label& label, const Plan& 
   Tensor classes(DType::Int32, {chunk.rows()});
   std::string scratch;
   column_shaped(chunk, label.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
-    const auto index = plan.vocabulary.find(class_key(cell, label, scratch));
-    if (index != plan.vocabulary.end()) {
-      classes.values<int32_t>()[cell.row] = index->second;
+    if (const int32_t* index = plan.vocabulary.find(class_key(cell, label, scratch))) {
+      classes.values<int32_t>()[cell.row] = *index;
       return;
     }
     if (is_missing(cell.text)) refuse_unlabelled(cell, label);
@@ -223,16 +224,20 @@ Tensor encode_weights(const data::Chunk& chunk, const Weight& weight) {
   return weights;
 }
 
-template <typename Key, typename Value>
-void number_from(int32_t id, const std::vector<Value>& values, absl::flat_hash_map<Key, int32_t>& ids) {
-  ids.reserve(values.size());
-  for (const Value& value : values) ids.emplace(value, id++);
+void number_from(int32_t id, const std::vector<double>& values, absl::flat_hash_map<double, int32_t>& ids) {
+  for (const double value : values) ids.emplace(value, id++);
+}
+
+void number_from(int32_t id, const std::vector<std::string>& values, TextMap<int32_t>& ids) {
+  for (const std::string& value : values) {
+    if (const auto [own, is_new] = ids.emplace(value); is_new) own = id;
+    ++id;
+  }
 }
 
 }  // namespace
 
 struct Encoder::Tables {
-  /// The plans' keys point into it.
   Preprocessing preprocessing;
   Layout layout;
   std::vector<Plan> features;

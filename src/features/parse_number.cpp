@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 
 #include "features/readings.h"
 #include "features/spelling.h"
@@ -25,6 +26,16 @@ double read_plain(std::string_view text) {
   double value = kNoValue;
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc() && stop == text.end() ? value : kNoValue;
+}
+
+std::optional<double> read_short_whole(std::string_view text) {
+  if (text.empty() || text.size() >= kLargestExact.size()) return std::nullopt;
+  int64_t value = 0;
+  for (const char c : text) {
+    if (c < '0' || c > '9') return std::nullopt;
+    value = (value * 10) + (c - '0');
+  }
+  return static_cast<double>(value);
 }
 
 bool skip_separator(std::string_view& text, char separator) {
@@ -101,6 +112,9 @@ NumberText parse_decorated(std::string_view text) {
 }  // namespace
 
 NumberText parse_number(std::string_view text, bool typed) {
+  if (const std::optional<double> whole = read_short_whole(text)) {
+    return {.readings = {*whole, *whole}, .like_id = text.size() > 1 && text[0] == '0'};
+  }
   const bool minus = text.starts_with('-');
   const std::string_view digits = text.substr(minus || text.starts_with('+') ? 1 : 0);
   const double sign = minus ? -1 : 1;

@@ -14,8 +14,6 @@ constexpr int64_t kTableCapacity = int64_t{1} << 22U;
 constexpr int64_t kLeastCapacity = 512;
 constexpr int64_t kMostCapacity = 65'536;
 
-using Counts = absl::flat_hash_map<std::string, int64_t>;
-
 int64_t capacity_for(const ColumnSettings& settings, int64_t columns) {
   const int64_t share = std::clamp(kTableCapacity / columns, kLeastCapacity, kMostCapacity);
   // A full Tally keeps half of its values.
@@ -36,7 +34,7 @@ class Packer {
     } else if constexpr (std::is_same_v<T, std::string>) {
       put(item.size());
       bytes_ += item;
-    } else if constexpr (std::is_same_v<T, Counts>) {
+    } else if constexpr (requires { typename T::mapped_type; }) {
       put(item.size());
       for (const auto& [value, count] : item) (*this)(value, count);
     } else if constexpr (std::ranges::range<T>) {
@@ -78,10 +76,15 @@ class Unpacker {
 
   void get(bool& item) { item = take(1)[0] != 0; }
   void get(std::string& item) { item = take(size()); }
-  void get(Counts& counts) {
+  template <typename Key>
+  void get(absl::flat_hash_map<Key, int64_t>& counts) {
     const size_t count = size();
     counts.reserve(std::min<size_t>(count, kMostCapacity));
-    for (size_t i = 0; i < count; ++i) get(counts[take(size())]);
+    for (size_t i = 0; i < count; ++i) {
+      Key key{};
+      get(key);
+      get(counts[std::move(key)]);
+    }
   }
   template <typename T>
   void get(std::vector<T>& items) {

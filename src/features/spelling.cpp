@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 namespace bivy::features {
 namespace {
@@ -46,6 +47,19 @@ std::vector<std::string> spelled_out(const std::array<uint64_t, N>&... lists) {
 size_t skip_digits(std::string_view text, size_t at) {
   while (at < text.size() && absl::ascii_isdigit(text[at])) ++at;
   return at;
+}
+
+/// Eight at a time. A byte that is not ASCII may count too.
+bool has_byte_below_digits(std::string_view text) {
+  constexpr uint64_t kEach = 0x0101010101010101;
+  if (text.size() < sizeof(uint64_t)) return std::ranges::min(text) < '0';
+  uint64_t borrows = 0;
+  for (size_t at = 0; at < text.size(); at += sizeof(uint64_t)) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, &text[std::min(at, text.size() - sizeof bytes)], sizeof bytes);
+    borrows |= bytes - (kEach * '0');
+  }
+  return (borrows & (kEach << 7U)) != 0;
 }
 
 /// Respells only what a program would print for a number. An exponent needs its sign, which hexadecimal ids lack.
@@ -107,7 +121,9 @@ std::vector<std::string> boolean_spellings(bool truth) { return spelled_out(trut
 
 std::string_view category_key(std::string_view text, std::string& scratch) {
   if (text.empty()) return text;
-  if (absl::ascii_isdigit(text[0]) || text[0] == '-') return numeric_key(text, scratch);
+  // Only a point or a sign makes a number's key differ. Asking that first is predictable, even for hexadecimal ids.
+  if (has_byte_below_digits(text) && (absl::ascii_isdigit(text[0]) || text[0] == '-'))
+    return numeric_key(text, scratch);
   if (text.size() == 4 && word(text) == kTrue[0]) return "true";
   if (text.size() == 5 && word(text) == kFalse[0]) return "false";
   return text;

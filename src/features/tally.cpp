@@ -32,7 +32,7 @@ double estimate(const std::vector<uint8_t>& registers) {
 
 void Tally::merge(const Tally& other) {
   // Shrinking only at the end keeps the result independent of the hash table's order.
-  for (const auto& [value, count] : other.counts_) insert(value, count);
+  other.counts_.for_each([&](std::string_view value, int64_t count) { insert(value, count); });
   if (!other.exact()) {
     dropped_.resize(kRegisters);
     for (size_t i = 0; i < kRegisters; ++i) dropped_[i] = std::max(dropped_[i], other.dropped_.at(i));
@@ -41,48 +41,48 @@ void Tally::merge(const Tally& other) {
 }
 
 void Tally::shrink_to_fit() {
-  while (std::ssize(counts_) > capacity_ || bytes_ > capacity_ * kBytesPerValue) drop_rarer_half();
+  while (counts_.size() > capacity_ || bytes_ > capacity_ * kBytesPerValue) drop_rarer_half();
 }
 
 void Tally::drop_rarer_half() {
   std::vector<int64_t> counts;
   counts.reserve(counts_.size());
-  for (const auto& entry : counts_) counts.push_back(entry.second);
+  counts_.for_each([&](std::string_view /*value*/, int64_t count) { counts.push_back(count); });
   const auto median = counts.begin() + (std::ssize(counts) - 1) / 2;
   std::ranges::nth_element(counts, median);
 
   dropped_.resize(kRegisters);
   // A new table is quicker to fill than one left full of tombstones.
   decltype(counts_) kept;
-  kept.reserve(counts_.size());
-  for (const auto& [value, count] : counts_) {
+  kept.reserve_like(counts_);
+  counts_.for_each([&](std::string_view value, int64_t count) {
     if (count > *median) {
-      kept.emplace(value, count - *median);
+      kept.emplace(value).first = count - *median;
     } else {
       observe(dropped_, value);
       bytes_ -= std::ssize(value);
     }
-  }
+  });
   counts_ = std::move(kept);
 }
 
 int64_t Tally::distinct() const {
-  if (exact()) return std::ssize(counts_);
+  if (exact()) return counts_.size();
   std::vector<uint8_t> registers = dropped_;
-  for (const auto& entry : counts_) observe(registers, entry.first);
+  counts_.for_each([&](std::string_view value, int64_t /*count*/) { observe(registers, value); });
   return std::llround(estimate(registers));
 }
 
 int64_t Tally::count_of(std::string_view value) const {
-  const auto entry = counts_.find(value);
-  return entry == counts_.end() ? 0 : entry->second;
+  const int64_t* count = counts_.find(value);
+  return count == nullptr ? 0 : *count;
 }
 
 std::vector<Tally::Entry> Tally::commonest(int64_t least) const {
   std::vector<Entry> entries;
-  for (const auto& [value, count] : counts_) {
-    if (count >= least) entries.push_back({value, count});
-  }
+  counts_.for_each([&](std::string_view value, int64_t count) {
+    if (count >= least) entries.push_back({std::string(value), count});
+  });
   std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
     return a.count != b.count ? a.count > b.count : a.value < b.value;
   });

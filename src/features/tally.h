@@ -1,11 +1,11 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "features/text_map.h"
 
 namespace bivy::features {
 
@@ -25,6 +25,7 @@ class Tally {
   void add(std::string_view value, int64_t count = 1) {
     if (insert(value, count)) shrink_to_fit();
   }
+  void prefetch(std::string_view value) const { counts_.prefetch(value); }
   void merge(const Tally& other);
 
   bool exact() const { return dropped_.empty(); }
@@ -39,8 +40,8 @@ class Tally {
  private:
   /// Says whether the value is new.
   bool insert(std::string_view value, int64_t count) {
-    const auto [entry, is_new] = counts_.try_emplace(value, 0);
-    entry->second += count;
+    const auto [total, is_new] = counts_.emplace(value);
+    total += count;
     if (is_new) bytes_ += static_cast<int64_t>(value.size());
     return is_new;
   }
@@ -49,7 +50,7 @@ class Tally {
 
   int64_t capacity_ = 0;
   int64_t bytes_ = 0;
-  absl::flat_hash_map<std::string, int64_t> counts_;
+  TextMap<int64_t> counts_;
   /// HyperLogLog registers over the values that were dropped. The others are added when an estimate is wanted.
   std::vector<uint8_t> dropped_;
 };

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 namespace bivy::data {
 // NOLINTBEGIN(misc-use-internal-linkage): argument-dependent lookup must find them
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheFile, name, rows)
@@ -24,7 +26,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Apply, task, table, keep, out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step, first_weights, source,
                                    copies_tensors)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, findings, kept, held_out)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, kept, held_out)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PiecesRead, first, results, fault)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, generation, text, position, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, text)
@@ -37,12 +39,37 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message, generation)
 
 namespace {
 
+// CBOR is read a byte at a time, so the pieces' findings stand before it, each after its length.
+void put_findings(const PiecesRead& read, std::string& body) {
+  const auto put_length = [&](size_t length) { body.append(reinterpret_cast<const char*>(&length), sizeof length); };
+  put_length(read.results.size());
+  for (const PieceResult& result : read.results) {
+    put_length(result.findings.size());
+    body += result.findings;
+  }
+}
+
+PiecesRead with_findings(std::string_view body) {
+  const auto take = [&](size_t count) { return std::exchange(body, body.substr(count)).substr(0, count); };
+  const auto length = [&] {
+    size_t found = 0;
+    take(sizeof found).copy(reinterpret_cast<char*>(&found), sizeof found);
+    return found;
+  };
+  std::vector<std::string_view> findings;
+  for (size_t left = length(); left > 0; --left) findings.push_back(take(length()));
+  PiecesRead read = Json::from_cbor(body);
+  for (size_t i = 0; i < findings.size(); ++i) read.results.at(i).findings = findings[i];
+  return read;
+}
+
 // A message's kind is its place in the variant. CBOR carries any bytes in a string, and numbers exactly.
 template <typename Variant>
 cluster::Message pack_variant(const Variant& variant) {
   cluster::Message message{.kind = std::to_string(variant.index())};
   std::visit(
       [&]<typename T>(const T& contents) {
+        if constexpr (std::is_same_v<T, PiecesRead>) put_findings(contents, message.body);
         if constexpr (!std::is_empty_v<T>) Json::to_cbor(Json(contents), message.body);
       },
       variant);
@@ -58,6 +85,8 @@ Variant unpack_variant(const cluster::Message& message) {
   BIVY_CHECK(message.kind == std::to_string(kIndex));
   if constexpr (std::is_empty_v<Contents>) {
     return Contents{};
+  } else if constexpr (std::is_same_v<Contents, PiecesRead>) {
+    return with_findings(message.body);
   } else {
     return Json::from_cbor(message.body).get<Contents>();
   }

@@ -7,8 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-import bivy as package
-from counting import ROWS, write_job
+from counting import ROWS, visits_of, write_job
 from daemons import CHECKOUT, HEAD, LEAN_JVM, answers
 
 JAVA = ("java", *LEAN_JVM.split(), "-cp", f"{CHECKOUT}/build/kafka/*")
@@ -61,7 +60,7 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
     coordinator = bivy.start(*job, "--set", "stream.every=1s")
     coordinator.wait_for_checkpoint(run, 1000)
     produce("rows", records(2000, 2500))
-    coordinator.wait_until(lambda: package.load(run.path).weights()["visits"].sum() > 2499)
+    coordinator.wait_until(lambda: visits_of(run).sum() > 2499)
     coordinator.process.terminate()
     coordinator.finish(1)
 
@@ -70,7 +69,7 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
     for _ in range(2):
         bivy(*job, "--set", "stream.follow=false")
         assert run.summary()["rows"] == ROWS
-        np.testing.assert_allclose(package.load(run.path).weights()["visits"], 1, rtol=1e-4)
+        np.testing.assert_allclose(visits_of(run), 1, rtol=1e-4)
 
 
 def test_a_key_may_be_absent_for_long_and_a_bad_record_is_named(bivy, produce):

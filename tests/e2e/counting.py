@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from safetensors.numpy import load_file
 
 import bivy
 from bivy import nn, ops
@@ -36,4 +35,4 @@ def write_job(folder, for_servers=False):
 
 
 def visits_of(run):
-    return load_file(run.path / "model/weights.safetensors")["visits"]
+    return bivy.load(run.path).weights()["visits"]

@@ -186,7 +186,7 @@ def write_in_a_random_style(frame, path, seed):
     text = frame.assign(
         amount=[gap if np.isnan(value) else amount.format(value).translate(marks) for value in frame["amount"]],
         flag=[booleans[value] for value in frame["flag"]],
-        day=frame["day"].dt.strftime(random.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y"])),
+        day=frame["day"].dt.strftime(str(random.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y"]))),
     )[random.permutation(frame.columns)]
     end = random.choice(["\n", "\r\n"])
     saved = random.choice(["", f"Report{end}{end}"]) + text.to_csv(index=False, sep=delimiter, lineterminator=end) + end
