@@ -29,7 +29,7 @@ def run(*arguments: object) -> tuple[float, float, str]:
         with subprocess.Popen([BUILD / "bin/bivy", *map(str, arguments)], stdout=output, stderr=output) as child:
             while child.poll() is None:
                 workers = Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text().split()
-                peak = max(peak, *(kilobytes(int(pid), "VmHWM") for pid in [child.pid, *workers]))
+                peak = max(peak, *(kilobytes(int(pid), "VmHWM") for pid in [str(child.pid), *workers]))
                 time.sleep(0.1)
         output.seek(0)
         if child.returncode != 0:

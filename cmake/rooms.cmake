@@ -24,7 +24,7 @@ set(BIVY_BATCH 10 CACHE STRING "The most files that are compiled as one")
 function(bivy_batches target)
   # fmt's formatters must be specialised before any file uses them.
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
-                        UNITY_BUILD_CODE_BEFORE_INCLUDE "#include <fmt/format.h>")
+                        UNITY_BUILD_CODE_BEFORE_INCLUDE "#include <fmt/format.h>  // NOLINT(readability-duplicate-include)")
   set(files ${ARGN})
   while(files)
     list(GET files 0 first)

@@ -15,7 +15,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field
                     -Wno-subobject-linkage -fvisibility=hidden $<$<BOOL:${BIVY_WERROR}>:-Werror>)
 if(BIVY_SANITIZE)
   add_compile_options(-O0 -g1 -fsanitize=${BIVY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-  # Abseil compares function pointers with null as constants, and its tables must be laid out as in its own library.
+  # Abseil's tables must be laid out as in its own library. See src/features/CMakeLists.txt for the other option.
   add_compile_options(-fdelete-null-pointer-checks -DNDEBUG_SANITIZER)
   add_link_options(-fsanitize=${BIVY_SANITIZE})
 else()

@@ -73,7 +73,15 @@ class Tidy:
         if verdict.exists():
             return ""
         result = subprocess.run(
-            [self.program, "--quiet", *self.options, "-p", self.build, source],
+            [
+                self.program,
+                "--quiet",
+                "--extra-arg=-Wno-unknown-warning-option",
+                *self.options,
+                "-p",
+                self.build,
+                source,
+            ],
             capture_output=True,
             text=True,
             check=False,

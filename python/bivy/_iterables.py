@@ -52,7 +52,7 @@ class Rows:
         return table.slice(0, rows)
 
     def _fill(self, count: int, unit: int = 1) -> int:
-        rows = sum(table.num_rows for table in self._waiting)
+        rows: int = sum(table.num_rows for table in self._waiting)
         size = sum(table.nbytes for table in self._waiting)
         while rows < count:
             if size > _MOST_BYTES and rows >= unit:

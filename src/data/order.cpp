@@ -93,9 +93,9 @@ std::vector<Stretch> Shuffle::stretches(Range positions, Range share) const {
 }
 
 std::vector<Range> Shuffle::runs(int lane, int64_t round) const {
-  __extension__ using Wide = __int128;
+  __extension__ using Signed128 = __int128;
   const bool whole = round < whole_rounds_;
-  const int64_t run = whole ? static_cast<int64_t>(Wide{round} * stride_ % whole_rounds_) : whole_rounds_;
+  const int64_t run = whole ? static_cast<int64_t>(Signed128{round} * stride_ % whole_rounds_) : whole_rounds_;
   std::vector<Range> runs;
   for (size_t turn = turn_of(lane); turn < strata_.size(); turn += kLanes) {
     const auto& [rows, rotation] = strata_[turn];

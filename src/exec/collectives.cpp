@@ -80,6 +80,7 @@ void Collectives::finish(size_t count, Profile* profile) {
   if (std::exchange(offered_, queue_.size()) < queue_.size() && ended_ < queue_.size()) changed_.notify_all();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a collective's step always holds a node
 void Collectives::reset(Profile* profile) noexcept {
   std::unique_lock lock(mutex_);
   if (ended_ < queue_.size()) group_.abort("a step failed on this worker.");

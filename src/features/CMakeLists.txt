@@ -5,3 +5,8 @@ bivy_room(features
           PUBLIC bivy_base bivy_data
           PRIVATE Arrow::arrow_shared absl::flat_hash_map absl::flat_hash_set absl::strings absl::time ${XXHASH_LIBRARY}
           TEST Arrow::arrow_shared absl::flat_hash_map)
+
+# With these checks, g++ will not compare a function's address with null as a constant, which Abseil's tables do.
+if(BIVY_SANITIZE)
+  target_compile_options(bivy_features PUBLIC -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+endif()

@@ -24,7 +24,7 @@ struct Cell {
   int64_t row;
   const data::Chunk* chunk;
   /// The text of a cell some rows on, so that a large table can be fetched from in good time.
-  std::string_view ahead{};
+  std::string_view ahead;
 
   std::string place() const { return chunk->place(row); }
 };

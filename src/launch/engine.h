@@ -31,7 +31,7 @@ struct Needs {
   bool rdma = false;
   /// Whether each process needs a GPU, and where NVIDIA's packages are if the bundle is to carry them.
   bool gpu = false;
-  std::filesystem::path gpu_packages{};
+  std::filesystem::path gpu_packages;
 
   std::string queue;
   std::vector<std::string> arguments;

@@ -4,8 +4,6 @@
 
 namespace bivy::session {
 
-using Clock = std::chrono::steady_clock;
-
 std::unique_ptr<cluster::Member> reach(const Task& task, const std::string& secret,
                                        std::chrono::duration<double> wait) {
   try {
@@ -26,11 +24,12 @@ std::unique_ptr<cluster::Member> reach(const Task& task, const std::string& secr
 
 Tasks::Tasks(const ClusterSpec& spec, const std::string& secret, std::chrono::duration<double> wait)
     : tasks_(tasks_of(spec)), lost_(tasks_.size()) {
-  const auto deadline = Clock::now() + wait;
+  const auto deadline = std::chrono::steady_clock::now() + wait;
   const std::string id = net::random_token();
   Letters greetings;
   for (int task = 0; task < std::ssize(tasks_); ++task) {
-    cluster::Member& line = *lines_.emplace_back(reach(tasks_[task], secret, deadline - Clock::now()));
+    cluster::Member& line =
+        *lines_.emplace_back(reach(tasks_[task], secret, deadline - std::chrono::steady_clock::now()));
     line.on_message(kLetter, [this, task](std::string body) {
       const std::scoped_lock lock(mutex_);
       answers_.emplace_back(task, std::move(body));

@@ -48,7 +48,7 @@ struct Observer {
   /// Where `note` also keeps its lines, this is for those that may hold the job's secret.
   std::function<void(std::string_view)> confide = note;
   /// For the data `kFromCaller`: asks for some rows, and does not wait for them. Any thread may call it.
-  std::function<void(const Pull&)> pull{};
+  std::function<void(const Pull&)> pull;
 };
 
 }  // namespace bivy::train

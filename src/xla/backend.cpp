@@ -40,9 +40,9 @@ class XlaBackend final : public Backend {
       }
     }
     kept.erase("");
-    for (const auto& [unit, names] : kept) {
-      const auto takes = [&](const Node& node) { return unit_of(node) == unit && has_lowering(node); };
-      program = bivy::offload(program, {unit, takes, names});
+    for (const auto& each : kept) {
+      const auto takes = [&](const Node& node) { return unit_of(node) == each.first && has_lowering(node); };
+      program = bivy::offload(program, {each.first, takes, each.second});
     }
     return program;
   }

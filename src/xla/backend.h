@@ -10,7 +10,7 @@ class Client;
 
 struct BackendOptions {
   /// The device for all nodes, whichever they name.
-  std::shared_ptr<const Client> usual{};
+  std::shared_ptr<const Client> usual;
   bool bfloat16 = false;
 };
 

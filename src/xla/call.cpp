@@ -55,6 +55,7 @@ class CallKernel final : public Kernel {
 
   void run(const Frame& frame) override {
     std::vector<DeviceBuffer> arguments;
+    arguments.reserve(module_.arguments.size());
     for (const std::string& name : module_.arguments) arguments.push_back(argument(frame, name));
     if (dump_) dump_arguments(arguments);
     const std::vector<DeviceBuffer> results =

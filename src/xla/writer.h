@@ -15,7 +15,7 @@ struct Ssa {
   /// Such as "f32" or "i1".
   std::string element;
   Extents shape;
-  std::string name{};
+  std::string name;
 
   std::string type() const;
   Ssa of(std::string other) const { return {std::move(other), shape}; }

@@ -85,9 +85,9 @@ HttpClient::Response HttpClient::send(const Request& request) {
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  constexpr long kUnauthorized = 401;
-  if (code == CURLE_AUTH_ERROR) status = kUnauthorized;
-  if (code != CURLE_OK && status != kUnauthorized) return {.body = curl_easy_strerror(code)};
+  constexpr long kNeedsLogin = 401;
+  if (code == CURLE_AUTH_ERROR) status = kNeedsLogin;
+  if (code != CURLE_OK && status != kNeedsLogin) return {.body = curl_easy_strerror(code)};
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   return {static_cast<int>(status), std::move(transfer.response.body), redirect ? redirect : ""};

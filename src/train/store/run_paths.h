@@ -10,7 +10,7 @@ namespace bivy::train {
 struct RunPaths {
   std::string root;
   /// The option `cache`, or empty.
-  std::string lasting_cache{};
+  std::string lasting_cache;
 
   std::string job() const { return data::join_path(root, "job.toml"); }
   std::string model() const { return data::join_path(root, "model"); }
