@@ -29,7 +29,7 @@ PEER_PYTHON ?= python3
 # The prefix of tools/env/NAME.yml, installed when a recipe first names it.
 prefix = $(or $(shell BIVY_CACHE='$(BIVY_CACHE)' tools/provision.sh $(1)),$(error could not install the $(1) environment))
 cmake = tools/build.sh $(1) '$(2)' -DBIVY_WERROR=$(WERROR)
-ctest = $(call prefix,build)/bin/ctest --test-dir $(1) --output-on-failure --no-tests=error
+ctest = $(call prefix,build)/bin/ctest --test-dir $(1) --output-on-failure --no-tests=error --parallel 2
 lint = $(call prefix,lint)
 cxx_files = $(sort $(shell find $(wildcard include examples src python/native tests bench) -name '*.cpp' -o -name '*.h'))
 
