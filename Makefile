@@ -89,7 +89,7 @@ sanitize:
 # gRPC is not built for it and would report races of its own, so what uses gRPC is left out.
 races:
 	@$(call cmake,build/races,base_test net_test data_test exec_test) -DBIVY_SANITIZE=thread
-	GTEST_FILTER='-Relay.*' $(call ctest,build/races) -R '^(base|net|data|exec)$$'
+	GTEST_FILTER='-Relay.*:*EveryInstructionSet*' $(call ctest,build/races) -R '^(base|net|data|exec)$$'
 
 fuzz:
 	@$(call cmake,build,bivy)

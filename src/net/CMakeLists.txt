@@ -8,3 +8,8 @@ target_include_directories(bivy_net SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${UCX_INC
 # Honours `omp simd` without linking OpenMP.
 set_source_files_properties(combine.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 bivy_hot(combine.cpp)
+# Asio has fences, which ThreadSanitizer does not follow. gRPC's libraries were built without it.
+if(BIVY_SANITIZE STREQUAL thread)
+  target_compile_options(bivy_net PRIVATE -Wno-tsan)
+  set_property(SOURCE stream.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
