@@ -119,7 +119,7 @@ class Model:
     def _apply(
         self, name: str, data: Any, options: Mapping[str, Any], stage: Stage, verbose: bool, **fields: Any
     ) -> Any:
-        allowed = (*READING_OPTIONS, *_WORKER_OPTIONS, *(["label"] if name == "evaluate" else []))
+        allowed = (*READING_OPTIONS, *_WORKER_OPTIONS, *(["label", "bad_rows"] if name == "evaluate" else []))
         fields["options"] = flatten(options, stage, allowed)
         fields["data"] = stage.paths(data, may_be_empty=name == "predict")
         fields["model"] = self._for_data(data if is_table(data) else fields["data"])._file(stage)

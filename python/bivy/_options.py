@@ -17,12 +17,17 @@ _COLUMN_KEYS = ("label", "weight", "inputs")
 _PATH_KEYS = ("out", "model", "model.name", "init_from", "bad_rows", "cache", "stream.config", "valid")
 
 
-def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None = None) -> list[tuple[str, Any]]:
-    """Pairs of a key and a value, in order. None leaves an option at its default. `only` limits the first words."""
+def dotted(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The same options, with nested keys and those of `set` spelled out. None leaves an option at its default."""
     more = options.get("set") or {}
     if not isinstance(more, Mapping):
         raise InputError('set must be a dict, such as {"optimizer.momentum": 0.9}.')
-    pairs = [*_leaves({**options, "set": None}, ""), *_leaves(more, "")]
+    return dict([*_leaves({**options, "set": None}, ""), *_leaves(more, "")])
+
+
+def flatten(options: Mapping[str, Any], stage: Stage, only: Sequence[str] | None = None) -> list[tuple[str, Any]]:
+    """Pairs of a key and a value, in order. `only` limits the first words."""
+    pairs = dotted(options).items()
     for key, _ in pairs:
         if only is not None and key.split(".")[0] not in only:
             raise InputError(f'there is no option "{key}" here.{did_you_mean(key, only)} There are {", ".join(only)}.')

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from bivy._engine import Engine
 from bivy._errors import InputError
 from bivy._model import READING_OPTIONS, Model, Run
-from bivy._options import flatten
+from bivy._options import dotted, flatten
 from bivy._screen import Screen
 from bivy._spark_tasks import SparkTasks, active_context
 from bivy._staging import Stage, answer_pull, is_table, looked_into, path_text
@@ -69,14 +69,14 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     KeyboardInterrupt; a second Ctrl-C stops it at once.
     """
     data, rows = _with_rows(data, options)
-    if isinstance(options.get("model"), Model):
-        options["model"] = options["model"]._for_data(data)
+    options = dotted({"out": out, **options})
     if options.get("detach"):
-        _keep_for_later(data, out, options)
+        _refuse_data_in_memory(data, options.get("valid"))
+    initial = _settle_model(data, rows is None and not is_table(data), options)
     with contextlib.ExitStack() as stack:
         stage = stack.enter_context(Stage())
         screen = Screen(verbose, stage.reword)
-        request: dict[str, Any] = {"options": flatten({"out": out, **options}, stage)}
+        request: dict[str, Any] = {"options": flatten(options, stage)}
         streams = dict(request["options"]).get("epochs", 1) == 1
         request["data"] = (
             stage.paths(data) if rows is None else [_FROM_CALLER] if streams else stage.paths_of_rows(rows)
@@ -100,6 +100,8 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
             engine.stop(screen)
             raise
     if "estimate" not in result:
+        if initial and not options.get("detach"):
+            _remove_earlier_models(initial)
         return Run(result["out"])
     estimate = Estimate(**result["estimate"])
     if verbose:
@@ -118,17 +120,31 @@ def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
     return rows.peek(), rows
 
 
-def _keep_for_later(data: Any, out: str | Path | None, options: dict[str, Any]) -> None:
-    """A detached job outlives this call's temporary files."""
-    if is_table(data) or is_table(options.get("valid")):
+def _refuse_data_in_memory(*given: Any) -> None:
+    if any(is_table(each) or isinstance(each, Iterator) or looked_into(each)[1] for each in given):
         raise InputError("a detached job cannot read data from this process. Write it where the cluster can see it.")
-    model = options.get("model")
-    if out is not None and isinstance(model, Model) and not isinstance(model, Run):
-        # Under a name of its own, since the folder may hold a run that is not to be replaced.
-        with Stage() as stage:
-            name = hashlib.sha256(Path(model._file(stage)).read_bytes()).hexdigest()[:12]
-        options["model"] = f"{path_text(out)}/initial-{name}.bivy"
-        model.save(options["model"])
+
+
+def _settle_model(data: Any, has_files: bool, options: dict[str, Any]) -> str | None:
+    """Fits a `Model` to the data. For a job that can run without this process, saves it and gives its path."""
+    key = next((key for key in ("model.name", "model") if isinstance(options.get(key), Model)), None)
+    if key is None:
+        return None
+    model = options[key] = options[key]._for_data(data)
+    if isinstance(model, Run) or not has_files or "out" not in options or options.get("dry_run"):
+        return None
+    # Under a name of its own, since the folder may hold a run that is not to be replaced.
+    with Stage() as stage:
+        name = hashlib.sha256(Path(model._file(stage)).read_bytes()).hexdigest()[:12]
+    path = options[key] = f"{path_text(options['out'])}/initial-{name}.bivy"
+    model.save(path)
+    return path
+
+
+def _remove_earlier_models(initial: str) -> None:
+    for path in Path(initial).parent.glob(f"initial-{'[0-9a-f]' * 12}.bivy"):
+        if path != Path(initial):
+            path.unlink()
 
 
 def _remove_if_empty(folder: Path) -> None:

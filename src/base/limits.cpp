@@ -109,6 +109,12 @@ void spare_address_space() {
   pthread_attr_destroy(&attributes);
 }
 
+void keep_freed_memory() {
+  constexpr int kLargestKept = 16 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestKept);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestKept);
+}
+
 void limit_memory(int64_t bytes) {
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);

@@ -23,6 +23,9 @@ std::string name_of_cores(const std::filesystem::path& root = "/");
 /// any thread starts.
 void spare_address_space();
 
+/// Has the allocator keep some freed memory, so that each large request does not fault in new pages.
+void keep_freed_memory();
+
 /// Makes allocation fail beyond this much address space.
 void limit_memory(int64_t bytes);
 

@@ -68,6 +68,7 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
   add_table(command, arguments, tables);
   for (const auto& [key, type] : {std::pair("workers", "N"),
                                   {"on", "ENGINE"},
+                                  {"bad_rows", "FILE"},
                                   {"min_workers", "N"},
                                   {"memory", "SIZE"},
                                   {"wait", "DURATION"},

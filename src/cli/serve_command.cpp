@@ -56,6 +56,7 @@ std::unique_ptr<serve::Servable> load(const std::string& run, int threads) {
 
 void serve_command(const std::string& run, const ServeFlags& flags, const train::Job& job) {
   StopSignals signals({SIGINT, SIGTERM});
+  keep_freed_memory();
   const int threads = static_cast<int>(job.integer("threads").value_or(usable_cores()));
   const std::string token = token_for(flags);
 

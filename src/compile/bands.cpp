@@ -67,7 +67,9 @@ class Candidate {
       const size_t bytes = plan.buffers[input.buffer].bytes;
       gain += bytes * (nearness(bytes / parts_) - (0.5 * nearness(bytes)));
     }
-    if (next.step.is(Op::Matmul) && next.input_shifts[1] == 0) {
+    const bool multiplies =
+        next.step.is(Op::Matmul) || next.step.is(Op::Convolution) || next.step.is(Op::ConvolutionInput);
+    if (multiplies && next.input_shifts[1] == 0) {
       const View& weight = next.step.inputs[1];
       const bool is_new = std::ranges::count(shared_, weight) == 0;
       if (is_new && !shared_.empty() && shared_bytes_ + weight.bytes() > kMostSharedBytes) return false;

@@ -7,6 +7,7 @@ namespace {
 
 // Fewer would not pay for streaming the other operand past them.
 constexpr int64_t kLeastProductRows = 16;
+constexpr int64_t kLeastPixels = 512;
 
 class Cutter {
  public:
@@ -71,6 +72,7 @@ class Cutter {
   bool node() {
     const Node& node = std::get<Node>(step().work);
     if (node.op == Op::Matmul) return matmul();
+    if (node.op == Op::Convolution || node.op == Op::ConvolutionInput) return convolution(node);
     if (node.op != Op::Concat && node.op != Op::Take && node.op != Op::ScatterAdd) return false;
     if (node.op == Op::Take && node.get<int64_t>("axis") == 0)
       return output(0, step().inputs[1].shape.size()) && input(1);
@@ -84,6 +86,13 @@ class Cutter {
     if (left.size() > left.shape[rows] * left.shape.back()) return all_inputs(rows) && output(0, rows);
     return left.strides.back() == 1 && left.shape[rows] >= kLeastProductRows * parts_ && input(0, rows + 1) &&
            output(0, rows + 1);
+  }
+
+  // By images. Groups may go to a library's kernel, which threads cannot share.
+  bool convolution(const Node& node) {
+    const View& fewer = node.op == Op::Convolution ? step().outputs[0] : step().inputs[0];
+    return node.get<int64_t>("groups") == 1 && fewer.size() / fewer.shape.back() >= kLeastPixels * parts_ &&
+           input(0, 1) && output(0, 1);
   }
 
   int64_t parts_;

@@ -50,7 +50,8 @@ class CpuBackend final : public Backend {
           return std::make_unique<ZerosKernel>(step);
         }
         if (op != Op::Matmul) return convolution_kernel(step, device_, on_matrix_unit_);
-        return on_matrix_unit_ ? onednn_matmul_kernel(step, device_) : matmul_kernel(step, pool_, precision_);
+        if (on_matrix_unit_) return onednn_matmul_kernel(step, device_);
+        return matmul_kernel(step, pool_, precision_);
       case Op::Pad:
       case Op::Concat:
         return joining_kernel(step, pool_);

@@ -22,7 +22,7 @@ class BandKernel final : public Kernel {
     for (const Step& inner : plan_.steps) {
       Kernel* const kernel = kernels_.emplace_back(compile(inner)).get();
       most_scratch = std::max(most_scratch, kernel->scratch_bytes());
-      if (auto* sharing = dynamic_cast<SharingKernel*>(kernel)) share(*sharing, inner.inputs[1]);
+      if (auto* sharing = dynamic_cast<SharingKernel*>(kernel)) share(*sharing, inner);
     }
     task_bytes_ = arena_at_ + whole_lines(plan_.arena_bytes) + whole_lines(most_scratch);
   }
@@ -56,14 +56,17 @@ class BandKernel final : public Kernel {
     bool prepares;
   };
 
-  void share(SharingKernel& kernel, const View& input) {
+  void share(SharingKernel& kernel, const Step& inner) {
+    const View& input = inner.inputs[1];
     const bool same_in_all_parts = input.buffer < std::ssize(step_.inputs) && band_.shifts[input.buffer] == 0;
     if (!same_in_all_parts || kernel.shared_bytes() == 0) return;
     if (input.constant) {
       unpacked_.push_back({&kernel, &input, 0, true});
       return;
     }
-    const auto earlier = std::ranges::find_if(shares_, [&](const Share& other) { return *other.input == input; });
+    // Only products pack a view in one way, whatever else they are given.
+    const auto alike = [&](const Share& other) { return inner.is(Op::Matmul) && *other.input == input; };
+    const auto earlier = std::ranges::find_if(shares_, alike);
     const bool is_new = earlier == shares_.end();
     shares_.push_back({&kernel, &input, is_new ? shared_bytes_ : earlier->at, is_new});
     if (is_new) shared_bytes_ += whole_lines(kernel.shared_bytes());

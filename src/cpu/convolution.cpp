@@ -46,9 +46,9 @@ class ConvolutionKernel final : public Kernel {
 };
 
 // With one tap and no stride or padding, each of the three is a plain matrix product.
-class PointwiseKernel final : public Kernel {
+class PointwiseKernel final : public SharingKernel {
  public:
-  PointwiseKernel(const Convolution& c, ThreadPool& pool) {
+  PointwiseKernel(const Convolution& c, ThreadPool& pool) : makes_weight_(c.node.op == Op::ConvolutionWeight) {
     const auto matrix = [](View view, int64_t rows, bool transposed = false) {
       const int64_t columns = view.size() / rows;
       view.shape = transposed ? Extents{columns, rows} : Extents{rows, columns};
@@ -72,9 +72,16 @@ class PointwiseKernel final : public Kernel {
   size_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
   void run(const Frame& frame) override { kernel_->run(frame); }
 
+  size_t shared_bytes() const override { return makes_weight_ ? 0 : kernel_->shared_bytes(); }
+  void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
+    kernel_->prepare(frame, shared, part, parts);
+  }
+  void use(const std::byte* shared) override { kernel_->use(shared); }
+
  private:
+  bool makes_weight_;
   Step product_;
-  std::unique_ptr<Kernel> kernel_;
+  std::unique_ptr<SharingKernel> kernel_;
 };
 
 bool is_pointwise(const Convolution& c) {

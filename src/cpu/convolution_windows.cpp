@@ -10,7 +10,7 @@ int64_t tasks_for(const Convolution& c, const ThreadPool& pool) {
 }
 
 // The output or the input: for each group and phase, windows [pixels, taps * channels] times the packed weight.
-class WindowsKernel final : public Kernel {
+class WindowsKernel final : public SharingKernel {
  public:
   WindowsKernel(const Step& step, ThreadPool& pool)
       : c_(step),
@@ -31,8 +31,11 @@ class WindowsKernel final : public Kernel {
   size_t scratch_bytes() const override { return weight_bytes_ + (tasks_ * windows_.room_bytes()); }
 
   void run(const Frame& frame) override {
-    auto* const packed = reinterpret_cast<float*>(frame.scratch);
-    pack_weight(frame.data<float>(c_.weight), packed);
+    if (shared_ == nullptr) {
+      const int64_t parts = task_count(4 * c_.weight.size(), pool_);
+      pool_.run(parts, [&](int64_t part) { prepare(frame, frame.scratch, part, parts); });
+    }
+    const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? frame.scratch : shared_);
     const View& made = backwards_ ? c_.input : c_.output;
     take_jobs(pool_, tasks_, windows_.bunches() * slices_, [&](int64_t task, int64_t job) {
       std::byte* const room = frame.scratch + weight_bytes_ + (task * windows_.room_bytes());
@@ -47,21 +50,24 @@ class WindowsKernel final : public Kernel {
     });
   }
 
- private:
+  size_t shared_bytes() const override { return weight_bytes_; }
+
   // The taps go in the order of the phases.
-  void pack_weight(const float* weight, float* packed) const {
+  void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
+    const float* const weight = frame.data<float>(c_.weight);
+    auto* const packed = reinterpret_cast<float*>(shared);
     const int64_t per_output = c_.weight.shape[1] * c_.taps;
     const int64_t taps = std::ssize(taps_);
-    in_parts(pool_, c_.groups * taps, 4 * depth_ * columns_, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        const Operand tap{weight + (i / taps * outputs_ * per_output) + taps_[i % taps], columns_, depth_,
-                          backwards_ ? c_.taps : per_output, backwards_ ? per_output : c_.taps};
-        kernels_.pack(tap, packed + (i / taps * layout_.words(columns_)) + (i % taps * depth_ * layout_.pitch),
-                      layout_);
-      }
-    });
+    for (int64_t i = c_.groups * taps * part / parts; i < c_.groups * taps * (part + 1) / parts; ++i) {
+      const Operand tap{weight + (i / taps * outputs_ * per_output) + taps_[i % taps], columns_, depth_,
+                        backwards_ ? c_.taps : per_output, backwards_ ? per_output : c_.taps};
+      kernels_.pack(tap, packed + (i / taps * layout_.words(columns_)) + (i % taps * depth_ * layout_.pitch), layout_);
+    }
   }
 
+  void use(const std::byte* shared) override { shared_ = shared; }
+
+ private:
   void multiply(const float* source, const float* packed, float* result, int64_t job) const {
     for (const Windows::Phase& phase : windows_.phases()) {
       const int64_t rows = windows_.rows_in(job / slices_, phase);
@@ -95,6 +101,7 @@ class WindowsKernel final : public Kernel {
   PanelLayout layout_;
   size_t weight_bytes_;
   std::vector<int64_t> taps_;
+  const std::byte* shared_ = nullptr;
 };
 
 // The weight: for each group, the windows transposed times the output, summed as [taps * channels, outputs]. Tasks

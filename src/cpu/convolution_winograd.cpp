@@ -29,7 +29,7 @@ struct Images {
   int64_t height, width, channels, above, beside;
 };
 
-class WinogradBase : public Kernel {
+class WinogradBase {
  public:
   WinogradBase(const Step& step, ThreadPool& pool)
       : c(step),
@@ -117,7 +117,7 @@ class WinogradBase : public Kernel {
   std::vector<float> zeros_;
 };
 
-class WinogradKernel final : public WinogradBase {
+class WinogradKernel final : public SharingKernel, WinogradBase {
  public:
   WinogradKernel(const Step& step, ThreadPool& pool)
       : WinogradBase(step, pool),
@@ -127,22 +127,38 @@ class WinogradKernel final : public WinogradBase {
         weight_stride_(point_stride(layout_.words(result.channels))),
         source_stride_(point_stride(block_ * source.channels)),
         result_stride_(point_stride(block_ * result.channels)),
-        task_floats_(std::max((kWinogradPoints * (source_stride_ + result_stride_)) + point_stride(result.channels),
-                              kTaps * layout_.step)),
+        task_floats_((kWinogradPoints * (source_stride_ + result_stride_)) + point_stride(result.channels)),
         row_at_(multiples(block_, source.channels)),
         depth_at_(multiples(source.channels, 1)),
         result_at_(multiples(block_, result.channels)) {}
 
-  size_t scratch_bytes() const override {
-    return ((kWinogradPoints * weight_stride_) + (tasks_ * task_floats_)) * sizeof(float);
+  size_t scratch_bytes() const override { return shared_bytes() + (tasks_ * task_floats_ * sizeof(float)); }
+
+  // The weight at each point, and then its taps as they were packed on the way there.
+  size_t shared_bytes() const override {
+    return whole_lines(((kWinogradPoints * weight_stride_) + (kTaps * layout_.words(result.channels))) * sizeof(float));
   }
 
+  void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
+    const FlushSubnormals flush;
+    auto* const points = reinterpret_cast<float*>(shared);
+    for (int64_t panel = part; panel < panels(); panel += parts) {
+      spread_weight(frame.data<float>(c.weight), panel, points + (panel * layout_.step),
+                    points + (kWinogradPoints * weight_stride_) + (panel * kTaps * layout_.step));
+    }
+  }
+
+  void use(const std::byte* shared) override { shared_ = shared; }
+
   void run(const Frame& frame) override {
-    auto* const weight = reinterpret_cast<float*>(frame.scratch);
-    const auto room = [&](int64_t task) { return weight + (kWinogradPoints * weight_stride_) + (task * task_floats_); };
-    take_jobs(threads, tasks_, parts_of(result.channels, layout_.width), [&](int64_t task, int64_t panel) {
-      spread_weight(frame.data<float>(c.weight), panel, weight + (panel * layout_.step), room(task));
-    });
+    if (shared_ == nullptr) {
+      const int64_t parts = std::min(tasks_, panels());
+      threads.run(parts, [&](int64_t part) { prepare(frame, frame.scratch, part, parts); });
+    }
+    const auto* const weight = reinterpret_cast<const float*>(shared_ == nullptr ? frame.scratch : shared_);
+    const auto room = [&](int64_t task) {
+      return reinterpret_cast<float*>(frame.scratch + shared_bytes()) + (task * task_floats_);
+    };
     const int64_t in_a_job = block_ * parts_of(tiles(), 4 * tasks_ * block_);
     take_jobs(threads, tasks_, parts_of(tiles(), in_a_job), [&](int64_t task, int64_t job) {
       for (int64_t first = job * in_a_job; first < std::min(tiles(), (job + 1) * in_a_job); first += block_) {
@@ -152,6 +168,8 @@ class WinogradKernel final : public WinogradBase {
   }
 
  private:
+  int64_t panels() const { return parts_of(result.channels, layout_.width); }
+
   void spread_weight(const float* weight, int64_t panel, float* points, float* room) const {
     const int64_t per_output = c.weight.shape[1] * kTaps;
     const int64_t first = panel * layout_.width;
@@ -201,10 +219,11 @@ class WinogradKernel final : public WinogradBase {
   std::vector<int64_t> row_at_;
   std::vector<int64_t> depth_at_;
   std::vector<int64_t> result_at_;
+  const std::byte* shared_ = nullptr;
 };
 
 // Each task sums its own tiles' points, and the sums meet at the end.
-class WinogradWeightKernel final : public WinogradBase {
+class WinogradWeightKernel final : public Kernel, WinogradBase {
  public:
   WinogradWeightKernel(const Step& step, ThreadPool& pool)
       : WinogradBase(step, pool),

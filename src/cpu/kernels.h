@@ -37,7 +37,7 @@ std::unique_ptr<Kernel> unique_kernel(const Step& step);
 std::unique_ptr<Kernel> argsort_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> lstsq_kernel(const Step& step, ThreadPool& pool);
 // These take no empty tensor.
-std::unique_ptr<Kernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
+std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
 std::unique_ptr<Kernel> onednn_matmul_kernel(const Step& step, const onednn::Device& device);
 std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, bool prefers_onednn);
 

@@ -111,7 +111,7 @@ class MatmulKernel final : public SharingKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision) {
+std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision) {
   return std::make_unique<MatmulKernel>(step, pool, precision);
 }
 

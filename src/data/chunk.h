@@ -27,6 +27,8 @@ struct Chunk {
   std::vector<int64_t> lines;
   /// Of images: each row's own file.
   std::vector<std::string> files;
+  /// Between its cells, as where the decimal mark is a comma.
+  bool has_semicolons = false;
 
   int64_t rows() const;
   Chunk slice(int64_t first, int64_t count) const;

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -73,7 +74,8 @@ class CsvReader final : public Reader {
   }
 
   std::optional<Chunk> next() override {
-    for (Chunk chunk{.file = file_.name}; collect_records(chunk.lines);) {
+    for (Chunk chunk{.file = file_.name, .has_semicolons = file_.text.delimiter == ';'};
+         collect_records(chunk.lines);) {
       parse(chunk);
       if (chunk.rows() > 0) return chunk;
     }
@@ -112,15 +114,25 @@ class CsvReader final : public Reader {
     chunk.batch = arrow::RecordBatch::Make(schema_, parser.num_rows(), std::move(columns));
   }
 
+  bool is_total(std::string_view record) const {
+    constexpr std::array<std::string_view, 3> kWords = {"total", "totals", "grand total"};
+    std::string_view first = trimmed(record.substr(0, record.find(file_.text.delimiter)));
+    if (first.starts_with('"') && first.size() > 1) first = first.substr(1, first.size() - 2);
+    if (first.ends_with(':')) first.remove_suffix(1);
+    return std::ranges::any_of(
+        kWords, [&](std::string_view word) { return first.size() == word.size() && folded(first) == word; });
+  }
+
   /// A total, or words that stand alone where the table has several columns.
   bool could_be_footer(std::string_view record) const {
     const TextLayout& layout = file_.text;
     const size_t end = std::min(record.find(layout.delimiter), record.size());
     // Where every other line is blank, one more says nothing.
     const bool is_set_apart = !held_.empty() || (follows_blank_ && record_follows_record_);
-    if (layout.width == 1 || (end < record.size() && !is_set_apart)) return false;
+    if (layout.width == 1) return false;
+    if ((is_set_apart || !rows_have_totals_) && is_total(record)) return true;
+    if (end < record.size() && !is_set_apart) return false;
     const std::string first = folded(trimmed(record.substr(0, end)));
-    if (is_set_apart && (first == "total" || first == "totals" || first == "grand total")) return true;
     const bool stands_alone = end == record.size() || (is_set_apart && is_blank(record.substr(end), layout.delimiter));
     return stands_alone && (first.starts_with('#') ||
                             (first.find(' ') != std::string::npos &&
@@ -140,6 +152,7 @@ class CsvReader final : public Reader {
     const auto add = [&](std::string_view text, int64_t line) {
       text_.append(text).push_back('\n');
       lines.push_back(line);
+      rows_have_totals_ = rows_have_totals_ || (is_last_ && is_total(text));
     };
     while (std::ssize(text_) < kChunkBytes && std::ssize(lines) < kMostChunkRows) {
       const std::optional<Record> record = scanner_.next();
@@ -204,6 +217,8 @@ class CsvReader final : public Reader {
   /// Records that are a footer if nothing else follows, with their lines.
   std::vector<std::pair<std::string, int64_t>> held_;
   bool follows_blank_ = false;
+  /// "Total" is then one of the first column's values.
+  bool rows_have_totals_ = false;
   /// Of the last row.
   bool record_follows_record_ = false;
   Irregularities irregularities_;

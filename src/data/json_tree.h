@@ -34,6 +34,17 @@ struct JsonNode {
   Kind kind = Kind::Null;
 };
 
+/// Calls `visit(name, value)` for each value that is not an object. One inside an object is named like "outer.inner".
+template <typename Visit>
+void each_value(const JsonNode& object, std::string& name, const Visit& visit) {
+  const size_t length = name.size();
+  for (const JsonNode* key = &object + 1; key < &object + object.size; key += 1 + key[1].size) {
+    name.resize(length);
+    name += key->text;
+    key[1].is(JsonNode::Kind::Object) ? each_value(key[1], name += '.', visit) : visit(name, key[1]);
+  }
+}
+
 /// Parsed JSON, in which NaN and Infinity are numbers too.
 class JsonTree {
  public:

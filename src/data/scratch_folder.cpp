@@ -25,7 +25,7 @@ ScratchFolder::ScratchFolder(const std::optional<std::string>& neighbour) {
 
 ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  if (!is_kept_) std::filesystem::remove_all(path_, ignored);
 }
 
 }  // namespace bivy::data

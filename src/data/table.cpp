@@ -69,7 +69,7 @@ std::vector<Piece> pieces_of_bytes(const TableFile& file, int64_t piece_bytes) {
 
 std::vector<Piece> open_pieces(TableFile& file, const ReadOptions& options, std::vector<std::string>& notes) {
   using enum ReadOptions::Content;
-  if (options.content != Opaque) detect_format(file, options);
+  if (options.content != Opaque && file.format != Format::Image) detect_format(file, options);
   if (options.content != Columns) {
     file.has_rows = true;
     return pieces_of_bytes(file, options.content == Lines && file.is_seekable() ? options.piece_bytes : file.size);
@@ -109,12 +109,19 @@ void add_image(TableContents& table, Piece piece, int64_t piece_bytes) {
   }
 }
 
-void add_file(TableContents& table, const FileInfo& info, std::string_view pattern, bool hashed,
-              const ReadOptions& options) {
+struct FoundFile {
+  FileInfo info;
+  std::string_view pattern;
+  bool is_in_album;
+};
+
+void add_file(TableContents& table, const FoundFile& found, bool hashed, const ReadOptions& options) {
+  const auto& [info, pattern, is_in_album] = found;
   TableFile file{.name = info.path,
                  .absolute_path = absolute_path(info.path),
                  .size = info.size,
                  .modified = info.modified,
+                 .format = is_in_album ? Format::Image : Format::Text,
                  .skips_bad_rows = options.skips_bad_rows};
   check_utf8(file.absolute_path, "path");
   file.version = hashed ? hash_of(info) : fmt::format("mtime:{}", info.modified);
@@ -157,17 +164,22 @@ Table::Table(std::shared_ptr<const TableContents> contents) : contents_(std::mov
 
 Table Table::open(std::span<const std::string> patterns, const ReadOptions& options) {
   ReadOptions valid_options = checked(options);
-  std::vector<std::pair<FileInfo, std::string_view>> files;
+  auto table = std::make_shared<TableContents>();
+  std::vector<FoundFile> files;
   if (patterns.empty()) find_files(patterns);  // which refuses that
   int64_t bytes = 0;
   for (const std::string& pattern : patterns) {
-    for (FileInfo& file : find_files({&pattern, 1})) bytes += files.emplace_back(std::move(file), pattern).first.size;
+    std::vector<FileInfo> found = find_files({&pattern, 1});
+    const bool is_album = options.content == ReadOptions::Content::Columns && keep_album(found, table->notes);
+    for (FileInfo& file : found) {
+      bytes += file.size;
+      files.push_back({std::move(file), pattern, is_album});
+    }
   }
   // Merging a piece's statistics costs much the same whatever its size.
   valid_options.piece_bytes *= std::clamp<int64_t>(bytes / kMostHashedBytes, 1, 4);
 
-  auto table = std::make_shared<TableContents>();
-  for (const auto& [file, pattern] : files) add_file(*table, file, pattern, bytes <= kMostHashedBytes, valid_options);
+  for (const FoundFile& file : files) add_file(*table, file, bytes <= kMostHashedBytes, valid_options);
   table->columns = leading_file(*table).named_columns();
   if (leading_file(*table).format == Format::Image) std::erase(table->columns, kImageColumns.back());
   note_extra_columns(*table);

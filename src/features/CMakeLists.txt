@@ -6,6 +6,9 @@ bivy_room(features
           PRIVATE Arrow::arrow_shared absl::flat_hash_map absl::flat_hash_set absl::strings absl::time ${XXHASH_LIBRARY}
           TEST Arrow::arrow_shared absl::flat_hash_map)
 
+# Unasked, g++ leaves a loop of unknown length without vectors.
+target_compile_options(bivy_features PRIVATE -ftree-vectorize)
+
 # With these checks, g++ will not compare a function's address with null as a constant, which Abseil's tables do.
 if(BIVY_SANITIZE)
   target_compile_options(bivy_features PUBLIC -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)

@@ -95,6 +95,10 @@ void ColumnProfile::add(const Column& column) {
   if (column.shape() == Column::Shape::Scalars) {
     std::string scratch;
     column.for_each_cell([&](const Cell& cell) { add_cell(cell, scratch); });
+    if (!is_bag) return;
+    column.for_each_bag(/*splits_text=*/true, [&](const Cell& /*cell*/, std::span<const std::string> words) {
+      if (!words.empty()) items.add(static_cast<double>(words.size()));
+    });
   } else if (column.shape() == Column::Shape::Lists) {
     column.for_each_list([&](const Cell& cell, std::span<const double> list) {
       if (list.empty()) {
@@ -129,7 +133,7 @@ void ColumnProfile::add_cell(const Cell& cell, std::string& scratch) {
     spelled_missing.note(cell.text, cell);
   } else if (!skipped) {
     if (const auto spaces = std::ranges::count(cell.text, ' ');
-        spaces > 0 && cell.text.find('\0') == std::string_view::npos)
+        spaces > 0 && !is_bag && cell.text.find('\0') == std::string_view::npos)
       items.add(static_cast<double>(spaces + 1));
     add_number(cell);
     add_date(cell);

@@ -89,14 +89,16 @@ struct ColumnProfile {
   int64_t present() const { return numbers.read + numbers.unread.count + infinite.count; }
 
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.skipped, self.unsupported, self.blank, self.spelled_missing, self.values, self.numbers,
-          self.infinite, self.negative, self.with_comma, self.like_id, self.units, self.dates, self.short_year,
-          self.hours, self.lengths, self.elements, self.items, self.fractions, self.text_lists);
+    visit(self.name, self.skipped, self.is_bag, self.unsupported, self.blank, self.spelled_missing, self.values,
+          self.numbers, self.infinite, self.negative, self.with_comma, self.like_id, self.units, self.dates,
+          self.short_year, self.hours, self.lengths, self.elements, self.items, self.fractions, self.text_lists);
   }
 
   std::string name;
   /// The settings ignore it, so only its missing cells are counted.
   bool skipped = false;
+  /// The settings say so, and its words are then counted exactly.
+  bool is_bag = false;
   /// Its text is the name of a type that we cannot read.
   Finding unsupported;
   Finding blank;

@@ -17,6 +17,7 @@ namespace bivy::features {
 namespace {
 
 constexpr double kLargestWeight = 1e18;
+constexpr int64_t kMostElementsInRun = int64_t{1} << 23;
 
 /// A feature's first position in each tensor, and its ids.
 struct Plan {
@@ -155,8 +156,13 @@ Tensor encode_bag(const data::Chunk& chunk, const Layout::Bag& bag) {
     throw InputError("{}: column {} has the type {}, but a bag is text or a list. Convert the column.", chunk.file,
                      quote(bag.column), quote(column.type_name()));
   }
+  const bool has_text_for_lists = bag.how.of_lists && column.shape() == Column::Shape::Scalars;
   Tensor ids(DType::Int32, {chunk.rows(), bag.how.length});
   column.for_each_bag(!bag.how.of_lists, [&](const Cell& cell, std::span<const std::string> items) {
+    if (has_text_for_lists && !items.empty() && items[0].starts_with('[') && items[0].ends_with(']')) {
+      throw InputError("{} as text, but the model was trained on lists. Give the rows as Parquet or JSON Lines.",
+                       holds(cell.place(), bag.column, items[0]));
+    }
     std::ranges::transform(
         items.first(std::min<size_t>(items.size(), bag.how.length)), strip<int32_t>(ids, 0).row(cell.row),
         [&](const std::string& item) { return 1 + (murmur3(item) % static_cast<uint32_t>(bag.how.buckets)); });
@@ -289,6 +295,28 @@ TensorMap Encoder::encode(const data::Chunk& chunk, bool with_label) const {
       label.task == Task::Regression ? encode_amounts(chunk, label) : encode_classes(chunk, label, label_plan);
   if (fitted.weight) tensors["weight"] = encode_weights(chunk, *fitted.weight);
   return tensors;
+}
+
+void Encoder::encode_in_runs(const data::Chunk& chunk, bool with_label, const Take& take, const Skip& skip) const {
+  std::optional<TensorMap> rows;
+  try {
+    if (chunk.rows() == 1 || chunk.rows() * width() <= kMostElementsInRun) rows = encode(chunk, with_label);
+  } catch (const InputError& error) {
+    if (!skip) throw;
+    if (chunk.rows() == 1) return skip(error.what());
+  }
+  if (rows) return take(chunk, *rows);
+  const int64_t half = chunk.rows() / 2;
+  encode_in_runs(chunk.slice(0, half), with_label, take, skip);
+  encode_in_runs(chunk.slice(half, chunk.rows() - half), with_label, take, skip);
+}
+
+int64_t Encoder::width() const {
+  const Layout& layout = tables_->layout;
+  int64_t total = std::ssize(layout.values) + std::ssize(layout.bins) + std::ssize(layout.ids);
+  for (const Layout::Bag& bag : layout.bags) total += bag.how.length;
+  for (const Raw& raw : preprocessing().raw) total += element_count(raw.shape);
+  return total;
 }
 
 }  // namespace bivy::features

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/tensor.h"
@@ -29,6 +30,16 @@ class Encoder {
   ///   "label"   Int32 [rows], the index of the class; or Float32 [rows], standardised
   ///   "weight"  Float32 [rows], if the model was fitted with weights; all ones when the chunk lacks their column
   TensorMap encode(const data::Chunk& chunk, bool with_label) const;
+
+  /// Takes a bad row's place and fault.
+  using Skip = std::function<void(const std::string&)>;
+  using Take = std::function<void(const data::Chunk&, const TensorMap&)>;
+  /// The same in bounded memory, since a short cell can stand for a wide row: `take` gets each run of rows in order.
+  /// With a `skip`, a bad row goes there in its turn, and is no error.
+  void encode_in_runs(const data::Chunk& chunk, bool with_label, const Take& take, const Skip& skip) const;
+
+  /// How many numbers a row becomes.
+  int64_t width() const;
 
  private:
   struct Tables;

@@ -87,29 +87,6 @@ DateFeature fit_date(const Brief& brief) {
   return date;
 }
 
-/// Whether the values are true and false in various spellings. Letters such as N, F and T may be codes instead.
-bool are_booleans(const std::vector<Tally::Entry>& entries) {
-  std::set<bool> truths;
-  std::set<char> letters;
-  for (const auto& [value, count] : entries) {
-    if (is_missing(value)) continue;
-    const std::optional<bool> truth = parse_boolean(value);
-    if (!truth) return false;
-    truths.insert(*truth);
-    if (value.size() == 1) letters.insert(absl::ascii_tolower(value[0]));
-  }
-  return truths.size() == 2 && letters.size() <= 2;
-}
-
-std::vector<Tally::Entry> with_booleans_folded(const std::vector<Tally::Entry>& entries) {
-  Tally folded(std::ssize(entries));
-  for (const auto& [value, count] : entries) {
-    const std::optional<bool> truth = parse_boolean(value);
-    folded.add(truth ? (*truth ? "true" : "false") : std::string_view(value), count);
-  }
-  return folded.commonest();
-}
-
 int64_t min_count(const Brief& brief) {
   const int64_t rows = brief.column.present() + brief.column.missing();
   const int64_t usual = brief.options.min_count;
@@ -216,6 +193,28 @@ void add_notes(const ColumnProfile& column, const ColumnSettings& given, ColumnF
 }
 
 }  // namespace
+
+bool are_booleans(const std::vector<Tally::Entry>& entries) {
+  std::set<bool> truths;
+  std::set<char> letters;
+  for (const auto& [value, count] : entries) {
+    if (is_missing(value)) continue;
+    const std::optional<bool> truth = parse_boolean(value);
+    if (!truth) return false;
+    truths.insert(*truth);
+    if (value.size() == 1) letters.insert(absl::ascii_tolower(value[0]));
+  }
+  return truths.size() == 2 && letters.size() <= 2;
+}
+
+std::vector<Tally::Entry> with_booleans_folded(const std::vector<Tally::Entry>& entries) {
+  Tally folded(std::ssize(entries));
+  for (const auto& [value, count] : entries) {
+    const std::optional<bool> truth = parse_boolean(value);
+    folded.add(truth ? (*truth ? "true" : "false") : std::string_view(value), count);
+  }
+  return folded.commonest();
+}
 
 ColumnFit fit_column(const ColumnProfile& column, const Judge& judge, const Settings& settings,
                      const FitOptions& options) {

@@ -25,4 +25,8 @@ ColumnFit fit_column(const ColumnProfile& column, const Judge& judge, const Sett
 ColumnFit fit_label(const ColumnProfile& column, const Judge& judge, const ColumnSettings& given);
 ColumnFit fit_weight(const ColumnProfile& column, const Judge& judge);
 
+/// Whether the values are true and false in various spellings. Letters such as N, F and T may be codes instead.
+bool are_booleans(const std::vector<Tally::Entry>& entries);
+std::vector<Tally::Entry> with_booleans_folded(const std::vector<Tally::Entry>& entries);
+
 }  // namespace bivy::features

@@ -109,6 +109,9 @@ void fit_text_label(const ColumnProfile& column, bool insisted, ColumnFit& fit) 
     return !insisted && is_missing(value) && !could_be_class(value);
   };
   std::erase_if(classes, [&](const Tally::Entry& entry) { return is_no_class(entry.value); });
+  if (!insisted && classes.size() > 2 && are_booleans(classes)) {
+    if (Classes folded = with_booleans_folded(classes); folded.size() == 2) classes = std::move(folded);
+  }
   fit.verdict.problem = classes_problem(column, classes, insisted);
   if (!fit.verdict.problem.empty()) return;
   fit.label = classifier(column.name, std::move(classes));

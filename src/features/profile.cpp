@@ -112,7 +112,9 @@ class Unpacker {
 Profile::Profile(const std::vector<std::string>& names, const Settings& settings) {
   for (const std::string& name : names) {
     const ColumnSettings given = settings.of(name);
-    columns_.emplace_back(name, capacity_for(given, std::ssize(names))).skipped = given.kind == Kind::Ignore;
+    ColumnProfile& column = columns_.emplace_back(name, capacity_for(given, std::ssize(names)));
+    column.skipped = given.kind == Kind::Ignore;
+    column.is_bag = given.kind == Kind::Bag;
   }
 }
 
@@ -124,6 +126,7 @@ Profile& Profile::operator=(Profile&& other) noexcept = default;
 
 void Profile::add(const data::Chunk& chunk) {
   rows_ += chunk.rows();
+  has_semicolons_ = has_semicolons_ || chunk.has_semicolons;
   for (ColumnProfile& column : columns_) {
     if (!column.skipped || Column::is_in(chunk, column.name)) column.add(Column(chunk, column.name));
   }
@@ -132,6 +135,7 @@ void Profile::add(const data::Chunk& chunk) {
 void Profile::merge(const Profile& later) {
   BIVY_CHECK(std::ranges::equal(columns_, later.columns_, {}, &ColumnProfile::name, &ColumnProfile::name));
   rows_ += later.rows_;
+  has_semicolons_ = has_semicolons_ || later.has_semicolons_;
   for (size_t i = 0; i < columns_.size(); ++i) columns_[i].merge(later.columns_[i]);
 }
 
@@ -144,14 +148,14 @@ std::vector<std::string> Profile::names() const {
 
 std::string Profile::to_bytes() const {
   Packer pack;
-  pack(rows_, columns_);
+  pack(rows_, has_semicolons_, columns_);
   return pack.take();
 }
 
 Profile Profile::from_bytes(std::string_view bytes) {
   Profile profile(std::vector<std::string>{});
   Unpacker unpack(bytes);
-  unpack(profile.rows_, profile.columns_);
+  unpack(profile.rows_, profile.has_semicolons_, profile.columns_);
   unpack.finish();
   return profile;
 }

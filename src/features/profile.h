@@ -37,11 +37,13 @@ class Profile {
   static Profile from_bytes(std::string_view bytes);
 
   int64_t rows() const { return rows_; }
+  bool has_semicolons() const { return has_semicolons_; }
   std::vector<std::string> names() const;
   const std::vector<ColumnProfile>& columns() const { return columns_; }
 
  private:
   int64_t rows_ = 0;
+  bool has_semicolons_ = false;
   std::vector<ColumnProfile> columns_;
 };
 

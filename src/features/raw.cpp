@@ -45,6 +45,7 @@ Extents without_ones(Extents shape) {
 template <typename To, typename From>
 bool fits(From number) {
   if constexpr (std::is_same_v<To, float>) {
+    if constexpr (std::is_same_v<From, float>) return !std::isnan(number);
     const auto real = static_cast<double>(number);
     return std::isinf(real) || std::abs(real) <= std::numeric_limits<float>::max();
   } else if constexpr (std::is_same_v<To, bool>) {
@@ -55,6 +56,14 @@ bool fits(From number) {
     constexpr auto kLowest = static_cast<From>(std::numeric_limits<To>::lowest());
     return number == std::trunc(number) && number >= kLowest && number < -kLowest;
   }
+}
+
+/// It does not stop early, and so can use vectors.
+template <typename To, typename From>
+bool all_fit(std::span<const From> numbers) {
+  unsigned misfit = 0;
+  for (const From number : numbers) misfit |= fits<To>(number) ? 0U : 1U;
+  return misfit == 0;
 }
 
 /// Null unless it holds bytes, alone or as the `bytes` of a struct, which is how Hugging Face's data sets have images.
@@ -170,7 +179,12 @@ class RawReader {
     }
     with_type(raw_.dtype, [&]<typename To>(To) {
       const std::span<To> values = tensor_.values<To>();
-      for (int64_t i = 0; i < numbers.length(); ++i) put(values, i, numbers.Value(i));
+      const std::span all(numbers.raw_values(), numbers.length());
+      if (all_fit<To>(all)) {
+        std::ranges::copy(all, values.begin());
+      } else {
+        for (int64_t i = 0; i < numbers.length(); ++i) put(values, i, all[i]);
+      }
     });
   }
 

@@ -85,7 +85,13 @@ bool points_may_group(const Hypothesis& numbers) {
   return numbers.ambiguous.count >= 5 && std::max(whole.max, -whole.min) >= 100;
 }
 
-void read_vectors(const ColumnProfile& column, bool insisted, Verdict& verdict) {
+bool has_decimal_commas(const ColumnProfile& column) {
+  return column.with_comma && !column.numbers.unread && column.numbers.only[kComma];
+}
+
+bool has_decimal_points(const ColumnProfile& column) { return !column.numbers.unread && column.numbers.only[kPoint]; }
+
+void read_vectors(const ColumnProfile& column, bool insisted, bool skips_bad_rows, Verdict& verdict) {
   if (column.present() > 0 || column.text_lists) {
     verdict.problem = fmt::format(
         "Column {} holds single values or text, where a vector needs a list of numbers in every "
@@ -100,6 +106,7 @@ void read_vectors(const ColumnProfile& column, bool insisted, Verdict& verdict) 
     verdict = {.reason = "its lists differ in length", .missing = verdict.missing};
     return;
   }
+  if (skips_bad_rows) return;
   const auto& odd = *std::ranges::find_if(column.lengths.forms, [&](const auto& form) { return &form != &usual; });
   verdict.problem =
       fmt::format("{}: column {} holds a list of length {}, where others have {}. Fix the row, or pass {}.", odd.place,
@@ -113,9 +120,10 @@ std::string holds(std::string_view place, std::string_view column, std::string_v
 }
 
 Judge::Judge(const Profile& profile, const Settings& settings)
-    : settings_(&settings), decimal_commas_(std::ranges::any_of(profile.columns(), [](const ColumnProfile& column) {
-        return column.with_comma && !column.numbers.unread && column.numbers.only[kComma];
-      })) {}
+    : settings_(&settings),
+      decimal_commas_(std::ranges::any_of(profile.columns(), has_decimal_commas)),
+      points_in_doubt_(decimal_commas_ ||
+                       (profile.has_semicolons() && std::ranges::none_of(profile.columns(), has_decimal_points))) {}
 
 Verdict Judge::judge(const ColumnProfile& column, std::optional<Kind> given) const {
   Verdict verdict{.missing = column.missing()};
@@ -133,7 +141,7 @@ Verdict Judge::judge(const ColumnProfile& column, std::optional<Kind> given) con
     verdict.kind = given.value_or(inferred_kind(column));
     if (verdict.kind == Kind::Bag) return verdict;
     if (verdict.kind == Kind::Vector) {
-      read_vectors(column, given.has_value(), verdict);
+      read_vectors(column, given.has_value(), skips_bad_rows(), verdict);
     } else if (column.lengths.total > 0) {
       verdict.problem = fmt::format("{}: column {} holds lists, so it cannot be a {}. Convert it, or leave it out.",
                                     column.lengths.forms[0].place, quote(column.name), name_of(verdict.kind));
@@ -161,19 +169,22 @@ void Judge::read_numbers(const ColumnProfile& column, Verdict& verdict) const {
   verdict.missing += column.infinite.count;
   // A column of "1.5" says nothing of what a "1,234" would mean in some later file.
   if (given || decimal == Decimal::Comma || column.with_comma) verdict.format.decimal = decimal;
+  if (!decimal && decimal_commas_) verdict.format.decimal = Decimal::Comma;
   verdict.format.unit = unit;
   verdict.format.booleans =
       verdict.values.distinct() == 2 && verdict.values.moments().min == 0 && verdict.values.moments().max == 1;
 
-  if (numbers.unread && !settings_->skips_bad_rows) {
+  // The encoder takes a cell without a unit, so its row would not be skipped.
+  const bool lacks_unit = !same_unit(unit, "") && std::ranges::count(column.units.forms, "", &Forms::Form::key) > 0;
+  if (numbers.unread && !skips_bad_rows()) {
     verdict.problem = fmt::format("{}, not a number. {}", holds(column, numbers.unread), remedy(column));
-  } else if (const Finding& other = numbers.only[1 - reading]) {
+  } else if (const Finding& other = numbers.only[1 - reading]; other && !skips_bad_rows()) {
     verdict.problem = fmt::format("{}, not a number with a decimal {} as the rest are. {}", holds(column, other),
                                   kDecimalNames[reading], remedy(column));
-  } else if (other_unit != nullptr) {
+  } else if (other_unit != nullptr && (lacks_unit || !skips_bad_rows())) {
     verdict.problem = fmt::format("{}, but other cells have {}. {}", holds(column, *other_unit),
                                   unit.empty() ? "no unit" : "the unit " + quote(unit), remedy(column));
-  } else if (!decimal && numbers.ambiguous && (column.with_comma || decimal_commas_ || points_may_group(numbers))) {
+  } else if (!decimal && numbers.ambiguous && (column.with_comma || points_in_doubt_ || points_may_group(numbers))) {
     verdict.problem = fmt::format(
         "{}, and no cell shows whether that mark stands before decimals or between thousands. "
         "Name the decimal mark with {} or {}.",
@@ -192,13 +203,13 @@ void Judge::read_dates(const ColumnProfile& column, Verdict& verdict) const {
   verdict.values = dates.values(reading);
   const std::string name_the_order = fmt::format("{} or {}", set_option(column.name, "date_order", "day-first"),
                                                  set_option(column.name, "date_order", "month-first"));
-  if (dates.unread && !settings_->skips_bad_rows) {
+  if (dates.unread && !skips_bad_rows()) {
     verdict.problem = fmt::format("{}, not a date. {}", holds(column, dates.unread), remedy(column));
   } else if (column.short_year && !given) {
     verdict.problem =
         fmt::format("{}, a date with a two-digit year. If the year comes last, pass {}; else write it in full.",
                     holds(column, column.short_year), name_the_order);
-  } else if (const Finding& other = dates.only[1 - reading]) {
+  } else if (const Finding& other = dates.only[1 - reading]; other && !skips_bad_rows()) {
     verdict.problem = fmt::format("{}, not a {} date as the rest are. {}", holds(column, other),
                                   kDateOrderNames[reading], remedy(column));
   } else if (!verdict.order && dates.ambiguous) {

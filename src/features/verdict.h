@@ -44,6 +44,8 @@ class Judge {
   const Settings* settings_;
   /// Some column has decimal commas, which casts doubt on every "1.234" in the others.
   bool decimal_commas_;
+  /// So do semicolons between cells, unless some column has decimal points.
+  bool points_in_doubt_;
 };
 
 /// `train.csv, line 7: column "age" holds "4O"`, the start of a message.

@@ -35,19 +35,23 @@ std::vector<std::string> kept_columns(const data::Table& table, std::span<const 
 
 }  // namespace
 
-Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool)
+Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip)
     : trained_(std::move(trained)),
       table_(table),
       encoder_(encoder_for(trained_.model, table)),
+      skip_(std::move(skip)),
       backend_(cpu::make_backend(pool)) {
   // A model is saved without its random keys, and some, such as a VAE, draw in use too.
   initialize(trained_.model.graph, 0, trained_.weights);
 }
 
-void Predictor::each_chunk(Range pieces, std::span<const std::string> columns,
-                           const std::function<void(const data::Chunk&)>& visit) {
-  for (int64_t piece = pieces.begin; piece < pieces.end; ++piece)
-    irregularities_ += table_.each_chunk(piece, columns, visit);
+void Predictor::encode(Range pieces, std::span<const std::string> columns, bool with_label,
+                       const features::Encoder::Take& take) {
+  for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
+    irregularities_ += table_.each_chunk(
+        piece, columns, [&](const data::Chunk& chunk) { encoder_.encode_in_runs(chunk, with_label, take, skip_); });
+    for (const std::string& fault : std::exchange(irregularities_.bad_rows, {})) skip_(fault);
+  }
 }
 
 // Batches run across chunks, so that a loss over a whole batch does not depend on how the files are cut.
@@ -61,8 +65,8 @@ Score Predictor::evaluate(Range pieces) {
     const TensorMap rows = slice_rows(batch, 0, filled);
     score.add(forward.run(rows, std::exchange(filled, 0)), rows);
   };
-  each_chunk(pieces, encoder_.preprocessing().columns(table_.columns(), true), [&](const data::Chunk& chunk) {
-    const TensorMap rows = encoder_.encode(chunk, true);
+  const std::vector<std::string> columns = encoder_.preprocessing().columns(table_.columns(), true);
+  encode(pieces, columns, /*with_label=*/true, [&](const data::Chunk& chunk, const TensorMap& rows) {
     if (batch.empty()) batch = with_rows(rows, forward.rows_at_once());
     for (int64_t first = 0; first < chunk.rows();) {
       const int64_t taken = std::min(forward.rows_at_once() - filled, chunk.rows() - first);
@@ -101,8 +105,8 @@ int64_t Predictor::write(Range pieces, std::span<const std::string> keep, data::
   }
 
   int64_t rows = 0;
-  each_chunk(pieces, columns, [&](const data::Chunk& chunk) {
-    writer.write(chunk, kept, make(encoder_.encode(chunk, false), chunk.rows()));
+  encode(pieces, columns, /*with_label=*/false, [&](const data::Chunk& chunk, const TensorMap& encoded) {
+    writer.write(chunk, kept, make(encoded, chunk.rows()));
     rows += chunk.rows();
   });
   if (rows == 0) writer.write(data::Chunk{}, kept, no_rows);

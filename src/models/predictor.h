@@ -20,8 +20,8 @@ namespace bivy::models {
 /// Applies a trained model to some of a table's pieces, in this process and in bounded memory.
 class Predictor {
  public:
-  /// `table` must outlive it.
-  Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool);
+  /// `table` must outlive it. With a `skip`, bad rows go there and get no result.
+  Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip);
 
   /// The table holds the label too.
   Score evaluate(Range pieces);
@@ -38,12 +38,12 @@ class Predictor {
   /// `make` gives the new columns of encoded rows, and of none.
   int64_t write(Range pieces, std::span<const std::string> keep, data::TableWriter& writer,
                 const std::function<std::vector<data::NewColumn>(const TensorMap&, int64_t rows)>& make);
-  void each_chunk(Range pieces, std::span<const std::string> columns,
-                  const std::function<void(const data::Chunk&)>& visit);
+  void encode(Range pieces, std::span<const std::string> columns, bool with_label, const features::Encoder::Take& take);
 
   TrainedModel trained_;
   const data::Table& table_;
   features::Encoder encoder_;
+  features::Encoder::Skip skip_;
   std::unique_ptr<Backend> backend_;
   std::optional<Forward> scoring_;
   std::optional<Inference> inference_;

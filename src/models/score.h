@@ -50,6 +50,7 @@ class Score {
   std::string to_bytes() const;
   void merge(std::string_view bytes);
 
+  int64_t rows() const { return totals_.rows; }
   /// It is an InputError if the rows have no weight between them.
   Metrics metrics();
 

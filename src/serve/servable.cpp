@@ -51,11 +51,8 @@ class ServedModel final : public Servable {
         encoder_(trained.model.preprocessing),
         inference_(trained.model.graph, std::move(trained.weights), *backend_),
         batcher_(inference_),
-        no_results_(inference_.forward().run_all({}, 0)) {
-    const features::Layout layout = encoder_.preprocessing().layout();
-    width_ = std::ssize(layout.values) + std::ssize(layout.ids);
-    for (const auto& bag : layout.bags) width_ += bag.how.length;
-    for (const auto& raw : encoder_.preprocessing().raw) width_ += element_count(raw.shape);
+        no_results_(inference_.forward().run_all({}, 0)),
+        width_(encoder_.width()) {
     describe(inputs_of(encoder_.preprocessing()), !encoder_.preprocessing().features.empty());
     for (const Field& output : outputs()) width_ += element_count(output.shape);
   }

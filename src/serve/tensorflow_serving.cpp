@@ -52,16 +52,19 @@ Columns read_instances(const Servable& model, const JsonNode& instances) {
   for (size_t row = 0; row < rows.size(); ++row) {
     if (!rows[row]->is(Object))
       throw InputError("the request, row {}: it is {}, among objects.", row + 1, rows[row]->kind_name());
-    const std::vector<const JsonNode*> items = rows[row]->items();
-    for (size_t i = 0; i < items.size(); i += 2) {
-      const Field* input = model.input_named(items[i]->text);
-      if (input == nullptr || (input->name != items[i]->text && rows[row]->find(input->name) != nullptr)) continue;
-      cells[input - inputs.data()].push_back(items[i + 1]);
-    }
+    std::string path;
+    data::each_value(*rows[row], path, [&](const std::string& name, const JsonNode& value) {
+      const Field* input = model.input_named(name);
+      if (input == nullptr || (input->name != name && rows[row]->find(input->name) != nullptr)) return;
+      cells[input - inputs.data()].push_back(&value);
+    });
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (cells[i].size() > row + 1)
         throw InputError("the request, row {}: it has {} twice.", row + 1, quote(inputs[i].name));
       if (cells[i].size() > row) continue;
+      if (rows[row]->find(inputs[i].name) != nullptr)
+        throw InputError("the request, row {}: {} holds an object. Give a value.", row + 1,
+                         quote(inputs[i].name));
       throw InputError("the request, row {}: it lacks the column {}. For a missing value, give null.", row + 1,
                        quote(inputs[i].name));
     }

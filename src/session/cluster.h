@@ -29,6 +29,9 @@ class Cluster {
  public:
   /// Starts this many tasks for each job. They end with it, or with the calling thread.
   explicit Cluster(const std::map<std::string, int>& counts, const ClusterOptions& options = {});
+  /// Without this, `{{"ps", 1}}` could as well be a ClusterSpec.
+  explicit Cluster(std::initializer_list<std::pair<const std::string, int>> counts, const ClusterOptions& options = {})
+      : Cluster(std::map<std::string, int>(counts), options) {}
   Cluster(const std::map<std::string, int>& counts, launch::Engine& engine, std::chrono::duration<double> wait);
   /// Attaches to `bivy server` processes, and keeps them from ending.
   explicit Cluster(ClusterSpec spec, const ClusterOptions& options = {});

@@ -9,6 +9,7 @@
 #include "data/scratch_folder.h"
 #include "models/network.h"
 #include "models/predictor.h"
+#include "train/bad_rows.h"
 #include "train/table_passes.h"
 
 namespace bivy::train {
@@ -24,6 +25,10 @@ int64_t write_rows(models::Predictor& predictor, const Apply& order, bivy::Range
                                             : predictor.transform(pieces, order.keep, writer);
 }
 
+features::Encoder::Skip if_wanted(const Apply& order, features::Encoder::Skip skip) {
+  return order.skips_bad_rows ? std::move(skip) : nullptr;
+}
+
 /// Each of a worker's threads takes a piece, and a predictor that no other is using.
 class PieceApplier {
  public:
@@ -37,7 +42,7 @@ class PieceApplier {
     check_in();
     std::list<Hand> own;
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) own.splice(own.end(), idle_, idle_.begin());
-    if (own.empty()) own.emplace_back(trained_, table_);
+    if (own.empty()) own.emplace_back(trained_, table_, order_);
     models::Predictor& predictor = own.front().predictor;
     const bivy::Range pieces{static_cast<int64_t>(piece), static_cast<int64_t>(piece) + 1};
     PieceResult result;
@@ -49,6 +54,7 @@ class PieceApplier {
       if (result.rows > 0) writer.finish();
     }
     result.irregularities = predictor.take_irregularities();
+    result.irregularities.bad_rows = std::exchange(own.front().bad_rows, {});
     const std::scoped_lock lock(mutex_);
     idle_.splice(idle_.end(), own);
     return result;
@@ -56,8 +62,11 @@ class PieceApplier {
 
  private:
   struct Hand {
-    Hand(const models::TrainedModel& trained, const data::Table& table) : predictor(trained, table, pool) {}
+    Hand(const models::TrainedModel& trained, const data::Table& table, const Apply& order)
+        : predictor(trained, table, pool,
+                    if_wanted(order, [this](const std::string& fault) { bad_rows.push_back(fault); })) {}
 
+    std::vector<std::string> bad_rows;
     ThreadPool pool{1};
     models::Predictor predictor;
   };
@@ -72,20 +81,19 @@ class PieceApplier {
 
 /// What the results go into.
 struct Collector {
-  Collector(const models::Model& model, const Apply& order) {
+  Collector(const models::Model& model, const Apply& order, const Job& job) : bad_rows(job) {
     order.task == Apply::Task::Evaluate ? void(score.emplace(model)) : void(writer.emplace(order.out));
   }
 
+  BadRows bad_rows;
   std::optional<models::Score> score;
   std::optional<data::TableWriter> writer;
   int64_t rows = 0;
   data::Irregularities seen;
 };
 
-void apply_on_workers(const models::TrainedModel& trained, const data::Table& table, const Apply& order, Job job,
+void apply_on_workers(const models::TrainedModel& trained, const data::Table& table, const Apply& order, const Job& job,
                       const EngineOpener& open_engine, const Observer& observer, Collector& into) {
-  const data::ScratchFolder scratch(order.out.empty() ? std::nullopt : std::optional(order.out));
-  job.set("out", scratch.path());
   const std::unique_ptr<launch::Engine> engine = open_engine(job);
   RunFolder folder(job);
   const std::string cache = folder.paths().cache();
@@ -100,7 +108,15 @@ void apply_on_workers(const models::TrainedModel& trained, const data::Table& ta
     }
     into.rows += result.rows;
     into.seen += result.irregularities;
+    for (const std::string& fault : std::exchange(into.seen.bad_rows, {})) into.bad_rows.add(fault);
   });
+}
+
+void keep_logs_named_by(const Error& error, data::ScratchFolder& scratch) {
+  const RunPaths paths{scratch.path()};
+  if (std::string_view(error.what()).find(paths.logs()) == std::string_view::npos) return;
+  scratch.keep();
+  data::remove_tree(paths.cache());
 }
 
 }  // namespace
@@ -112,15 +128,25 @@ Applied apply_model(const models::TrainedModel& trained, const data::Table& tabl
     throw InputError("the model takes a fixed number of rows at a time, which workers cannot share. Use one process.");
   }
   ThreadPool pool(is_here ? static_cast<int>(job.integer("threads").value_or(usable_cores())) : 1);
-  models::Predictor predictor(trained, table, pool);
-  Collector all(trained.model, order);
+  order.skips_bad_rows = job.text("bad_rows").has_value();
+  Collector all(trained.model, order, job);
+  models::Predictor predictor(trained, table, pool,
+                              if_wanted(order, [&](const std::string& fault) { all.bad_rows.add(fault); }));
   if (!is_here) {
     order.table = table.serialize();
-    apply_on_workers(trained, table, order, std::move(job), open_engine, observer, all);
+    data::ScratchFolder scratch(order.out.empty() ? std::nullopt : std::optional(order.out));
+    job.set("out", scratch.path());
+    try {
+      apply_on_workers(trained, table, order, job, open_engine, observer, all);
+    } catch (const Error& error) {
+      keep_logs_named_by(error, scratch);
+      throw;
+    }
   }
   const bivy::Range left{0, is_here ? std::ssize(table.pieces()) : 0};
   if (all.score && is_here) all.score = predictor.evaluate(left);
   if (all.writer && all.rows == 0) all.rows = write_rows(predictor, order, left, *all.writer);
+  all.bad_rows.finish(all.score ? all.score->rows() : all.rows, observer);
   if (all.writer) all.writer->finish();
   all.seen += predictor.take_irregularities();
   std::ranges::for_each(all.seen.notes(), observer.note);

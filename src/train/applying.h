@@ -19,7 +19,7 @@ struct Applied {
 
 using EngineOpener = std::function<std::unique_ptr<launch::Engine>(const Job&)>;
 
-/// `order.table` is filled in here. With one local worker, the work is done in this process.
+/// `order.table` and `skips_bad_rows` are filled in here. With one local worker, the work is done in this process.
 Applied apply_model(const models::TrainedModel& trained, const data::Table& table, Apply order, Job job,
                     const EngineOpener& open_engine, const Observer& observer);
 

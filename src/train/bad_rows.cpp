@@ -33,7 +33,8 @@ void BadRows::add(const std::string& fault) {
 void BadRows::finish(int64_t good_rows, const Observer& observer) {
   if (!file_) return;
   file_->commit();
-  if (good_rows == 0) throw InputError("every row is bad, as {} shows. The first: {}", file_->path(), first_);
+  if (good_rows == 0 && count_ > 0)
+    throw InputError("every row is bad, as {} shows. The first: {}", file_->path(), first_);
   observer.note(fmt::format("Skipped {}. See {}.", counted(count_, "bad row"), file_->path()));
 }
 

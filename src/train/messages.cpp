@@ -22,7 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, columns_to_profile, model, name, holdout, first_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Count, phase, input, table, model, spills)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Apply, task, table, keep, out)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Apply, task, table, keep, out, skips_bad_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, course, addresses, rows, valid_rows, resumed_step, first_weights, source,
                                    copies_tensors)

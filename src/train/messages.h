@@ -70,6 +70,7 @@ struct Apply {
   std::vector<std::string> keep;
   /// The file that the coordinator makes of the parts.
   std::string out;
+  bool skips_bad_rows = false;
 };
 
 struct ReadPieces {

@@ -32,21 +32,14 @@ PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_i
   data::CacheWriter held_out(cache_, fmt::format("{}-{}-held-out.arrows", use_.name, piece));
   const std::vector<std::string> columns = encoder_->preprocessing().columns(table_.columns(), true);
   PieceResult result;
-  const std::function<void(const data::Chunk&)> add = [&](const data::Chunk& chunk) {
-    TensorMap rows;
-    try {
-      rows = encoder_->encode(chunk, true);
-    } catch (const InputError& error) {
-      if (!settings_.skips_bad_rows) throw;
-      if (chunk.rows() == 1) {
-        result.irregularities.bad_rows.emplace_back(error.what());
-        ++result.rows;
-      } else {
-        add(chunk.slice(0, chunk.rows() / 2));
-        add(chunk.slice(chunk.rows() / 2, chunk.rows() - (chunk.rows() / 2)));
-      }
-      return;
-    }
+  features::Encoder::Skip skip;
+  if (settings_.skips_bad_rows) {
+    skip = [&](const std::string& fault) {
+      result.irregularities.bad_rows.push_back(fault);
+      ++result.rows;
+    };
+  }
+  const features::Encoder::Take add = [&](const data::Chunk& chunk, const TensorMap& rows) {
     if (holdout_) {
       const int64_t first_row = use_.first_rows[piece] + result.rows;
       if (first_row + chunk.rows() > use_.first_rows[piece + 1]) {
@@ -61,7 +54,8 @@ PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_i
     result.rows += chunk.rows();
     check_in();
   };
-  const data::Irregularities seen = table_.each_chunk(piece, columns, add);
+  const data::Irregularities seen = table_.each_chunk(
+      piece, columns, [&](const data::Chunk& chunk) { encoder_->encode_in_runs(chunk, true, add, skip); });
   result.irregularities += seen;
   result.kept = kept.finish();
   result.held_out = held_out.finish();

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from pathlib import Path
 
@@ -25,3 +26,8 @@ class TestSsh(OnAnyEngine):
         message = bivy("train", *job, "--out", "run", status=1).stderr
         assert 'of 2 workers joined: ssh to "nowhere.invalid" exited' in message
         assert bivy.train(*job, "--min-workers", 1).lines("loss")[0]["workers"] == 1
+
+    def test_the_log_that_a_failed_prediction_names_is_kept(self, bivy, job, sales):
+        run = bivy.train(*job, "--steps", 5)
+        message = bivy("predict", run, sales, "--on", "ssh:nowhere.invalid", "--out", "out.csv", status=1).stderr
+        assert "nowhere.invalid" in Path(re.search(r"Its log is (\S+)\.", message)[1]).read_text()

@@ -73,3 +73,24 @@ def test_a_model_goes_on_with_new_values(bivy, hashing):
     refused = ("train", "second.csv", "--init-from", old)
     bivy.refuses(*refused, "--out", old, "--overwrite", saying=["another --out"])
     bivy.refuses(*refused, "--out", "x", "--set", "model.hidden=5", saying=["keeps its shape"])
+
+
+def test_a_bag_of_delimited_ids_keeps_them_all(bivy):
+    cells = ["|".join(map(str, range(row, row + 30))) for row in range(40)]
+    write_csv(pd.DataFrame({"items": cells, "hit": [0, 1] * 20}), bivy.folder / "rows.csv")
+    run = bivy.train("rows.csv", "--label", "hit", "--set", "columns.items.kind=bag", "--steps", 1, *SMALL)
+    bivy("transform", run, "rows.csv", "--out", "encoded.parquet")
+    assert np.count_nonzero(pd.read_parquet(bivy.folder / "encoded.parquet")["items"][0]) == 30
+
+
+def test_a_list_written_as_text_is_not_taken_for_one_item(bivy):
+    frame = pd.DataFrame({"items": [list(range(1 + row % 5)) for row in range(40)], "hit": [0, 1] * 20})
+    frame.to_parquet(bivy.folder / "rows")
+    run = bivy.train("rows", "--label", "hit", "--steps", 1, *SMALL)
+    bivy.refuses("evaluate", run, write_csv(frame, bivy.folder / "rows.csv"), saying=["line 2", "trained on lists"])
+
+
+def test_a_label_may_spell_true_and_false_in_several_ways(bivy):
+    write_csv(pd.DataFrame({"x": range(40), "y": ["0", "1", "False", "True"] * 10}), bivy.folder / "rows.csv")
+    run = bivy.train("rows.csv", "--label", "y", "--steps", 1, *SMALL)
+    assert list(pd.read_csv(bivy.predict(run, "rows.csv"))) == ["prediction", "probability_false", "probability_true"]

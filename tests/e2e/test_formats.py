@@ -266,3 +266,49 @@ def test_bad_rows_stop_the_job_or_are_skipped_into_a_file(bivy, frame):
     assert bivy.train(*job, "--bad-rows", "bad.txt").summary()["rows"] == len(frame)
     listed = (bivy.folder / "bad.txt").read_text().splitlines()[1:]
     assert sorted(int(line.partition("line ")[2].partition(":")[0]) for line in listed) == list(bad)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_bad_rows_are_skipped_in_use_too(bivy, trained, workers):
+    lines = make_table(50)[["id", *COLUMNS]].to_csv(index=False).splitlines()
+    (bivy.folder / "clean.csv").write_text("\n".join(lines))
+    lines[10:10] = ["1,2", "99,4O,1,red,2023-01-01,yes"]
+    (bivy.folder / "rows.csv").write_text("\n".join(lines))
+    run, skipping = trained("sold"), ("rows.csv", "--bad-rows", "bad.txt", "--workers", workers)
+    assert bivy.evaluate(run, *skipping) == pytest.approx(bivy.evaluate(run, "clean.csv"))
+    found, clean = (pd.read_csv(bivy.predict(run, *each, "--keep", "id")) for each in (skipping, ["clean.csv"]))
+    pd.testing.assert_frame_equal(found, clean, atol=1e-6)
+    listed = (bivy.folder / "bad.txt").read_text().splitlines()[1:]
+    assert sorted(line.partition(":")[0] for line in listed) == ["rows.csv, line 11", "rows.csv, line 12"]
+
+
+def test_a_cell_in_another_convention_is_a_bad_row(bivy):
+    rows = [f"{row}.5;{13 + row % 9}/02/2024;{row % 2}" for row in range(60)]
+    rows += ["1,5;13/02/2024;0", "12 approx;13/02/2024;0", "1.5;01/31/2024;0"]
+    (bivy.folder / "rows.csv").write_text("\n".join(["x;day;y", *rows]))
+    assert (
+        bivy.train("rows.csv", "--label", "y", "--epochs", 1, "--bad-rows", "bad.txt", *SMALL).summary()["rows"] == 60
+    )
+
+
+@pytest.mark.parametrize(
+    ("firsts", "rows"),
+    [("a b c Total", 3), ('a b c "TOTAL:"', 3), ("a Total b Total", 4), ("Total a Total", 3), ("a Total b", 3)],
+)
+def test_a_last_total_is_a_footer_unless_it_is_one_of_the_values(bivy, firsts, rows):
+    (bivy.folder / "rows.csv").write_text("region,units\n" + "".join(f"{first},7\n" for first in firsts.split()))
+    assert json.loads(bivy("inspect", "rows.csv", "--json").stdout)["rows"] == rows
+
+
+def test_a_point_between_semicolons_may_group_thousands(bivy):
+    def write(name, other, prices=("125.000", "89.500")):
+        rows = [f"{prices[row % 2]};{other}{row};{row % 3}" for row in range(30)]
+        (bivy.folder / name).write_text("\n".join(["price;other;y", *rows]))
+        return name, "--label", "y", "--steps", 1, *SMALL
+
+    bivy.refuses("train", *write("doubt.csv", "1"), "--out", "run", saying=["columns.price.decimal=comma"])
+    bivy.train(*write("points.csv", "0.5"), out="points")
+    run = bivy.train(*write("commas.csv", "0,5", ("350", "900")))
+    write("later.csv", "0,5", ("1.200", "1200"))
+    bivy("transform", run, "later.csv", "--out", "encoded.csv")
+    assert pd.read_csv(bivy.folder / "encoded.csv")["price"].nunique() == 1

@@ -38,6 +38,13 @@ def test_images_are_decoded_and_resized_as_pillow_does(bivy, shape, mode):
         np.testing.assert_allclose(pixels, expected if shape[2] == 3 else expected.transpose(2, 0, 1), atol=0.008)
 
 
+def test_small_files_that_make_large_images_stay_within_memory(bivy):
+    pd.DataFrame({"picture": [encoded(Image.new("L", (4, 4), 51), "PNG")] * 300}).to_parquet(bivy.folder / "rows")
+    model = save_model(bivy.folder, (3, 512, 512), lambda x: ops.mean(x, (1, 2, 3)))
+    scored = pd.read_csv(bivy.predict(model, "rows", "--memory", "700M", "--threads", 1))
+    np.testing.assert_allclose(scored["prediction"], [0.2] * 300, rtol=1e-3)
+
+
 def write_folders(folder, images, labels):
     for number, (image, label) in enumerate(zip(images, labels, strict=True)):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
@@ -61,6 +68,14 @@ def test_a_folder_for_each_class_trains_as_arrays_do(bivy):
     one, three = (bivy.train(*moved, "--workers", count, out=f"moved{count}").losses() for count in (1, 3))
     np.testing.assert_allclose(one, three, rtol=1e-4)
     assert one != pytest.approx(run.losses(), rel=1e-2)
+
+    (bivy.folder / "images/README.txt").write_text("Three classes, of 40 each")
+    (bivy.folder / "images/0/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0\0")
+    assert "2 other files" in bivy("evaluate", run, "images").stderr
+    Image.new("L", (6, 6)).save(bivy.folder / "images/2/moving.png", "GIF")
+    bivy.refuses("evaluate", run, "images", saying=["moving.png", "not a JPEG or PNG"])
+    assert bivy.evaluate(run, "images", "--bad-rows", "bad.txt")["rows"] == 120
+    (bivy.folder / "images/2/moving.png").unlink()
 
     victim = bivy.folder / "images/2/00100.png"
     victim.write_bytes(victim.read_bytes()[:60])

@@ -110,6 +110,10 @@ def test_the_optimizers_take_their_arguments_as_pytorch_does(user):
     assert {name: float(user[1][name]) for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_cluster_runs_a_placed_graph(user):
+    assert user[1]["placed"] == "3"
+
+
 def test_options_of_every_type_reach_the_job(user):
     program, printed = user
     job = program.run_named("a run").job()

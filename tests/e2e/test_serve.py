@@ -244,3 +244,11 @@ def test_mistakes(bivy, trained, server):
     bivy.refuses("serve", trained("sold"), "--port", server.port, saying=[str(server.port), "--port"])
     bivy.refuses("serve", trained("sold"), "--cert", "none.pem", saying=["none.pem", "--key"])
     bivy.refuses("serve", trained("sold"), "--name", "a/b", saying=["--name"])
+
+
+def test_records_may_be_nested_as_they_were_in_training(bivy):
+    records = [{"user": {"age": row, "home": {"town": "ab"[row % 2]}}, "y": row % 2} for row in range(40)]
+    (bivy.folder / "rows").write_text("\n".join(map(json.dumps, records)))
+    run = bivy.train("rows", "--label", "y", "--steps", 3)
+    expected = pd.read_csv(bivy.predict(run, "rows"))
+    pd.testing.assert_frame_equal(pd.DataFrame(Server(bivy, run).predict(records)), expected, atol=1e-5)

@@ -57,6 +57,38 @@ TEST(Bands, AttentionRunsInOneAndSmallModelsInNone) {
     EXPECT_FALSE(std::holds_alternative<Band>(step.work));
 }
 
+// A kernel of each kind, and one weight that is packed in three ways.
+Trial convolutional_block(bool has_constants) {
+  Trial trial(4, 0);
+  const auto weight = [&](int64_t channels, int64_t side) {
+    const Value fed = trial.input({16, channels, side, side}, DType::Float32, -0.1, 0.1);
+    return has_constants ? trial.graph.constant(trial.feeds.at(fed.node().get<std::string>("name"))) : fed;
+  };
+  const Value x = trial.input({kBatch, 16, 16, 3});
+  const Window same{.before = {1, 1}, .after = {1, 1}};
+  const Window spaced{.dilations = {2, 2}, .before = {2, 2}, .after = {2, 2}};
+  const Value twice = weight(16, 3);
+  const Value first = tanh(convolution(x, weight(3, 3), same));
+  const Value last = convolution(tanh(convolution(first, twice, same)), twice, spaced) + first;
+  const Value y = convolution(tanh(last), weight(16, 1), {});
+  trial.fetches = {y, gradients(sum(sin(y)), {x})[0].dense()};
+  trial.steps = 2;
+  return trial;
+}
+
+TEST(Bands, ConvolutionsRunInThemAndMatchTheReference) {
+  const Optimizations eager{.least_band_bytes = 0};
+  const auto convolves = [](const Step& step) { return step.is(Op::Convolution) || step.is(Op::ConvolutionInput); };
+  const Outcome expected = convolutional_block(false).on_reference();
+  for (const bool has_constants : {false, true}) {
+    const Trial trial = convolutional_block(has_constants);
+    EXPECT_EQ(std::ranges::count_if(plan_of(trial, eager).steps, convolves), 0);
+    for (const Setting& setting : {Setting{1, 1, eager}, {2, 1, eager}, {3, 1, {.band = false}}}) {
+      EXPECT_TRUE(trial.gives(expected, setting, 1e-4)) << has_constants;
+    }
+  }
+}
+
 TEST(Loops, BatchNormTakesThreePassesAndTwoBackAndStoresOnlyItsResults) {
   Trial trial(50, 0);
   const Value x = trial.input({kBatch, 8});

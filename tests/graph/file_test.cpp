@@ -39,7 +39,8 @@ TEST(GraphFile, TheOpsOfVersion1KeepTheirNames) {
   std::istringstream names(
       "input constant read assign iota extent cast stop_gradient neg abs relu floor exp log log1p sqrt tanh sigmoid "
       "erf sin cos add sub mul div pow maximum minimum equal less less_equal random select reshape broadcast transpose "
-      "slice pad concat sum max matmul all_reduce all_gather take scatter_add scatter_set unique");
+      "slice pad concat sum max matmul all_reduce all_gather take scatter_add scatter_set unique atan quotient "
+      "argsort convolution convolution_input convolution_weight lstsq argument scan cond call");
   for (std::string name; names >> name;) EXPECT_EQ(std::ranges::count(primitives(), name, &Primitive::name), 1) << name;
 }
 

@@ -263,3 +263,18 @@ def test_a_job_that_others_end_is_an_error(ending, message, tmp_path):
     with pytest.raises(bivy.Error, match=message):
         training.result()
     wait_for(lambda: not living_in(engine))
+
+
+def test_a_job_file_runs_again_with_a_model_from_python(tmp_path):
+    np.savez(tmp_path / "rows.npz", x=XS, label=YS)
+    (out := tmp_path / "run").mkdir()
+    (out / "initial-0123456789ab.bivy").touch()
+    bivy.train(tmp_path / "rows.npz", label="label", model={"name": linear_model()}, out=out, steps=2, verbose=False)
+    assert len(list(out.glob("initial-*"))) == 1
+    bivy.train(out / "job.toml", out=out, resume=True, steps=4, verbose=False)
+    assert json.loads((out / "summary.json").read_text())["steps"] == 4
+
+
+def test_a_detached_job_refuses_rows_from_this_process(tmp_path):
+    with pytest.raises(InputError, match="cannot read data from this process"):
+        bivy.train("rows.csv", label="sold", valid=iter([make_frame()]), on="slurm", detach=True, out=tmp_path / "run")

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "data/storage.h"
 #include "data/table_file.h"
 
 namespace arrow {
@@ -32,6 +33,8 @@ std::unique_ptr<Reader> read_numpy(const TableFile& file, const Piece& piece, Pr
 
 /// Of an image's file, which is one row. `path` is there to be kept, but is not among a table's columns.
 inline constexpr auto kImageColumns = std::to_array<std::string_view>({"image", "label", "path"});
+/// Whether most of `files` are named as images. If so, those that neither are nor seem to be images are taken out.
+bool keep_album(std::vector<FileInfo>& files, std::vector<std::string>& notes);
 std::unique_ptr<Reader> read_images(std::span<const TableFile> files, Projection projection);
 
 /// Gives the file a last column for each folder below `root` that is named like day=3.

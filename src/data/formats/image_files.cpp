@@ -1,8 +1,12 @@
 #include <arrow/array/builder_binary.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "base/text.h"
 #include "data/arrow_status.h"
+#include "data/find_files.h"
 #include "data/formats/formats.h"
 #include "data/image.h"
 #include "data/storage.h"
@@ -47,7 +51,26 @@ class ImageReader final : public Reader {
   size_t next_ = 0;
 };
 
+bool has_image_name(const FileInfo& file) {
+  constexpr auto kEndings =
+      std::to_array<std::string_view>({".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic"});
+  return std::ranges::count(kEndings, folded(std::filesystem::path(file.path).extension().string())) > 0;
+}
+
 }  // namespace
+
+bool keep_album(std::vector<FileInfo>& files, std::vector<std::string>& notes) {
+  const int64_t named = std::ranges::count_if(files, has_image_name);
+  if (named < 2 || 2 * named <= std::ssize(files)) return false;
+  const auto strays = std::ranges::stable_partition(
+      files, [](const FileInfo& file) { return has_image_name(file) || is_image(read_start(file.path, 8)); });
+  if (!strays.empty()) {
+    notes.push_back(fmt::format("Passed over {} among the images, such as {}.",
+                                counted(std::ssize(strays), "other file"), strays[0].path));
+  }
+  files.erase(strays.begin(), strays.end());
+  return true;
+}
 
 std::unique_ptr<Reader> read_images(std::span<const TableFile> files, Projection projection) {
   return std::make_unique<ImageReader>(files, std::move(projection));

@@ -20,17 +20,6 @@ using enum JsonNode::Kind;
 
 constexpr int64_t kSampleBytes = int64_t{8} << 20;
 
-/// Calls `visit(name, value)` for each value that is not an object. One inside an object is named like "outer.inner".
-template <typename Visit>
-void each_value(const JsonNode& object, std::string& name, const Visit& visit) {
-  const size_t length = name.size();
-  for (const JsonNode* key = &object + 1; key < &object + object.size; key += 1 + key[1].size) {
-    name.resize(length);
-    name += key->text;
-    key[1].is(Object) ? each_value(key[1], name += '.', visit) : visit(name, key[1]);
-  }
-}
-
 bool holds_object(const JsonNode& value) {
   return std::any_of(&value, &value + value.size, [](const JsonNode& node) { return node.is(Object); });
 }

@@ -47,7 +47,8 @@ CacheEntry::CacheEntry(const std::string& folder, std::string_view kind,
                        std::initializer_list<std::string_view> made_from)
     : name_(kind) {
   if (folder.empty()) return;
-  std::string digests(version());
+  constexpr std::string_view kFormat = " 1";  // of the scans and the rows that are kept
+  std::string digests = std::string(version()).append(kFormat);
   for (const std::string_view part : made_from) digests += digest_of(part);
   name_ += "-" + digest_of(digests);
   path_ = data::join_path(folder, name_);

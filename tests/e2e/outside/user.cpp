@@ -48,6 +48,15 @@ void use_graphs() {
   std::cout << "uncaught: " << std::uncaught_exceptions() << "\n";
 }
 
+void use_a_cluster() {
+  const bivy::Graph g;
+  const auto on_server = g.device("/job:ps/task:0");
+  const bivy::Value w = g.variable({"w", {2}, Tensor::of<float>({2}, {1, 2})});
+  const bivy::Cluster cluster({{"ps", 1}, {"worker", 1}});
+  bivy::Session session(g, cluster);
+  std::cout << "placed: " << session.run(bivy::ops::sum(w)).at(0) << "\n";
+}
+
 void use_tables() {
   const bivy::Options options = {{"label", "sold"},    {"out", std::filesystem::path("a run")},
                                  {"steps", 3},         {"lr", 0.025},
@@ -71,6 +80,7 @@ void use_tables() {
 
 int main() try {
   use_graphs();
+  use_a_cluster();
   use_tables();
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
