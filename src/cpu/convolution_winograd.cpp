@@ -29,7 +29,8 @@ struct Images {
   int64_t height, width, channels, above, beside;
 };
 
-class WinogradBase {
+template <typename Interface>
+class WinogradBase : public Interface {
  public:
   WinogradBase(const Step& step, ThreadPool& pool)
       : c(step),
@@ -117,7 +118,7 @@ class WinogradBase {
   std::vector<float> zeros_;
 };
 
-class WinogradKernel final : public SharingKernel, WinogradBase {
+class WinogradKernel final : public WinogradBase<SharingKernel> {
  public:
   WinogradKernel(const Step& step, ThreadPool& pool)
       : WinogradBase(step, pool),
@@ -223,7 +224,7 @@ class WinogradKernel final : public SharingKernel, WinogradBase {
 };
 
 // Each task sums its own tiles' points, and the sums meet at the end.
-class WinogradWeightKernel final : public Kernel, WinogradBase {
+class WinogradWeightKernel final : public WinogradBase<Kernel> {
  public:
   WinogradWeightKernel(const Step& step, ThreadPool& pool)
       : WinogradBase(step, pool),

@@ -303,12 +303,14 @@ void Encoder::encode_in_runs(const data::Chunk& chunk, bool with_label, const Ta
     if (chunk.rows() == 1 || chunk.rows() * width() <= kMostElementsInRun) rows = encode(chunk, with_label);
   } catch (const InputError& error) {
     if (!skip) throw;
-    if (chunk.rows() == 1) return skip(error.what());
+    if (chunk.rows() == 1) skip(error.what());
   }
-  if (rows) return take(chunk, *rows);
-  const int64_t half = chunk.rows() / 2;
-  encode_in_runs(chunk.slice(0, half), with_label, take, skip);
-  encode_in_runs(chunk.slice(half, chunk.rows() - half), with_label, take, skip);
+  if (rows) {
+    take(chunk, *rows);
+  } else if (const int64_t half = chunk.rows() / 2; half > 0) {
+    encode_in_runs(chunk.slice(0, half), with_label, take, skip);
+    encode_in_runs(chunk.slice(half, chunk.rows() - half), with_label, take, skip);
+  }
 }
 
 int64_t Encoder::width() const {

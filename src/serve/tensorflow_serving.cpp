@@ -63,8 +63,7 @@ Columns read_instances(const Servable& model, const JsonNode& instances) {
         throw InputError("the request, row {}: it has {} twice.", row + 1, quote(inputs[i].name));
       if (cells[i].size() > row) continue;
       if (rows[row]->find(inputs[i].name) != nullptr)
-        throw InputError("the request, row {}: {} holds an object. Give a value.", row + 1,
-                         quote(inputs[i].name));
+        throw InputError("the request, row {}: {} holds an object. Give a value.", row + 1, quote(inputs[i].name));
       throw InputError("the request, row {}: it lacks the column {}. For a missing value, give null.", row + 1,
                        quote(inputs[i].name));
     }

@@ -75,6 +75,26 @@ def test_a_run_of_format_1_resumes_on_its_path(bivy):
     np.testing.assert_allclose(run.losses(), json.loads((FORMAT_1 / "losses.json").read_text()), rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["network", "words"])
+def test_a_run_of_another_kind_in_format_1_resumes_too(bivy, kind):
+    """The network has a convolution, subgraphs, and a table on two servers."""
+    run = Run(shutil.copytree(FORMAT_1 / kind, bivy.folder / "run"))
+    if kind == "words":
+        bivy("vectors", "nearest", run, "a")
+    else:
+        assert bivy.evaluate(run, run.path / "rows.jsonl")["rows"] == 24
+    assert "Resuming after step 6" in bivy("train", run.path / "job.toml", "--resume", "--steps", 12).stderr
+    np.testing.assert_allclose(run.losses(), json.loads((run.path / "losses.json").read_text()), rtol=1e-4)
+
+
+def test_a_checkpoint_of_format_1_gives_back_its_best_weights(bivy):
+    run = Run(shutil.copytree(FORMAT_1 / "stopped_early", bivy.folder / "run"))
+    best = load_file(run.path / "model/weights.safetensors")
+    shutil.rmtree(run.path / "model")
+    bivy("train", run.path / "job.toml", "--resume")
+    np.testing.assert_equal(load_file(run.path / "model/weights.safetensors"), best)
+
+
 def test_a_newer_format_is_refused(bivy, model, sales):
     description = json.loads((model / "model.json").read_text())
     (model / "model.json").write_text(json.dumps(description | {"version": description["version"] + 1}))
