@@ -71,9 +71,15 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     data, rows = _with_rows(data, options)
     options = dotted({"out": out, **options})
     if options.get("detach"):
-        _refuse_data_in_memory(data, options.get("valid"))
-    initial = _settle_model(data, rows is None and not is_table(data), options)
+        _refuse_data_in_memory(data, rows is not None, options)
+    key = next((key for key in ("model.name", "model") if isinstance(options.get(key), Model)), None)
+    if key:
+        options[key] = options[key]._for_data(data)
     with contextlib.ExitStack() as stack:
+        # A job that reads files can run without this process, if its model is in the run folder.
+        has_files = rows is None and not is_table(data)
+        if key and has_files and "out" in options and not options.get("dry_run") and not isinstance(options[key], Run):
+            options[key] = stack.enter_context(_kept_in(path_text(options["out"]), options[key], options.get("detach")))
         stage = stack.enter_context(Stage())
         screen = Screen(verbose, stage.reword)
         request: dict[str, Any] = {"options": flatten(options, stage)}
@@ -100,8 +106,6 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
             engine.stop(screen)
             raise
     if "estimate" not in result:
-        if initial and not options.get("detach"):
-            _remove_earlier_models(initial)
         return Run(result["out"])
     estimate = Estimate(**result["estimate"])
     if verbose:
@@ -120,31 +124,32 @@ def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
     return rows.peek(), rows
 
 
-def _refuse_data_in_memory(*given: Any) -> None:
-    if any(is_table(each) or isinstance(each, Iterator) or looked_into(each)[1] for each in given):
+def _refuse_data_in_memory(data: Any, has_rows: bool, options: dict[str, Any]) -> None:
+    items, valid_has_rows = looked_into(options.get("valid"))
+    if has_rows or valid_has_rows or is_table(data) or is_table(options.get("valid")):
         raise InputError("a detached job cannot read data from this process. Write it where the cluster can see it.")
+    if isinstance(options.get("valid"), Iterator):
+        options["valid"] = list(items)
 
 
-def _settle_model(data: Any, has_files: bool, options: dict[str, Any]) -> str | None:
-    """Fits a `Model` to the data. For a job that can run without this process, saves it and gives its path."""
-    key = next((key for key in ("model.name", "model") if isinstance(options.get(key), Model)), None)
-    if key is None:
-        return None
-    model = options[key] = options[key]._for_data(data)
-    if isinstance(model, Run) or not has_files or "out" not in options or options.get("dry_run"):
-        return None
-    # Under a name of its own, since the folder may hold a run that is not to be replaced.
+@contextlib.contextmanager
+def _kept_in(folder: str, model: Model, is_detached: Any) -> Iterator[str]:
+    """Gives the path of a copy. Afterwards, a local folder keeps only the copies that a job may name."""
+    # Under a name of its own, since the folder may hold a run that is not to be replaced. Readers of data pass over it.
     with Stage() as stage:
-        name = hashlib.sha256(Path(model._file(stage)).read_bytes()).hexdigest()[:12]
-    path = options[key] = f"{path_text(options['out'])}/initial-{name}.bivy"
-    model.save(path)
-    return path
-
-
-def _remove_earlier_models(initial: str) -> None:
-    for path in Path(initial).parent.glob(f"initial-{'[0-9a-f]' * 12}.bivy"):
-        if path != Path(initial):
-            path.unlink()
+        name = f"_initial-{hashlib.sha256(Path(model._file(stage)).read_bytes()).hexdigest()[:12]}.bivy"
+    is_new = not Path(folder).exists()
+    model.save(f"{folder}/{name}")
+    try:
+        yield f"{folder}/{name}"
+    finally:
+        job = Path(folder, "job.toml")
+        named = job.read_text(errors="replace") if job.exists() else ""
+        for path in [] if is_detached else Path(folder).glob(f"_initial-{'[0-9a-f]' * 12}.bivy"):
+            if path.name not in named:
+                path.unlink()
+        if is_new:
+            _remove_if_empty(Path(folder))
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -21,8 +21,9 @@ class BandKernel final : public Kernel {
     size_t most_scratch = 0;
     for (const Step& inner : plan_.steps) {
       Kernel* const kernel = kernels_.emplace_back(compile(inner)).get();
-      most_scratch = std::max(most_scratch, kernel->scratch_bytes());
-      if (auto* sharing = dynamic_cast<SharingKernel*>(kernel)) share(*sharing, inner);
+      auto* const sharing = dynamic_cast<SharingKernel*>(kernel);
+      const bool shares = sharing != nullptr && share(*sharing, inner);
+      most_scratch = std::max(most_scratch, shares ? sharing->scratch_bytes_once_shared() : kernel->scratch_bytes());
     }
     task_bytes_ = arena_at_ + whole_lines(plan_.arena_bytes) + whole_lines(most_scratch);
   }
@@ -56,13 +57,13 @@ class BandKernel final : public Kernel {
     bool prepares;
   };
 
-  void share(SharingKernel& kernel, const Step& inner) {
+  bool share(SharingKernel& kernel, const Step& inner) {
     const View& input = inner.inputs[1];
     const bool same_in_all_parts = input.buffer < std::ssize(step_.inputs) && band_.shifts[input.buffer] == 0;
-    if (!same_in_all_parts || kernel.shared_bytes() == 0) return;
+    if (!same_in_all_parts || kernel.shared_bytes() == 0) return false;
     if (input.constant) {
       unpacked_.push_back({&kernel, &input, 0, true});
-      return;
+      return true;
     }
     // Only products pack a view in one way, whatever else they are given.
     const auto alike = [&](const Share& other) { return inner.is(Op::Matmul) && *other.input == input; };
@@ -70,6 +71,7 @@ class BandKernel final : public Kernel {
     const bool is_new = earlier == shares_.end();
     shares_.push_back({&kernel, &input, is_new ? shared_bytes_ : earlier->at, is_new});
     if (is_new) shared_bytes_ += whole_lines(kernel.shared_bytes());
+    return true;
   }
 
   Frame frame_of(const Frame& whole, int64_t task, int64_t part) const {

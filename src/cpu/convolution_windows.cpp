@@ -28,17 +28,19 @@ class WindowsKernel final : public SharingKernel {
       taps_.insert(taps_.end(), phase.taps.begin(), phase.taps.end());
   }
 
-  size_t scratch_bytes() const override { return weight_bytes_ + (tasks_ * windows_.room_bytes()); }
+  size_t scratch_bytes() const override { return scratch_bytes_once_shared() + weight_bytes_; }
+  size_t scratch_bytes_once_shared() const override { return tasks_ * windows_.room_bytes(); }
 
   void run(const Frame& frame) override {
+    std::byte* const own = frame.scratch + scratch_bytes_once_shared();
     if (shared_ == nullptr) {
       const int64_t parts = task_count(4 * c_.weight.size(), pool_);
-      pool_.run(parts, [&](int64_t part) { prepare(frame, frame.scratch, part, parts); });
+      pool_.run(parts, [&](int64_t part) { prepare(frame, own, part, parts); });
     }
-    const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? frame.scratch : shared_);
+    const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? own : shared_);
     const View& made = backwards_ ? c_.input : c_.output;
     take_jobs(pool_, tasks_, windows_.bunches() * slices_, [&](int64_t task, int64_t job) {
-      std::byte* const room = frame.scratch + weight_bytes_ + (task * windows_.room_bytes());
+      std::byte* const room = frame.scratch + (task * windows_.room_bytes());
       if (job == task) windows_.clear(room);
       const int64_t bunch = job / slices_;
       const float* const source = windows_.padded(frame.data<float>(backwards_ ? c_.output : c_.input), bunch, room);

@@ -133,7 +133,8 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
         depth_at_(multiples(source.channels, 1)),
         result_at_(multiples(block_, result.channels)) {}
 
-  size_t scratch_bytes() const override { return shared_bytes() + (tasks_ * task_floats_ * sizeof(float)); }
+  size_t scratch_bytes() const override { return scratch_bytes_once_shared() + shared_bytes(); }
+  size_t scratch_bytes_once_shared() const override { return tasks_ * task_floats_ * sizeof(float); }
 
   // The weight at each point, and then its taps as they were packed on the way there.
   size_t shared_bytes() const override {
@@ -152,14 +153,13 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
   void use(const std::byte* shared) override { shared_ = shared; }
 
   void run(const Frame& frame) override {
+    std::byte* const own = frame.scratch + scratch_bytes_once_shared();
     if (shared_ == nullptr) {
       const int64_t parts = std::min(tasks_, panels());
-      threads.run(parts, [&](int64_t part) { prepare(frame, frame.scratch, part, parts); });
+      threads.run(parts, [&](int64_t part) { prepare(frame, own, part, parts); });
     }
-    const auto* const weight = reinterpret_cast<const float*>(shared_ == nullptr ? frame.scratch : shared_);
-    const auto room = [&](int64_t task) {
-      return reinterpret_cast<float*>(frame.scratch + shared_bytes()) + (task * task_floats_);
-    };
+    const auto* const weight = reinterpret_cast<const float*>(shared_ == nullptr ? own : shared_);
+    const auto room = [&](int64_t task) { return reinterpret_cast<float*>(frame.scratch) + (task * task_floats_); };
     const int64_t in_a_job = block_ * parts_of(tiles(), 4 * tasks_ * block_);
     take_jobs(threads, tasks_, parts_of(tiles(), in_a_job), [&](int64_t task, int64_t job) {
       for (int64_t first = job * in_a_job; first < std::min(tiles(), (job + 1) * in_a_job); first += block_) {

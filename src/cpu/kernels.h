@@ -22,6 +22,8 @@ class SharingKernel : public Kernel {
   virtual void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const = 0;
   /// From now on, `run` reads this in place of its second input.
   virtual void use(const std::byte* shared) = 0;
+  /// What it needs after that.
+  virtual size_t scratch_bytes_once_shared() const { return scratch_bytes(); }
 };
 
 std::unique_ptr<Kernel> loop_kernel(const Step& step, ThreadPool& pool);

@@ -114,13 +114,14 @@ class CsvReader final : public Reader {
     chunk.batch = arrow::RecordBatch::Make(schema_, parser.num_rows(), std::move(columns));
   }
 
-  bool is_total(std::string_view record) const {
+  /// The first cell in lower case, if that is a word for a total. Otherwise empty.
+  std::string total_in(std::string_view record) const {
     constexpr std::array<std::string_view, 3> kWords = {"total", "totals", "grand total"};
     std::string_view first = trimmed(record.substr(0, record.find(file_.text.delimiter)));
     if (first.starts_with('"') && first.size() > 1) first = first.substr(1, first.size() - 2);
     if (first.ends_with(':')) first.remove_suffix(1);
-    return std::ranges::any_of(
-        kWords, [&](std::string_view word) { return first.size() == word.size() && folded(first) == word; });
+    const auto matches = [&](std::string_view word) { return first.size() == word.size() && folded(first) == word; };
+    return std::ranges::any_of(kWords, matches) ? folded(first) : "";
   }
 
   /// A total, or words that stand alone where the table has several columns.
@@ -130,7 +131,12 @@ class CsvReader final : public Reader {
     // Where every other line is blank, one more says nothing.
     const bool is_set_apart = !held_.empty() || (follows_blank_ && record_follows_record_);
     if (layout.width == 1) return false;
-    if ((is_set_apart || !rows_have_totals_) && is_total(record)) return true;
+    if (const std::string total = total_in(record); !total.empty()) {
+      if (follows_blank_ && is_set_apart) return true;
+      // Right under the rows it may be a value, and then it must get its prediction.
+      if (layout.keep_empty_rows && held_.empty()) return false;
+      return held_.empty() ? !rows_have_totals_ : total != total_in(held_.back().first);
+    }
     if (end < record.size() && !is_set_apart) return false;
     const std::string first = folded(trimmed(record.substr(0, end)));
     const bool stands_alone = end == record.size() || (is_set_apart && is_blank(record.substr(end), layout.delimiter));
@@ -152,7 +158,7 @@ class CsvReader final : public Reader {
     const auto add = [&](std::string_view text, int64_t line) {
       text_.append(text).push_back('\n');
       lines.push_back(line);
-      rows_have_totals_ = rows_have_totals_ || (is_last_ && is_total(text));
+      rows_have_totals_ = rows_have_totals_ || (is_last_ && !total_in(text).empty());
     };
     while (std::ssize(text_) < kChunkBytes && std::ssize(lines) < kMostChunkRows) {
       const std::optional<Record> record = scanner_.next();

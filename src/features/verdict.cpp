@@ -86,7 +86,8 @@ bool points_may_group(const Hypothesis& numbers) {
 }
 
 bool has_decimal_commas(const ColumnProfile& column) {
-  return column.with_comma && !column.numbers.unread && column.numbers.only[kComma];
+  const Hypothesis& numbers = column.numbers;
+  return column.with_comma && !numbers.unread && numbers.only[kComma].count > numbers.only[kPoint].count;
 }
 
 bool has_decimal_points(const ColumnProfile& column) { return !column.numbers.unread && column.numbers.only[kPoint]; }

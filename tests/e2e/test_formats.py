@@ -293,7 +293,14 @@ def test_a_cell_in_another_convention_is_a_bad_row(bivy):
 
 @pytest.mark.parametrize(
     ("firsts", "rows"),
-    [("a b c Total", 3), ('a b c "TOTAL:"', 3), ("a Total b Total", 4), ("Total a Total", 3), ("a Total b", 3)],
+    [
+        ("a b c Total", 3),
+        ('a b c "TOTAL:"', 3),
+        ("a Total b Total", 4),
+        ("Total a Total", 3),
+        ("a Total b", 3),
+        ("a a Total Total", 4),
+    ],
 )
 def test_a_last_total_is_a_footer_unless_it_is_one_of_the_values(bivy, firsts, rows):
     (bivy.folder / "rows.csv").write_text("region,units\n" + "".join(f"{first},7\n" for first in firsts.split()))

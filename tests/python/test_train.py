@@ -268,9 +268,13 @@ def test_a_job_that_others_end_is_an_error(ending, message, tmp_path):
 def test_a_job_file_runs_again_with_a_model_from_python(tmp_path):
     np.savez(tmp_path / "rows.npz", x=XS, label=YS)
     (out := tmp_path / "run").mkdir()
-    (out / "initial-0123456789ab.bivy").touch()
+    (out / "_initial-0123456789ab.bivy").touch()
     bivy.train(tmp_path / "rows.npz", label="label", model={"name": linear_model()}, out=out, steps=2, verbose=False)
-    assert len(list(out.glob("initial-*"))) == 1
+    assert len(list(out.glob("_initial-*"))) == 1
+    with pytest.raises(InputError):
+        bivy.train(tmp_path / "rows.npz", label="absent", model=linear_model(), out=tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()
+    out = out.rename(tmp_path / "moved")
     bivy.train(out / "job.toml", out=out, resume=True, steps=4, verbose=False)
     assert json.loads((out / "summary.json").read_text())["steps"] == 4
 

@@ -121,6 +121,10 @@ Job read_job_file(std::string_view path) {
 
 std::string job_file_text(const Job& job) {
   Job saved = job.with_paths(storable_path);
+  // A model that lies in the run folder moves with it.
+  const std::string name(data::base_name(saved.text("model").value_or("")));
+  if (job.has_own_model() && saved.text("model") == data::join_path(saved.text("out").value_or(""), name))
+    saved.set("model", name);
   saved.set("out", std::string("."));
   return write(saved, false);
 }
