@@ -170,8 +170,9 @@ def test_torchvision_models(name, tmp_path):
     import torchvision
 
     module = torchvision.models.get_model(name, num_classes=10, **({"dropout": 0} if "mobile" in name else {}))
+    # With only 8 images, one ReLU whose input rounds to the other side of zero can move the update by 2%.
     assert_one_step_and_five(
-        module, lambda: (torch.randn(8, 3, 64, 64), torch.randint(10, (8,))), F.cross_entropy, tmp_path
+        module, lambda: (torch.randn(32, 3, 64, 64), torch.randint(10, (32,))), F.cross_entropy, tmp_path
     )
 
 

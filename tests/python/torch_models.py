@@ -56,10 +56,11 @@ def errors(module, run, twin):
     def flat(network):
         return torch.cat([parameter.detach().double().flatten() for parameter in network.parameters()])
 
-    def relative(actual, expected):
-        return float((actual.double() - expected.double()).norm() / expected.double().norm().clamp(min=1e-30))
+    def relative(actual, expected, least=1e-30):
+        return float((actual.double() - expected.double()).norm() / expected.double().norm().clamp(min=least))
 
-    buffers = [relative(a, b) for a, b in zip(ours.buffers(), twin.buffers(), strict=True)]
+    # A mean that follows another batch norm is exactly zero, and so only rounding in either precision.
+    buffers = [relative(a, b, least=1e-5) for a, b in zip(ours.buffers(), twin.buffers(), strict=True)]
     start = flat(module)
     return relative(flat(ours) - start, flat(twin) - start), max(buffers, default=0)
 
