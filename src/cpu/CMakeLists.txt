@@ -5,12 +5,16 @@ bivy_room(cpu PUBLIC bivy_compile PRIVATE DNNL::dnnl hwy::hwy Eigen3::Eigen)
 
 # Targets that would add build time and no instruction that we use. SVE's vectors cannot be kept in arrays.
 set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
-set_source_files_properties(panels.cpp PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|HWY_SSE4)")
 # Under the sanitizers Highway's dispatch is not inlined, so every file must have the same targets.
-set(unused_in_tiles HWY_AVX3_ZEN4)
 if(BIVY_SANITIZE)
-  set(unused_in_tiles HWY_SSE4)
+  set(unused_in_panels 0)
+  set(unused_in_tiles 0)
+else()
+  set(unused_in_panels HWY_SSE4)
+  set(unused_in_tiles HWY_AVX3_ZEN4)
 endif()
+set_source_files_properties(panels.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_in_panels})")
 set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp winograd.cpp PROPERTIES
                             COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_in_tiles})")
 # A value that one loop stores and another makes again must come out the same.

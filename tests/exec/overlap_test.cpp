@@ -47,10 +47,10 @@ TEST(Overlap, AStepThatFailsWithAnExchangeUnderWayHangsNeitherWorker) {
   const Graph graph;
   const Value ids = graph.input("ids", {kBatch}, DType::Int32);
   const Value first = sum(graph.input("x", {kBatch, 70'000}), {0});
-  const Value second = take(graph.variable({"table", {3}}), ids);
+  const Value second = sum(take(graph.variable({"table", {3}}), ids));
   run_group(2, net::TransportChoice::Tcp, [&](net::Communicator& group) {
     Machine machine(graph);
-    exec::Function step({first, sum(second)}, {}, machine.environment(&group));
+    exec::Function step({first, second}, {}, machine.environment(&group));
     const TensorMap feeds = {{"ids", Tensor::of<int32_t>({1}, {group.rank() * 9})},
                              {"x", {DType::Float32, {1, 70'000}}}};
     const auto run = [&] { step.run(feeds, 2); };
