@@ -1,5 +1,6 @@
 find_package(absl REQUIRED)
 find_package(Arrow REQUIRED)
+find_package(hwy REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(CURL REQUIRED)
 find_package(Protobuf REQUIRED CONFIG)
@@ -12,5 +13,5 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 bivy_room(data
           PUBLIC bivy_base
           PRIVATE bivy_net Arrow::arrow_shared Parquet::parquet_shared CURL::libcurl protobuf::libprotobuf pugixml::pugixml
-                  absl::crc32c ${ICONV_LIBRARY} ${XXHASH_LIBRARY} ${png_library} ${rdkafka_library} ${turbojpeg_library} ${zip_library}
+                  absl::crc32c hwy::hwy ${ICONV_LIBRARY} ${XXHASH_LIBRARY} ${png_library} ${rdkafka_library} ${turbojpeg_library} ${zip_library}
           TEST bivy_net Arrow::arrow_shared Parquet::parquet_shared)

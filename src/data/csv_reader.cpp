@@ -1,19 +1,16 @@
 #include "data/csv_reader.h"
 
-#include <arrow/array/array_binary.h>
-#include <arrow/buffer.h>
-#include <arrow/csv/parser.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/arrow_status.h"
+#include "data/csv_cells.h"
 #include "data/csv_records.h"
 #include "data/csv_sample.h"
 #include "data/formats/formats.h"
@@ -22,41 +19,9 @@ namespace bivy::data {
 namespace {
 
 constexpr size_t kMostFooterLines = 10;
-
-template <typename Visit>
-void for_each_cell(const arrow::csv::BlockParser& parser, int column, const Visit& visit) {
-  check(parser.VisitColumn(column, [&](const uint8_t* data, uint32_t size, bool /*quoted*/) {
-    visit(std::string_view(reinterpret_cast<const char*>(data), size));
-    return arrow::Status::OK();
-  }));
-}
-
-// For a cell of a few bytes, a call to memcpy would take longer than the copy.
-void copy_cell(std::string_view cell, char* to) {
-  const size_t size = cell.size();
-  if (size > 8) {
-    std::memcpy(to, cell.data(), size);
-  } else if (size >= 4) {
-    std::memcpy(to, cell.data(), 4);
-    std::memcpy(to + size - 4, &cell[size - 4], 4);
-  } else if (size > 0) {
-    for (const size_t at : {size_t{0}, size / 2, size - 1}) to[at] = cell[at];
-  }
-}
-
-std::shared_ptr<arrow::Array> text_column(const arrow::csv::BlockParser& parser, int column) {
-  std::vector<int32_t> offsets(parser.num_rows() + 1);
-  size_t row = 0;
-  for_each_cell(parser, column, [&](std::string_view cell) {
-    offsets[row + 1] = offsets[row] + static_cast<int32_t>(cell.size());
-    ++row;
-  });
-  const std::shared_ptr<arrow::Buffer> text = check(arrow::AllocateBuffer(std::max(offsets.back(), 1)));
-  char* next = text->mutable_data_as<char>();
-  for_each_cell(parser, column,
-                [&](std::string_view cell) { copy_cell(cell, std::exchange(next, next + cell.size())); });
-  return std::make_shared<arrow::StringArray>(parser.num_rows(), arrow::Buffer::FromVector(std::move(offsets)), text);
-}
+/// Cells move to their columns while they are in the L1 cache, if that holds enough rows.
+constexpr int64_t kBytesAtOnce = int64_t{12} << 10;
+constexpr int64_t kFewestRowsAtOnce = 32;
 
 class CsvReader final : public Reader {
  public:
@@ -64,7 +29,9 @@ class CsvReader final : public Reader {
       : file_(std::move(file)),
         indices_(std::move(projection.indices)),
         is_last_(piece.end == file_.size),
-        scanner_(file_, file_.text.delimiter, piece.begin, piece.end, piece.first_line) {
+        scanner_(file_, file_.text.delimiter, piece.begin, piece.end, piece.first_line),
+        cells_(file_.text.delimiter),
+        columns_(indices_.size()) {
     arrow::FieldVector fields;
     for (std::string& name : projection.names) fields.push_back(arrow::field(std::move(name), arrow::utf8()));
     schema_ = arrow::schema(std::move(fields));
@@ -74,46 +41,18 @@ class CsvReader final : public Reader {
   }
 
   std::optional<Chunk> next() override {
-    for (Chunk chunk{.file = file_.name, .has_semicolons = file_.text.delimiter == ';'};
-         collect_records(chunk.lines);) {
-      parse(chunk);
-      if (chunk.rows() > 0) return chunk;
-    }
-    return std::nullopt;
+    Chunk chunk{.file = file_.name, .has_semicolons = file_.text.delimiter == ';'};
+    collect_records(chunk);
+    if (chunk.lines.empty()) return std::nullopt;
+    arrow::ArrayVector arrays;
+    for (TextColumn& column : columns_) arrays.push_back(column.finish());
+    chunk.batch = arrow::RecordBatch::Make(schema_, std::ssize(chunk.lines), std::move(arrays));
+    return chunk;
   }
 
   Irregularities irregularities() const override { return irregularities_; }
 
  private:
-  void parse(Chunk& chunk) {
-    const auto rows = static_cast<int32_t>(chunk.lines.size());
-    std::optional<std::pair<int64_t, int64_t>> ragged;
-    arrow::csv::ParseOptions options = parse_options(file_.text.delimiter);
-    options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
-      if (!file_.skips_bad_rows) {
-        ragged.emplace(row.number - 1, row.actual_columns);
-        return arrow::csv::InvalidRowResult::Error;
-      }
-      irregularities_.bad_rows.push_back(fmt::format("{}: the row has {}, and not {}: {:?}",
-                                                     chunk.place(row.number - 1), counted(row.actual_columns, "cell"),
-                                                     file_.text.width, row.text));
-      chunk.lines[row.number - 1] = 0;
-      return arrow::csv::InvalidRowResult::Skip;
-    };
-    arrow::csv::BlockParser parser(options, static_cast<int32_t>(file_.text.width), 1, rows);
-    uint32_t parsed = 0;
-    const arrow::Status status = parser.Parse(text_, &parsed);
-    if (ragged) fail_ragged(chunk, ragged->first, ragged->second);
-    check(status);
-    std::erase(chunk.lines, 0);
-    BIVY_CHECK(parser.num_rows() == std::ssize(chunk.lines) && parsed == text_.size());
-    check_spare_cells(parser, chunk);
-
-    arrow::ArrayVector columns;
-    for (const int index : indices_) columns.push_back(text_column(parser, index));
-    chunk.batch = arrow::RecordBatch::Make(schema_, parser.num_rows(), std::move(columns));
-  }
-
   /// The first cell in lower case, if that is a word for a total. Otherwise empty.
   std::string total_in(std::string_view record) const {
     constexpr std::array<std::string_view, 3> kWords = {"total", "totals", "grand total"};
@@ -152,15 +91,13 @@ class CsvReader final : public Reader {
     return !layout.keep_empty_rows || cells == 1 || cells != layout.width;
   }
 
-  /// Fills `text_` with the next rows, one for each line number. False if there are none.
-  bool collect_records(std::vector<int64_t>& lines) {
-    text_.clear();
-    const auto add = [&](std::string_view text, int64_t line) {
-      text_.append(text).push_back('\n');
-      lines.push_back(line);
-      rows_have_totals_ = rows_have_totals_ || (is_last_ && !total_in(text).empty());
-    };
-    while (std::ssize(text_) < kChunkBytes && std::ssize(lines) < kMostChunkRows) {
+  /// Fills `columns_` with the next rows, and gives the chunk their lines.
+  void collect_records(Chunk& chunk) {
+    for (int64_t bytes = 0; bytes + cells_.bytes() < kChunkBytes && std::ssize(chunk.lines) < kMostChunkRows;) {
+      if (cells_.bytes() >= kBytesAtOnce && cells_.count() >= kFewestRowsAtOnce * file_.text.width) {
+        bytes += cells_.bytes();
+        move_to_columns();
+      }
       const std::optional<Record> record = scanner_.next();
       if (!record) {
         if (irregularities_.footer.empty() && !held_.empty()) irregularities_.footer = held_[0].first;
@@ -176,26 +113,43 @@ class CsvReader final : public Reader {
                  could_be_footer(record->text)) {
         held_.emplace_back(record->text, record->line);
       } else {
-        for (const auto& [text, line] : held_) add(text, line);
+        for (const auto& [text, line] : held_) add_row(text, line, chunk);
         held_.clear();
         record_follows_record_ = !std::exchange(follows_blank_, false);
         irregularities_.windows_1252_rows += record->was_windows_1252 ? 1 : 0;
-        add(record->text, record->line);
+        add_row(record->text, record->line, chunk);
       }
     }
-    return !lines.empty();
+    move_to_columns();
   }
 
-  void check_spare_cells(const arrow::csv::BlockParser& parser, const Chunk& chunk) const {
-    for (auto column = static_cast<int>(file_.columns.size()); column < file_.text.width; ++column) {
-      int64_t row = 0;
-      for_each_cell(parser, column, [&](std::string_view cell) {
-        if (!trimmed(cell).empty()) {
-          throw InputError("{}: {} stands beyond the last of the {}. Remove it, or give its column a name.",
-                           chunk.place(row), quote(cell), counted(std::ssize(file_.columns), "column"));
-        }
-        ++row;
-      });
+  void move_to_columns() {
+    for (size_t i = 0; i < indices_.size(); ++i) columns_[i].append(cells_, file_.text.width, indices_[i]);
+    cells_.clear();
+  }
+
+  void add_row(std::string_view record, int64_t line, Chunk& chunk) {
+    rows_have_totals_ = rows_have_totals_ || (is_last_ && !total_in(record).empty());
+    const int64_t row = std::ssize(chunk.lines);
+    const int64_t cells = cells_.add(record);
+    chunk.lines.push_back(line);
+    if (cells == file_.text.width) {
+      check_spare_cells(chunk, row);
+      return;
+    }
+    if (!file_.skips_bad_rows) fail_ragged(chunk, row, cells);
+    irregularities_.bad_rows.push_back(fmt::format("{}: the row has {}, and not {}: {:?}", chunk.place(row),
+                                                   counted(cells, "cell"), file_.text.width, record));
+    cells_.drop_last(cells);
+    chunk.lines.pop_back();
+  }
+
+  void check_spare_cells(const Chunk& chunk, int64_t row) const {
+    for (int64_t spare = file_.text.width - std::ssize(file_.columns); spare > 0; --spare) {
+      if (const std::string_view cell = cells_.cell(cells_.count() - spare); !trimmed(cell).empty()) {
+        throw InputError("{}: {} stands beyond the last of the {}. Remove it, or give its column a name.",
+                         chunk.place(row), quote(cell), counted(std::ssize(file_.columns), "column"));
+      }
     }
   }
 
@@ -219,7 +173,9 @@ class CsvReader final : public Reader {
   bool is_last_;
   std::shared_ptr<arrow::Schema> schema_;
   RecordScanner scanner_;
-  std::string text_;
+  /// Of the rows that are not in the columns yet.
+  CsvCells cells_;
+  std::vector<TextColumn> columns_;
   /// Records that are a footer if nothing else follows, with their lines.
   std::vector<std::pair<std::string, int64_t>> held_;
   bool follows_blank_ = false;

@@ -21,7 +21,7 @@ struct Record {
 };
 
 /// Finds where rows begin and end. Cutting a file into pieces and reading a piece both go through it, so they agree.
-/// It also rewrites the two things that Arrow's parser, which splits the cells, would misread: padding before an
+/// It also rewrites the two things that `CsvCells`, which knows only standard CSV, would misread: padding before an
 /// opening quote, and a quote that opens a cell without enclosing it.
 class RecordScanner {
  public:

@@ -1,7 +1,5 @@
 #include "data/csv_sample.h"
 
-#include <arrow/csv/parser.h>
-
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -10,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/arrow_status.h"
+#include "data/csv_cells.h"
 #include "data/csv_records.h"
 
 namespace bivy::data {
@@ -23,19 +21,15 @@ constexpr size_t kFewestSampleRows = 4;
 constexpr size_t kSampleBytes = size_t{1} << 20;
 
 SampleRow cells_of(std::string_view record, char delimiter) {
+  CsvCells cells(delimiter);
   SampleRow row{.text = std::string(record)};
-  arrow::csv::BlockParser parser(parse_options(delimiter), -1, -1, 1);
-  uint32_t parsed = 0;
-  check(parser.Parse(row.text + '\n', &parsed));
-  row.width = parser.num_cols();
+  row.width = cells.add(record);
   if (row.width > kMostColumns) return row;
-  check(parser.VisitLastRow([&](const uint8_t* data, uint32_t size, bool /*quoted*/) {
-    if (!row.cells.emplace_back(trimmed({reinterpret_cast<const char*>(data), size})).empty()) {
-      ++row.filled;
-      row.used = std::ssize(row.cells);
-    }
-    return arrow::Status::OK();
-  }));
+  for (int64_t i = 0; i < row.width; ++i) {
+    if (row.cells.emplace_back(trimmed(cells.cell(i))).empty()) continue;
+    ++row.filled;
+    row.used = i + 1;
+  }
   return row;
 }
 
@@ -135,13 +129,6 @@ char checked_delimiter(std::string_view setting) {
         quote(setting));
   }
   return setting[0];
-}
-
-arrow::csv::ParseOptions parse_options(char delimiter) {
-  arrow::csv::ParseOptions options;
-  options.delimiter = delimiter;
-  options.newlines_in_values = true;
-  return options;
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -10,10 +10,6 @@
 #include "data/read_options.h"
 #include "data/table_file.h"
 
-namespace arrow::csv {
-struct ParseOptions;
-}
-
 namespace bivy::data {
 
 struct TextPosition {
@@ -55,9 +51,6 @@ int64_t usual_width(std::span<const SampleRow> rows, int64_t preferred = 0);
 
 /// The character that a csv.delimiter setting stands for. Refuses one that cannot be a delimiter.
 char checked_delimiter(std::string_view setting);
-
-/// How Arrow is to split the records of a `RecordScanner`.
-arrow::csv::ParseOptions parse_options(char delimiter);
 
 /// Without the spaces, tabs and no-break spaces around it.
 std::string_view trimmed(std::string_view text);

@@ -27,6 +27,7 @@ namespace {
 
 /// A table up to this size is known by its contents, so that copying or touching its files changes nothing.
 constexpr int64_t kMostHashedBytes = int64_t{256} << 20;
+constexpr int64_t kBytesPerGrowth = int64_t{64} << 20;
 constexpr size_t kMostNotes = 10;
 
 void check_utf8(std::string_view text, std::string_view what) {
@@ -177,7 +178,7 @@ Table Table::open(std::span<const std::string> patterns, const ReadOptions& opti
     }
   }
   // Merging a piece's statistics costs much the same whatever its size.
-  valid_options.piece_bytes *= std::clamp<int64_t>(bytes / kMostHashedBytes, 1, 4);
+  valid_options.piece_bytes *= std::clamp<int64_t>(bytes / kBytesPerGrowth, 1, 4);
 
   for (const FoundFile& file : files) add_file(*table, file, bytes <= kMostHashedBytes, valid_options);
   table->columns = leading_file(*table).named_columns();

@@ -4,6 +4,7 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/builder_primitive.h>
+#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
@@ -15,6 +16,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "features/readings.h"
+#include "features/repeats.h"
 #include "features/spelling.h"
 
 namespace bivy::features {
@@ -68,6 +70,13 @@ ArrayPointer as_text(ArrayPointer array, const data::Chunk& chunk) {
   return converted(array, is_bytes(array->type_id()) ? arrow::binary() : arrow::utf8(), chunk);
 }
 
+ArrayPointer first_of_each(const ArrayPointer& values, const Repeats& repeats) {
+  const std::span<const uint16_t> rows = repeats.originals();
+  if (std::ssize(rows) == values->length()) return values;
+  const arrow::UInt16Array indices(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), std::ssize(rows)));
+  return arrow::compute::Take(*values, indices).ValueOrDie();
+}
+
 template <typename Lists, typename Visit>
 void visit_lists(const arrow::Array& array, const data::Chunk& chunk, const Visit& visit) {
   const auto& lists = static_cast<const Lists&>(array);
@@ -100,6 +109,12 @@ void split_words(std::string_view text, std::vector<std::string>& words) {
 
 }  // namespace
 
+void Stretch::count_cells() const {
+  std::vector<uint32_t> counts(cells.size());
+  for (const uint16_t position : which) ++counts[position];
+  for (size_t i = 0; i < cells.size(); ++i) cells[i].count = counts[i];
+}
+
 bool Column::is_in(const data::Chunk& chunk, const std::string& name) {
   return chunk.batch->schema()->GetFieldIndex(name) >= 0;
 }
@@ -125,19 +140,35 @@ bool Column::has_shape(Shape wanted) const { return shape() == wanted || array_-
 
 std::string Column::type_name() const { return array_->type()->ToString(); }
 
-void Column::for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const {
-  const ArrayPointer text = as_text(array_, *chunk_);
-  const auto& cells = static_cast<const arrow::BinaryArray&>(*text);
-  const bool has_nulls = cells.null_count() > 0;
-  constexpr int64_t kRowsAhead = 12;
+void Column::for_each_stretch(absl::FunctionRef<void(const Stretch&)> visit) const {
+  constexpr size_t kCellsAhead = 12;
+  const ArrayPointer values = Repeats::can_search(*array_) ? array_ : as_text(array_, *chunk_);
+  const bool is_text = arrow::is_binary_like(values->type_id());
+  const bool has_nulls = values->null_count() > 0;
+  const bool typed = is_number(array_->type_id());
   const bool times = arrow::is_temporal(array_->type_id());
-  Cell cell{{}, is_number(array_->type_id()), 0, chunk_};
-  for (; cell.row < cells.length(); ++cell.row) {
-    cell.text = has_nulls && cells.IsNull(cell.row) ? "" : trim(cells.GetView(cell.row));
-    cell.ahead = cells.GetView(std::min(cell.row + kRowsAhead, cells.length() - 1));
-    if (times) cell.text = without_padded_fraction(cell.text);
-    visit(cell);
+  Repeats repeats;
+  std::vector<Cell> cells;
+  for (int64_t first = 0; first < values->length(); first += Repeats::kMostRows) {
+    const int64_t rows = std::min(Repeats::kMostRows, values->length() - first);
+    repeats.search(*values, first, rows);
+    const ArrayPointer text = is_text ? values : as_text(first_of_each(values->Slice(first, rows), repeats), *chunk_);
+    const auto& texts = static_cast<const arrow::BinaryArray&>(*text);
+    cells.clear();
+    cells.reserve(repeats.originals().size());
+    for (size_t i = 0; i < repeats.originals().size(); ++i) {
+      const int64_t row = first + repeats.originals()[i];
+      const std::string_view own = has_nulls && values->IsNull(row) ? "" : trim(texts.GetView(is_text ? row : i));
+      if (i >= kCellsAhead) cells[i - kCellsAhead].ahead = own;
+      cells.emplace_back(times ? without_padded_fraction(own) : own, typed, row, chunk_);
+    }
+    visit({first, cells, repeats.which()});
   }
+}
+
+void Column::for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const {
+  map_cells([](const Cell& cell) { return &cell; },
+            [&](int64_t row, const Cell* alike) { visit({alike->text, alike->typed, row, chunk_}); });
 }
 
 void Column::for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const {

@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <vector>
 
 #include "data/chunk.h"
 
@@ -23,10 +25,24 @@ struct Cell {
   bool typed;
   int64_t row;
   const data::Chunk* chunk;
-  /// The text of a cell some rows on, so that a large table can be fetched from in good time.
+  /// How many cells it stands for. `row` is the first one's.
+  int64_t count = 1;
+  /// The text of a cell that is soon to come, so that a large table can be fetched from in good time.
   std::string_view ahead;
 
   std::string place() const { return chunk->place(row); }
+};
+
+/// Consecutive rows of a column, without the cells that were found to repeat.
+struct Stretch {
+  int64_t first_row;
+  /// In the order of their rows.
+  std::span<Cell> cells;
+  /// Each row's position among them.
+  std::span<const uint16_t> which;
+
+  /// Until then, each cell stands for itself alone.
+  void count_cells() const;
 };
 
 /// One column of a chunk. Whatever is not a list is presented as text, as a CSV file would hold it, so that a value
@@ -48,6 +64,17 @@ class Column {
   /// Without its text, for messages about the whole column.
   Cell first_cell() const { return {{}, false, 0, chunk_}; }
 
+  void for_each_stretch(absl::FunctionRef<void(const Stretch&)> visit) const;
+  /// Calls `write(row, read(cell))` for each row, and keeps what `read` gave for a cell that repeats.
+  template <typename Read, typename Write>
+  void map_cells(const Read& read, const Write& write) const {
+    std::vector<std::invoke_result_t<Read, const Cell&>> results;
+    for_each_stretch([&](const Stretch& stretch) {
+      results.resize(stretch.cells.size());
+      for (size_t i = 0; i < results.size(); ++i) results[i] = read(stretch.cells[i]);
+      for (int64_t row = stretch.first_row; const uint16_t which : stretch.which) write(row++, results[which]);
+    });
+  }
   void for_each_cell(absl::FunctionRef<void(const Cell&)> visit) const;
   /// A null list is empty, and a null element is NaN. The cell has no text.
   void for_each_list(absl::FunctionRef<void(const Cell&, std::span<const double>)> visit) const;

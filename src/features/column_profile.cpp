@@ -39,7 +39,7 @@ void Finding::merge(const Finding& later) {
 }
 
 void Forms::note(std::string_view key, const Cell& cell) {
-  ++total;
+  total += cell.count;
   if (Finding* form = form_named(forms, key)) form->note(cell);
 }
 
@@ -52,20 +52,34 @@ void Forms::merge(const Forms& later) {
 
 const Forms::Form& Forms::commonest() const { return *std::ranges::max_element(forms, {}, &Finding::count); }
 
-void Hypothesis::add(const Cell& cell, const Readings& readings) {
+void Hypothesis::note(const Cell& cell, const Readings& readings) {
   if (!readable(readings)) {
+    ++failures;
     unread.note(cell);
     return;
   }
-  ++read;
-  if (readings[0] == readings[1]) {
-    agreed.add(readings[0]);
-    return;
-  }
+  read += cell.count;
+  if (readings[0] == readings[1]) return;
   (std::isnan(readings[1]) ? only[0] : std::isnan(readings[0]) ? only[1] : ambiguous).note(cell);
-  for (size_t i = 0; i < readings.size(); ++i) {
-    if (in_range(readings[i])) differing[i].add(readings[i]);
-  }
+}
+
+void Hypothesis::summarise(const Stretch& stretch, std::span<const Readings> readings) {
+  std::vector<double> values;
+  const auto add_to = [&](Summary& summary, size_t reading, bool agreeing) {
+    const auto belongs = [=](const Readings& both) {
+      return in_range(both[reading]) & ((both[0] == both[1]) == agreeing);
+    };
+    if (std::ranges::none_of(readings, belongs)) return;
+    values.resize(stretch.which.size());
+    size_t count = 0;
+    for (const uint16_t which : stretch.which) {
+      values[count] = readings[which][reading];
+      count += belongs(readings[which]) ? 1 : 0;
+    }
+    summary.add(std::span(values).first(count));
+  };
+  add_to(agreed, 0, true);
+  for (size_t i = 0; i < differing.size(); ++i) add_to(differing[i], i, false);
 }
 
 void Hypothesis::merge(const Hypothesis& later) {
@@ -93,8 +107,7 @@ ColumnProfile::ColumnProfile(std::string column_name, int64_t capacity)
 
 void ColumnProfile::add(const Column& column) {
   if (column.shape() == Column::Shape::Scalars) {
-    std::string scratch;
-    column.for_each_cell([&](const Cell& cell) { add_cell(cell, scratch); });
+    column.for_each_stretch([&](const Stretch& stretch) { add_stretch(stretch); });
     if (!is_bag) return;
     column.for_each_bag(/*splits_text=*/true, [&](const Cell& /*cell*/, std::span<const std::string> words) {
       if (!words.empty()) items.add(static_cast<double>(words.size()));
@@ -122,54 +135,72 @@ void ColumnProfile::add(const Column& column) {
   }
 }
 
-void ColumnProfile::add_cell(const Cell& cell, std::string& scratch) {
-  if (cell.text.empty()) {
-    blank.note(cell);
-    return;
+void ColumnProfile::add_stretch(const Stretch& stretch) {
+  stretch.count_cells();
+  std::string scratch;
+  std::vector<Readings> as_numbers(numbers.hopeless() ? 0 : stretch.cells.size(), kUnreadable);
+  std::vector<Readings> as_dates(dates.hopeless() ? 0 : stretch.cells.size(), kUnreadable);
+  for (size_t i = 0; i < stretch.cells.size(); ++i) {
+    const Cell& cell = stretch.cells[i];
+    if (!add_text(cell, scratch)) continue;
+    numbers.hopeless() ? void(numbers.unread.count += cell.count) : void(as_numbers[i] = add_number(cell));
+    dates.hopeless() ? void(dates.unread.count += cell.count) : void(as_dates[i] = add_date(cell));
   }
-  values.prefetch(cell.ahead);
-  if (!skipped) values.add(category_key(cell.text, scratch));
-  if (is_missing(cell.text)) {
-    spelled_missing.note(cell.text, cell);
-  } else if (!skipped) {
-    if (const auto spaces = std::ranges::count(cell.text, ' ');
-        spaces > 0 && !is_bag && cell.text.find('\0') == std::string_view::npos)
-      items.add(static_cast<double>(spaces + 1));
-    add_number(cell);
-    add_date(cell);
-  }
+  numbers.summarise(stretch, as_numbers);
+  dates.summarise(stretch, as_dates);
+  if (looks_continuous()) values.lower_capacity(kMostRepeats);
 }
 
-void ColumnProfile::add_number(const Cell& cell) {
-  if (numbers.hopeless()) {
-    ++numbers.unread.count;
-    return;
+// Measurements and times are nearly all different, and sending their spellings would cost more than the rest of a scan.
+bool ColumnProfile::looks_continuous() const {
+  return !is_category &&
+         ((has_fractions_ && !numbers.unread) || (dates.read > 0 && !dates.unread && numbers.read == 0));
+}
+
+bool ColumnProfile::add_text(const Cell& cell, std::string& scratch) {
+  if (cell.text.empty()) {
+    blank.note(cell);
+    return false;
   }
+  values.prefetch(cell.ahead);
+  if (!skipped) values.add(category_key(cell.text, scratch), cell.count);
+  if (is_missing(cell.text)) {
+    spelled_missing.note(cell.text, cell);
+    return false;
+  }
+  if (skipped) return false;
+  if (const auto spaces = std::ranges::count(cell.text, ' ');
+      spaces > 0 && !is_bag && cell.text.find('\0') == std::string_view::npos) {
+    items.add(static_cast<double>(spaces + 1), cell.count);
+  }
+  return true;
+}
+
+Readings ColumnProfile::add_number(const Cell& cell) {
   const NumberText number = parse_number(cell.text, cell.typed);
   const double value = either(number.readings);
   if (!std::isnan(value) && !in_range(value)) {
     infinite.note(cell);
-    return;
+    return kUnreadable;
   }
-  numbers.add(cell, number.readings);
-  if (std::isnan(value)) return;
+  numbers.note(cell, number.readings);
+  if (std::isnan(value)) return kUnreadable;
+  has_fractions_ = has_fractions_ || value != std::trunc(value);
   if (value < 0) negative.note(cell);
   if (number.has_comma) with_comma.note(cell);
   if (number.like_id) like_id.note(cell);
   // Zero is zero in any unit, so it is often written without one.
   if (value != 0 || !number.unit.empty()) units.note(number.unit, cell);
+  return number.readings;
 }
 
-void ColumnProfile::add_date(const Cell& cell) {
-  if (dates.hopeless()) {
-    ++dates.unread.count;
-    return;
-  }
+Readings ColumnProfile::add_date(const Cell& cell) {
   const DateText date = parse_date(cell.text);
-  dates.add(cell, date.readings);
-  if (!readable(date.readings)) return;
+  dates.note(cell, date.readings);
+  if (!readable(date.readings)) return kUnreadable;
   if (date.short_year) short_year.note(cell);
   hours |= 1U << static_cast<unsigned>(civil_time(either(date.readings)).hour);
+  return date.readings;
 }
 
 void ColumnProfile::merge(const ColumnProfile& later) {

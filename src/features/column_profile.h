@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,8 @@ namespace bivy::features {
 struct Finding {
   void note(const Cell& cell) { note(cell, cell.text); }
   void note(const Cell& cell, std::string_view description) {
-    if (count++ == 0) remember(cell, description);
+    if (count == 0) remember(cell, description);
+    count += cell.count;
   }
   void remember(const Cell& cell, std::string_view description);
   void merge(const Finding& later);
@@ -55,11 +57,14 @@ struct Hypothesis {
   Hypothesis() = default;
   explicit Hypothesis(int64_t capacity) : agreed(capacity), differing{Summary(capacity), Summary(capacity)} {}
 
-  void add(const Cell& cell, const Readings& readings);
+  void note(const Cell& cell, const Readings& readings);
+  /// Takes the values row by row, from the readings of each of the stretch's cells. So the summaries do not depend on
+  /// where a file's chunks end, or on how it pads its cells.
+  void summarise(const Stretch& stretch, std::span<const Readings> readings);
   void merge(const Hypothesis& later);
 
   /// So many cells have failed that the rest need not be tried.
-  bool hopeless() const { return unread.count >= 256 && unread.count > 4 * read; }
+  bool hopeless() const { return failures >= 256 && failures > 4 * read; }
   Summary values(size_t reading) const;
 
   static void fields(auto& self, auto& visit) {
@@ -74,6 +79,8 @@ struct Hypothesis {
   /// Most cells read the same both ways, and are summarised once.
   Summary agreed;
   std::array<Summary, 2> differing;
+  /// Of tries. A cell that stands for many counts once, so that a common placeholder does not end the trying.
+  int64_t failures = 0;
 };
 
 struct ColumnProfile {
@@ -97,6 +104,8 @@ struct ColumnProfile {
   std::string name;
   /// The settings ignore it, so only its missing cells are counted.
   bool skipped = false;
+  /// The settings say so, and its values then keep their room whatever they look like.
+  bool is_category = false;
   /// The settings say so, and its words are then counted exactly.
   bool is_bag = false;
   /// Its text is the name of a type that we cannot read.
@@ -127,9 +136,15 @@ struct ColumnProfile {
   Finding text_lists;
 
  private:
-  void add_cell(const Cell& cell, std::string& scratch);
-  void add_number(const Cell& cell);
-  void add_date(const Cell& cell);
+  void add_stretch(const Stretch& stretch);
+  /// Says whether the cell may be a number or a date.
+  bool add_text(const Cell& cell, std::string& scratch);
+  /// These give the readings that are to be summarised.
+  Readings add_number(const Cell& cell);
+  Readings add_date(const Cell& cell);
+  bool looks_continuous() const;
+
+  bool has_fractions_ = false;
 };
 
 }  // namespace bivy::features

@@ -81,33 +81,53 @@ float scaled(const Scaling& scaling, double x) {
   return static_cast<float>(std::clamp((x - scaling.center) / scaling.spread, -limit, limit));
 }
 
-void put(const Continuous& how, double value, int64_t row, const Target& target) {
+/// A number or a date, as a row holds it.
+struct Placed {
+  float value;
+  float flag;
+  float bin;
+};
+
+Placed placed(const Continuous& how, double value) {
   const double filled = std::isnan(value) ? how.fill : value;
-  target.values.row(row)[0] = scaled(how.scaling, filled);
-  if (how.flag) target.values.row(row)[1] = std::isnan(value) ? 1 : 0;
-  if (!how.edges.empty()) *target.bins.row(row) = static_cast<float>(position(how.edges, filled));
+  return {scaled(how.scaling, filled), std::isnan(value) ? 1.F : 0.F,
+          how.edges.empty() ? 0 : static_cast<float>(position(how.edges, filled))};
+}
+
+inline void put(const Continuous& how, const Placed& number, int64_t row, const Target& target) {
+  target.values.row(row)[0] = number.value;
+  if (how.flag) target.values.row(row)[1] = number.flag;
+  if (!how.edges.empty()) *target.bins.row(row) = number.bin;
 }
 
 void encode_feature(const NumberFeature& number, const Target& target) {
-  target.cells().for_each_cell([&](const Cell& cell) {
-    const double value = read_number(cell, target.column, number.format);
-    put(number.continuous, value, cell.row, target);
-    if (const auto id = target.plan.frequent.find(value); id != target.plan.frequent.end()) {
-      *target.ids.row(cell.row) = id->second;
-    }
-  });
+  const auto& frequent = target.plan.frequent;
+  target.cells().map_cells(
+      [&](const Cell& cell) {
+        const double value = read_number(cell, target.column, number.format);
+        const auto id = frequent.find(value);
+        return std::pair(placed(number.continuous, value), id == frequent.end() ? 0 : id->second);
+      },
+      [&](int64_t row, const std::pair<Placed, int32_t>& encoded) {
+        put(number.continuous, encoded.first, row, target);
+        if (!number.frequent.empty()) *target.ids.row(row) = encoded.second;
+      });
 }
 
 void encode_feature(const DateFeature& date, const Target& target) {
-  target.cells().for_each_cell([&](const Cell& cell) {
-    const double seconds = read_date(cell, target.column, date.order);
-    put(date.continuous, seconds, cell.row, target);
-    if (std::isnan(seconds)) return;
-    const CivilTime time = civil_time(seconds);
-    const std::array ids = {time.month, time.day, time.weekday, time.hour + 1};
-    std::ranges::transform(date.calendar, target.ids.row(cell.row),
-                           [&](CalendarPart part) { return ids[static_cast<size_t>(part)]; });
-  });
+  using Ids = std::array<int32_t, 4>;
+  target.cells().map_cells(
+      [&](const Cell& cell) {
+        const double seconds = read_date(cell, target.column, date.order);
+        if (std::isnan(seconds)) return std::pair(placed(date.continuous, seconds), Ids{});
+        const CivilTime time = civil_time(seconds);
+        return std::pair(placed(date.continuous, seconds), Ids{time.month, time.day, time.weekday, time.hour + 1});
+      },
+      [&](int64_t row, const std::pair<Placed, Ids>& encoded) {
+        put(date.continuous, encoded.first, row, target);
+        std::ranges::transform(date.calendar, target.ids.row(row),
+                               [&](CalendarPart part) { return encoded.second[static_cast<size_t>(part)]; });
+      });
 }
 
 int32_t id_of(std::string_view key, const CategoryFeature& category, const Plan& plan) {
@@ -120,15 +140,18 @@ int32_t id_of(std::string_view key, const CategoryFeature& category, const Plan&
 
 void encode_feature(const CategoryFeature& category, const Target& target) {
   std::string scratch;
-  target.cells().for_each_cell([&](const Cell& cell) {
-    target.plan.vocabulary.prefetch(cell.ahead);
-    const int32_t id = id_of(read_key(cell, category.booleans, scratch), category, target.plan);
-    if (category.one_hot) {
-      target.values.row(cell.row)[id] = 1;
-    } else {
-      *target.ids.row(cell.row) = id;
-    }
-  });
+  target.cells().map_cells(
+      [&](const Cell& cell) {
+        target.plan.vocabulary.prefetch(cell.ahead);
+        return id_of(read_key(cell, category.booleans, scratch), category, target.plan);
+      },
+      [&](int64_t row, int32_t id) {
+        if (category.one_hot) {
+          target.values.row(row)[id] = 1;
+        } else {
+          *target.ids.row(row) = id;
+        }
+      });
 }
 
 void encode_feature(const VectorFeature& vector, const Target& target) {
@@ -175,15 +198,22 @@ Tensor encode_bag(const data::Chunk& chunk, const Layout::Bag& bag) {
                    holds(cell.place(), label.column, cell.text));
 }
 
+/// A tensor of `read(cell)` for each row.
+template <typename T, typename Read>
+Tensor encode_scalars(const data::Chunk& chunk, const std::string& column, const Read& read) {
+  Tensor tensor(dtype_of<T>(), {chunk.rows()});
+  column_shaped(chunk, column, Column::Shape::Scalars)
+      .map_cells(read, [values = tensor.values<T>()](int64_t row, T value) { values[row] = value; });
+  return tensor;
+}
+
 Tensor encode_amounts(const data::Chunk& chunk, const Label& label) {
-  Tensor amounts(DType::Float32, {chunk.rows()});
   const Scaling scaling{Scale::None, label.mean, label.scale};
-  column_shaped(chunk, label.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
+  return encode_scalars<float>(chunk, label.column, [&](const Cell& cell) {
     const double value = read_number(cell, label.column, label.format);
     if (std::isnan(value)) refuse_unlabelled(cell, label);
-    amounts.values<float>()[cell.row] = scaled(scaling, value);
+    return scaled(scaling, value);
   });
-  return amounts;
 }
 
 std::string_view class_key(const Cell& cell, const Label& label, std::string& scratch) {
@@ -199,35 +229,31 @@ std::string_view class_key(const Cell& cell, const Label& label, std::string& sc
 }
 
 Tensor encode_classes(const data::Chunk& chunk, const Label& label, const Plan& plan) {
-  Tensor classes(DType::Int32, {chunk.rows()});
   std::string scratch;
-  column_shaped(chunk, label.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
-    if (const int32_t* index = plan.vocabulary.find(class_key(cell, label, scratch))) {
-      classes.values<int32_t>()[cell.row] = *index;
-      return;
-    }
+  return encode_scalars<int32_t>(chunk, label.column, [&](const Cell& cell) {
+    if (const int32_t* index = plan.vocabulary.find(class_key(cell, label, scratch))) return *index;
     if (is_missing(cell.text)) refuse_unlabelled(cell, label);
     throw InputError(
         "{}, a label that the training data did not have.{} The classes are {}. Fix the label, or remove the row.",
         holds(cell.place(), label.column, cell.text), did_you_mean(cell.text, label.classes),
         quote_list(label.classes));
   });
-  return classes;
 }
 
 Tensor encode_weights(const data::Chunk& chunk, const Weight& weight) {
-  Tensor weights(DType::Float32, {chunk.rows()});
-  std::ranges::fill(weights.values<float>(), 1.0F);
-  if (!Column::is_in(chunk, weight.column)) return weights;
-  column_shaped(chunk, weight.column, Column::Shape::Scalars).for_each_cell([&](const Cell& cell) {
+  if (!Column::is_in(chunk, weight.column)) {
+    Tensor ones(DType::Float32, {chunk.rows()});
+    std::ranges::fill(ones.values<float>(), 1.0F);
+    return ones;
+  }
+  return encode_scalars<float>(chunk, weight.column, [&](const Cell& cell) {
     const double value = read_number(cell, weight.column, weight.format);
     if (std::isnan(value) || value < 0 || value > kLargestWeight) {
       throw InputError("{}, but a weight must be a number from 0 to {:g}. Fix the cell.",
                        holds(cell.place(), weight.column, cell.text), kLargestWeight);
     }
-    weights.values<float>()[cell.row] = static_cast<float>(value);
+    return static_cast<float>(value);
   });
-  return weights;
 }
 
 void number_from(int32_t id, const std::vector<double>& values, absl::flat_hash_map<double, int32_t>& ids) {

@@ -1,6 +1,7 @@
 #include "features/profile.h"
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "base/error.h"
@@ -20,6 +21,9 @@ int64_t capacity_for(const ColumnSettings& settings, int64_t columns) {
   return std::max(settings.kind == Kind::Category ? kMostCapacity : share, 2 * settings.max_vocabulary.value_or(0));
 }
 
+/// Most counts and lengths are small, and take a byte. This one says that the whole number follows.
+constexpr uint8_t kLarge = UINT8_MAX;
+
 /// Writes whatever has `fields`, in this machine's byte order.
 class Packer {
  public:
@@ -27,6 +31,25 @@ class Packer {
   std::string take() { return std::move(bytes_); }
 
  private:
+  void put_small(int64_t number) {
+    bytes_.push_back(static_cast<char>(std::min<int64_t>(number, kLarge)));
+    if (number >= kLarge) put(number);
+  }
+
+  void put(const WordMap<int64_t>& counts) {
+    put(counts.size());
+    counts.for_each([&](uint64_t word, int64_t count) { (*this)(word, count); });
+  }
+
+  void put(const TextMap<int64_t>& counts) {
+    (*this)(counts.sizes()[0], counts.sizes()[1]);
+    counts.for_each([&](std::string_view text, int64_t count) {
+      put_small(std::ssize(text));
+      bytes_ += text;
+      put_small(count);
+    });
+  }
+
   template <typename T>
   void put(const T& item) {
     if constexpr (std::is_arithmetic_v<T>) {
@@ -34,9 +57,6 @@ class Packer {
     } else if constexpr (std::is_same_v<T, std::string>) {
       put(item.size());
       bytes_ += item;
-    } else if constexpr (requires { typename T::mapped_type; }) {
-      put(item.size());
-      for (const auto& [value, count] : item) (*this)(value, count);
     } else if constexpr (std::ranges::range<T>) {
       put(item.size());
       for (const auto& element : item) put(element);
@@ -76,14 +96,26 @@ class Unpacker {
 
   void get(bool& item) { item = take(1)[0] != 0; }
   void get(std::string& item) { item = take(size()); }
-  template <typename Key>
-  void get(absl::flat_hash_map<Key, int64_t>& counts) {
-    const size_t count = size();
-    counts.reserve(std::min<size_t>(count, kMostCapacity));
-    for (size_t i = 0; i < count; ++i) {
-      Key key{};
-      get(key);
-      get(counts[std::move(key)]);
+  int64_t small() {
+    int64_t number = static_cast<uint8_t>(take(1)[0]);
+    if (number == kLarge) get(number);
+    return number;
+  }
+
+  void get(WordMap<int64_t>& counts) {
+    for (size_t left = size(); left > 0; --left) {
+      uint64_t word = 0;
+      get(word);
+      require(word != 0);
+      get(counts.emplace(word).first);
+    }
+  }
+  void get(TextMap<int64_t>& counts) {
+    const std::array sizes = {size(), size()};
+    counts.reserve({std::min<size_t>(sizes[0], kMostCapacity), std::min<size_t>(sizes[1], kMostCapacity)});
+    for (size_t left = sizes[0] + sizes[1]; left > 0; --left) {
+      const std::string_view text = take(small());
+      counts.emplace(text).first = small();
     }
   }
   template <typename T>
@@ -114,6 +146,7 @@ Profile::Profile(const std::vector<std::string>& names, const Settings& settings
     const ColumnSettings given = settings.of(name);
     ColumnProfile& column = columns_.emplace_back(name, capacity_for(given, std::ssize(names)));
     column.skipped = given.kind == Kind::Ignore;
+    column.is_category = given.kind == Kind::Category;
     column.is_bag = given.kind == Kind::Bag;
   }
 }

@@ -1,6 +1,7 @@
 #include "features/summary.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -9,6 +10,13 @@
 #include "features/readings.h"
 
 namespace bivy::features {
+namespace {
+
+/// Inverted, since a WordMap has no room for 0. Adding zero makes a negative zero the usual one.
+uint64_t word_of(double value) { return ~std::bit_cast<uint64_t>(value + 0.0); }
+double value_of(uint64_t word) { return std::bit_cast<double>(~word); }
+
+}  // namespace
 
 Moments Moments::of(std::span<const double> values) {
   Moments moments;
@@ -27,7 +35,7 @@ Moments Moments::of(std::span<const double> values) {
   return moments;
 }
 
-void Moments::add(double value) { merge({.count = 1, .min = value, .max = value, .mean = value}); }
+void Moments::add(double value, int64_t times) { merge({.count = times, .min = value, .max = value, .mean = value}); }
 
 void Moments::merge(const Moments& other) {
   if (other.count == 0) return;
@@ -42,11 +50,19 @@ void Moments::merge(const Moments& other) {
 
 double Moments::deviation() const { return count == 0 ? 0 : std::sqrt(squares / static_cast<double>(count)); }
 
-void QuantileSketch::add(double value) {
-  ++count_;
-  if (levels_.empty()) levels_.emplace_back();
-  levels_[0].push_back(value);
-  if (levels_[0].size() >= kLevelSize) compact();
+// A value goes on the level of each bit of its count, which loses nothing.
+void QuantileSketch::add(std::span<const Repeat> repeats) {
+  std::vector<std::vector<double>> arrivals;
+  for (const auto& [value, count] : repeats) {
+    count_ += count;
+    for (auto bits = static_cast<uint64_t>(count); bits != 0; bits &= bits - 1) {
+      const size_t level = std::countr_zero(bits);
+      if (level >= arrivals.size()) arrivals.resize(level + 1);
+      arrivals[level].push_back(value);
+    }
+  }
+  for (size_t level = 0; level < arrivals.size(); ++level) append(level, arrivals[level]);
+  compact();
 }
 
 void QuantileSketch::merge(const QuantileSketch& other) {
@@ -59,7 +75,7 @@ void QuantileSketch::append(size_t level, std::span<const double> values) {
   if (level == levels_.size()) levels_.emplace_back();
   std::vector<double>& kept = levels_[level];
   const auto middle = kept.insert(kept.end(), values.begin(), values.end());
-  if (level > 0) std::ranges::inplace_merge(kept, middle);
+  std::ranges::inplace_merge(kept, middle);
 }
 
 void QuantileSketch::compact() {
@@ -67,7 +83,6 @@ void QuantileSketch::compact() {
   for (size_t level = 0; level < levels_.size(); ++level) {
     std::vector<double>& full = levels_[level];
     if (full.size() < kLevelSize) continue;
-    if (level == 0) std::ranges::sort(full);
     // Taking now the lower and now the upper of each pair lets the errors cancel.
     const size_t side = random_bits(count_, level) % 2;
     const size_t paired = full.size() / 2 * 2;
@@ -103,32 +118,66 @@ std::vector<double> QuantileSketch::quantiles(int64_t intervals) const {
   return quantiles;
 }
 
-void Summary::add(double value) {
-  if (value == 0) value = 0;  // Negative zero has other bytes.
-  moments_.add(value);
-  sketch_.add(value);
-  repeats_.add({reinterpret_cast<const char*>(&value), sizeof value});
+void Summary::add(std::span<const double> values) {
+  for (const double value : values) {
+    ++recent_.emplace(word_of(value)).first;
+    if (recent_.size() >= QuantileSketch::kLevelSize) settle();
+  }
+}
+
+void Summary::settle() {
+  std::vector<Repeat> repeats;
+  repeats.reserve(recent_.size());
+  recent_.for_each([&](const uint64_t& word, int64_t count) {
+    repeats.push_back({value_of(word), count});
+    repeats_.add({reinterpret_cast<const char*>(&word), sizeof word}, count);
+  });
+  recent_.clear();
+  std::ranges::sort(repeats, {}, &Repeat::value);
+  for (const auto& [value, count] : repeats) moments_.add(value, count);
+  sketch_.add(repeats);
+}
+
+template <typename Ask>
+auto Summary::settled(const Ask& ask) const {
+  if (recent_.size() == 0) return ask(*this);
+  Summary copy = *this;
+  copy.settle();
+  return ask(copy);
 }
 
 void Summary::merge(const Summary& other) {
+  other.recent_.for_each([&](uint64_t word, int64_t count) { recent_.emplace(word).first += count; });
   moments_.merge(other.moments_);
   sketch_.merge(other.sketch_);
   repeats_.merge(other.repeats_);
+  settle();
+}
+
+Moments Summary::moments() const {
+  return settled([](const Summary& all) { return all.moments_; });
+}
+
+int64_t Summary::distinct() const {
+  return settled([](const Summary& all) { return all.repeats_.distinct(); });
 }
 
 std::vector<double> Summary::quantiles(int64_t intervals) const {
-  std::vector<double> quantiles = sketch_.quantiles(intervals);
-  quantiles.front() = moments_.min;
-  quantiles.back() = moments_.max;
-  return quantiles;
+  return settled([&](const Summary& all) {
+    std::vector<double> quantiles = all.sketch_.quantiles(intervals);
+    quantiles.front() = all.moments_.min;
+    quantiles.back() = all.moments_.max;
+    return quantiles;
+  });
 }
 
-std::vector<Summary::Repeat> Summary::commonest(int64_t least) const {
+std::vector<Repeat> Summary::commonest(int64_t least) const {
   std::vector<Repeat> repeats;
-  for (const auto& [bytes, count] : repeats_.commonest(least)) {
-    Repeat& repeat = repeats.emplace_back(0, count);
-    BIVY_CHECK(bytes.size() == sizeof repeat.value);
-    std::memcpy(&repeat.value, bytes.data(), bytes.size());
+  for (const auto& [bytes, count] : settled([&](const Summary& all) { return all.repeats_.commonest(least); })) {
+    uint64_t word = 0;
+    BIVY_CHECK(bytes.size() == sizeof word);
+    std::memcpy(&word, bytes.data(), sizeof word);
+    repeats.push_back({value_of(word), count});
   }
   std::ranges::sort(repeats, [](const Repeat& a, const Repeat& b) {
     return a.count != b.count ? a.count > b.count : a.value < b.value;

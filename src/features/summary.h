@@ -6,15 +6,21 @@
 #include <vector>
 
 #include "features/tally.h"
+#include "features/word_map.h"
 
 // Mergeable statistics of a stream of finite numbers.
 namespace bivy::features {
+
+struct Repeat {
+  double value;
+  int64_t count;
+};
 
 struct Moments {
   /// Of those among `values` that are in_range.
   static Moments of(std::span<const double> values);
 
-  void add(double value);
+  void add(double value, int64_t times = 1);
   void merge(const Moments& other);
   /// Of the population, as scikit-learn's StandardScaler has it.
   double deviation() const;
@@ -35,7 +41,8 @@ class QuantileSketch {
  public:
   static constexpr size_t kLevelSize = 1024;
 
-  void add(double value);
+  /// They are sorted by value.
+  void add(std::span<const Repeat> repeats);
   void merge(const QuantileSketch& other);
   /// The quantiles at 0, 1 / intervals, ..., 1, interpolated as NumPy does. There must be a value.
   std::vector<double> quantiles(int64_t intervals) const;
@@ -47,34 +54,37 @@ class QuantileSketch {
   void compact();
 
   int64_t count_ = 0;
-  /// All but the first are sorted.
+  /// Each is sorted.
   std::vector<std::vector<double>> levels_;
 };
 
 class Summary {
  public:
-  struct Repeat {
-    double value;
-    int64_t count;
-  };
-
   Summary() = default;
   /// Counts up to `capacity` distinct values exactly.
   explicit Summary(int64_t capacity) : repeats_(capacity) {}
 
-  void add(double value);
+  /// The result depends on the order of the values, and not on how they are shared among calls.
+  void add(std::span<const double> values);
   void merge(const Summary& other);
 
-  const Moments& moments() const { return moments_; }
-  int64_t distinct() const { return repeats_.distinct(); }
+  Moments moments() const;
+  int64_t distinct() const;
   /// As QuantileSketch's, with exact ends.
   std::vector<double> quantiles(int64_t intervals) const;
   /// The values counted at least `least` times, by falling count and then by value.
   std::vector<Repeat> commonest(int64_t least = 1) const;
 
-  static void fields(auto& self, auto& visit) { visit(self.moments_, self.sketch_, self.repeats_); }
+  static void fields(auto& self, auto& visit) { visit(self.recent_, self.moments_, self.sketch_, self.repeats_); }
 
  private:
+  void settle();
+  /// Gives `ask(summary)`, for a summary that has taken in the recent values.
+  template <typename Ask>
+  auto settled(const Ask& ask) const;
+
+  /// Only counted so far, so that a value is sorted and summed once however often it comes.
+  WordMap<int64_t> recent_;
   Moments moments_;
   QuantileSketch sketch_;
   Tally repeats_;

@@ -32,7 +32,7 @@ double estimate(const std::vector<uint8_t>& registers) {
 
 void Tally::merge(const Tally& other) {
   // Shrinking only at the end keeps the result independent of the hash table's order.
-  other.counts_.for_each([&](std::string_view value, int64_t count) { insert(value, count); });
+  other.counts_.for_each([&](std::string_view value, int64_t count) { insert(value, count); }, &counts_);
   if (!other.exact()) {
     dropped_.resize(kRegisters);
     for (size_t i = 0; i < kRegisters; ++i) dropped_[i] = std::max(dropped_[i], other.dropped_.at(i));
@@ -52,9 +52,8 @@ void Tally::drop_rarer_half() {
   std::ranges::nth_element(counts, median);
 
   dropped_.resize(kRegisters);
-  // A new table is quicker to fill than one left full of tombstones.
   decltype(counts_) kept;
-  kept.reserve_like(counts_);
+  kept.reserve(counts_.sizes());
   counts_.for_each([&](std::string_view value, int64_t count) {
     if (count > *median) {
       kept.emplace(value).first = count - *median;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -26,6 +27,10 @@ class Tally {
     if (insert(value, count)) shrink_to_fit();
   }
   void prefetch(std::string_view value) const { counts_.prefetch(value); }
+  void lower_capacity(int64_t capacity) {
+    capacity_ = std::min(capacity_, capacity);
+    shrink_to_fit();
+  }
   void merge(const Tally& other);
 
   bool exact() const { return dropped_.empty(); }

@@ -1,57 +1,83 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <string_view>
 
+#include "features/word_map.h"
+
 namespace bivy::features {
 
-/// A map from bytes. Most cells are short, and those are kept as one number each, which is much quicker to find.
+/// A map from bytes, which only grows. Most cells are short, and those are kept as one number each. The others lie end
+/// to end, and are found by their hashes.
 template <typename T>
 class TextMap {
  public:
   /// The value, and whether it is new.
   std::pair<T&, bool> emplace(std::string_view key) {
-    const auto found = [](const auto& result) { return std::pair<T&, bool>(result.first->second, result.second); };
-    return is_short(key) ? found(short_.try_emplace(packed(key))) : found(long_.try_emplace(key));
+    if (is_short(key)) return short_.emplace(packed(key));
+    for (uint64_t word = hash_of(key);; word += kNextHash) {
+      const auto [entry, is_new] = long_.emplace(word);
+      if (is_new) entry.at = keep(key);
+      if (is_new || text_at(entry.at) == key) return {entry.value, is_new};
+    }
   }
 
   const T* find(std::string_view key) const {
-    const auto in = [](const auto& map, auto wanted) {
-      const auto entry = map.find(wanted);
-      return entry == map.end() ? nullptr : &entry->second;
-    };
-    return is_short(key) ? in(short_, packed(key)) : in(long_, key);
+    if (is_short(key)) return short_.find(packed(key));
+    for (uint64_t word = hash_of(key);; word += kNextHash) {
+      const Long* const entry = long_.find(word);
+      if (entry == nullptr) return nullptr;
+      if (text_at(entry->at) == key) return &entry->value;
+    }
   }
 
   void prefetch(std::string_view key) const {
-    constexpr size_t kSurelyCached = 512;
-    if (short_.size() > kSurelyCached && is_short(key)) short_.prefetch(packed(key));
+    if (is_short(key)) {
+      short_.prefetch(packed(key));
+    } else if (long_.size() > 0) {
+      long_.prefetch(hash_of(key));
+    }
   }
 
-  /// Calls `visit(key, value)`, in no order.
+  /// Calls `visit(key, value)`, in no order. If that looks the keys up in another map, name it as `next`.
   template <typename Visit>
-  void for_each(const Visit& visit) const {
-    for (const auto& [word, value] : short_) {
-      visit(std::string_view(reinterpret_cast<const char*>(&word), (std::bit_width(word) + 7) / 8), value);
-    }
-    for (const auto& [key, value] : long_) visit(std::string_view(key), value);
+  void for_each(const Visit& visit, const TextMap* next = nullptr) const {
+    short_.for_each(
+        [&](const uint64_t& word, const T& value) {
+          visit(std::string_view(reinterpret_cast<const char*>(&word), (std::bit_width(word) + 7) / 8), value);
+        },
+        [&](uint64_t word, const T& /*value*/) { next == nullptr ? void() : next->short_.prefetch(word); });
+    long_.for_each([&](uint64_t /*word*/, const Long& entry) { visit(text_at(entry.at), entry.value); },
+                   [&](uint64_t word, const Long& entry) {
+                     __builtin_prefetch(&texts_[entry.at]);
+                     if (next != nullptr) next->long_.prefetch(word);
+                   });
   }
 
   int64_t size() const { return static_cast<int64_t>(short_.size() + long_.size()); }
-  void reserve_like(const TextMap& other) {
-    short_.reserve(other.short_.size());
-    long_.reserve(other.long_.size());
+  /// How many keys are short, and how many long.
+  std::array<size_t, 2> sizes() const { return {short_.size(), long_.size()}; }
+  void reserve(const std::array<size_t, 2>& sizes) {
+    short_.reserve(sizes[0]);
+    long_.reserve(sizes[1]);
   }
-
-  static void fields(auto& self, auto& visit) { visit(self.short_, self.long_); }
 
  private:
   static_assert(std::endian::native == std::endian::little);
+
+  struct Long {
+    T value{};
+    size_t at = 0;
+  };
+
+  /// Where a key goes when another has its hash. Hashes are odd, and so never 0.
+  static constexpr uint64_t kNextHash = 2;
+  static uint64_t hash_of(std::string_view key) { return std::hash<std::string_view>()(key) | 1U; }
 
   // The last byte that is not zero then tells the length.
   static bool is_short(std::string_view key) { return !key.empty() && key.size() <= 8 && key.back() != '\0'; }
@@ -66,8 +92,23 @@ class TextMap {
     return part(uint8_t{}, 0) | part(uint8_t{}, key.size() / 2) | part(uint8_t{}, key.size() - 1);
   }
 
-  absl::flat_hash_map<uint64_t, T> short_;
-  absl::flat_hash_map<std::string, T> long_;
+  size_t keep(std::string_view key) {
+    const size_t at = texts_.size();
+    const auto size = static_cast<uint32_t>(key.size());
+    texts_.append(reinterpret_cast<const char*>(&size), sizeof size).append(key);
+    return at;
+  }
+
+  std::string_view text_at(size_t at) const {
+    uint32_t size = 0;
+    std::memcpy(&size, &texts_[at], sizeof size);
+    return {&texts_[at + sizeof size], size};
+  }
+
+  WordMap<T> short_;
+  WordMap<Long> long_;
+  /// Each after its size.
+  std::string texts_;
 };
 
 }  // namespace bivy::features

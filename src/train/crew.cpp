@@ -25,6 +25,7 @@ constexpr int kSpareSetbacks = 10;
 Crew::Crew(const Job& job, launch::Engine& engine, RunFolder& folder, const Observer& observer)
     : observer_(observer),
       folder_(folder),
+      threads_(job.integer("threads")),
       servers_(job.servers()),
       wanted_(engine.needs().workers),
       fewest_(static_cast<int>(job.integer("min_workers").value_or(1)) + servers_),
@@ -91,6 +92,11 @@ void Crew::set_up(const Recruit& recruit) {
   while (std::ranges::count(places_ | std::views::values, place) > 0) ++place.second;
   setup_.place = (places_[setup_.seat] = place).second;
   send(setup_.seat, setup_);
+}
+
+int64_t Crew::threads_of(int seat) const {
+  const Introduction& introduction = hands_.at(seat).introduction;
+  return threads_.value_or(introduction.threads_among(sharing_.at(introduction.cores)));
 }
 
 void Crew::take_on(const Recruit& recruit) {

@@ -39,6 +39,7 @@ class Crew {
   std::vector<int> seats() const;
   /// Such as `worker 1 (process 7 on "node")`.
   std::string name_of(int seat) const;
+  int64_t threads_of(int seat) const;
   /// The IP address at which other hosts reach this one, if any has.
   const std::string& coordinators_host() const { return coordinators_host_; }
   /// Writes members.json, with these seats as the ranks. The last of them are the servers.
@@ -78,6 +79,7 @@ class Crew {
 
   const Observer& observer_;
   RunFolder& folder_;
+  std::optional<int64_t> threads_;
   int servers_;
   int wanted_;
   int fewest_;

@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Saved, standing, shards)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, seconds, network, input)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours, seat, probe, sends_log, place, cache_probe)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, generation, size, logged, coordinators_host)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host, usable_cores, granted_cores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseTable, table, columns_to_profile, model, name, holdout, first_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Count, phase, input, table, model, spills)
@@ -42,6 +42,9 @@ namespace {
 // CBOR is read a byte at a time, so the pieces' findings stand before it, each after its length.
 void put_findings(const PiecesRead& read, std::string& body) {
   const auto put_length = [&](size_t length) { body.append(reinterpret_cast<const char*>(&length), sizeof length); };
+  size_t bytes = 0;
+  for (const PieceResult& result : read.results) bytes += result.findings.size();
+  body.reserve(bytes + (bytes / 8));
   put_length(read.results.size());
   for (const PieceResult& result : read.results) {
     put_length(result.findings.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <variant>
@@ -113,6 +114,12 @@ struct Introduction {
   std::string cores;
   /// The IP address at which it reached the coordinator, unless it is on that host.
   std::string coordinators_host;
+  int usable_cores = 1;
+  /// By the cluster's scheduler, or else all that are usable.
+  int granted_cores = 1;
+
+  /// Unless the job says how many.
+  int threads_among(int neighbours) const { return std::clamp(usable_cores / neighbours, 1, granted_cores); }
 };
 
 /// Answers the Setup.

@@ -17,27 +17,30 @@
 namespace bivy::train {
 namespace {
 
-// A worker's threads share one order's pieces.
-constexpr int64_t kMostPiecesInOrder = 16;
+// An order holds work enough to be worth a message, for each of a worker's threads. More would leave workers idle at
+// the end, and the coordinator holding their results.
+constexpr int64_t kOrderBytesPerThread = int64_t{24} << 20;
+constexpr int64_t kMostPiecesPerThread = 16;
+// How far the dealing may run ahead of the results that have been taken, which go in order.
+constexpr int64_t kOrdersAheadPerWorker = 3;
 
 /// Deals runs of pieces to whichever workers are free, and again to others if those are lost.
 class Dealer {
  public:
-  Dealer(Crew& crew, const Order& use, int64_t count) : crew_(crew), use_(pack(use)), count_(count) {
-    const std::vector<int> seats = crew.seats();
-    const int64_t workers = std::max<int64_t>(std::ssize(seats), 1);
-    per_order_ = std::clamp<int64_t>((count + workers - 1) / workers, 1, kMostPiecesInOrder);
-    lead_ = 2 * per_order_ * workers;
-    for (const int seat : seats) welcome(seat);
+  Dealer(Crew& crew, const Order& use, std::span<const int64_t> sizes) : crew_(crew), use_(pack(use)), sizes_(sizes) {
+    for (const int seat : crew.seats()) welcome(seat);
   }
 
-  /// Deals no further than a bounded way beyond `taken`, and gives a result if one comes.
+  /// Gives a result if one comes.
   std::optional<PiecesRead> poll(int64_t taken) {
-    while (!idle_.empty() && (!returned_.empty() || dealt_ < std::min(count_, taken + lead_))) {
-      const int64_t first =
-          returned_.empty() ? std::exchange(dealt_, dealt_ + per_order_) : returned_.extract(returned_.begin()).value();
+    ahead_.erase(ahead_.begin(), ahead_.lower_bound(taken));
+    const auto workers = static_cast<int64_t>(idle_.size() + busy_.size());
+    while (!idle_.empty() && (!returned_.empty() ||
+                              (dealt_ < std::ssize(sizes_) && std::ssize(ahead_) < kOrdersAheadPerWorker * workers))) {
       const int seat = idle_.extract(idle_.begin()).value();
-      crew_.send(seat, ReadPieces{first, std::min(per_order_, count_ - first)});
+      const int64_t first =
+          returned_.empty() ? cut_order(crew_.threads_of(seat), workers) : returned_.extract(returned_.begin()).value();
+      crew_.send(seat, ReadPieces{first, ahead_.at(first)});
       busy_[seat] = first;
     }
     if (idle_.empty() && busy_.empty()) crew_.wait_for_more();
@@ -63,12 +66,24 @@ class Dealer {
     idle_.insert(seat);
   }
 
+  /// Gives its first piece.
+  int64_t cut_order(int64_t threads, int64_t workers) {
+    const int64_t fair = (std::ssize(sizes_) + workers - 1) / workers;
+    const int64_t most = std::min({std::ssize(sizes_) - dealt_, fair, threads * kMostPiecesPerThread});
+    int64_t count = 0;
+    for (int64_t bytes = 0; count < most && (count % threads != 0 || bytes < threads * kOrderBytesPerThread); ++count) {
+      bytes += sizes_[dealt_ + count];
+    }
+    ahead_[dealt_] = count;
+    return std::exchange(dealt_, dealt_ + count);
+  }
+
   Crew& crew_;
   cluster::Message use_;
-  int64_t count_;
-  int64_t per_order_;
-  int64_t lead_;
+  std::span<const int64_t> sizes_;
   int64_t dealt_ = 0;
+  /// The length of each order whose results have not been taken, by its first piece.
+  std::map<int64_t, int64_t> ahead_;
   std::set<int> idle_;
   /// The first piece of each order that is out, by seat, and of each that must be dealt again.
   std::map<int, int64_t> busy_;
@@ -81,7 +96,7 @@ void deal_pieces(Crew& crew, const Order& use, const std::vector<int64_t>& sizes
                  const Observer& observer, const std::function<void(const PieceResult&)>& take) {
   const int64_t count = std::ssize(sizes);
   Status status{.phase = std::move(phase), .total = std::reduce(sizes.begin(), sizes.end())};
-  Dealer dealer(crew, use, count);
+  Dealer dealer(crew, use, sizes);
   std::map<int64_t, PiecesRead> waiting;
   for (int64_t taken = 0; taken < count;) {
     if (observer.wants_stop()) throw Interrupted();

@@ -45,11 +45,10 @@ bool shares_folder(const RunPaths& paths, const Setup& setup) {
   }
 }
 
-int threads_for(const Job& job, int neighbours) {
-  const int share = std::max(1, usable_cores() / neighbours);
+int granted_cores() {
   const Value granted = number_or_text(environment("BIVY_CORES"));
   const auto* cores = std::get_if<int64_t>(&granted);
-  return static_cast<int>(job.integer("threads").value_or(cores ? std::clamp<int64_t>(*cores, 1, share) : share));
+  return cores != nullptr ? static_cast<int>(std::clamp<int64_t>(*cores, 1, usable_cores())) : usable_cores();
 }
 
 class Worker {
@@ -69,7 +68,7 @@ class Worker {
       committed_ = std::stoll(step);
       news_.notify_all();
     });
-    member_.send(pack(Introduction{name_of_cores(), beside_coordinator() ? "" : member_.route().remote.host}));
+    member_.send(pack(introduction()));
   }
 
   bool was_told_to_end() const { return leaving_; }
@@ -106,13 +105,17 @@ class Worker {
   }
 
   /// What started this process was a Cluster, and no training job.
+  Introduction introduction() const {
+    return {name_of_cores(), beside_coordinator() ? "" : member_.route().remote.host, usable_cores(), granted_cores()};
+  }
+
   void be_a_task(int neighbours) {
     if (halted_through_ >= 0) return;
     const net::HostPort listen{member_.route().local};
     session::Server server({.listen = options_.listen.empty() ? listen.text() : options_.listen,
                             .advertise = options_.advertise,
                             .secret = secret_,
-                            .threads = threads_for({}, neighbours)});
+                            .threads = introduction().threads_among(neighbours)});
     member_.send({session::kServe, server.address()});
     server.run([this] { return halted_through_ >= 0; });
   }
@@ -166,7 +169,7 @@ class Worker {
     } else if (const std::optional<int64_t> bytes = parse_size(job_.text("memory").value_or(""))) {
       limit_memory(*bytes);  // a device's driver maps far more than it holds
     }
-    pool_.emplace(threads_for(job_, setup.neighbours));
+    pool_.emplace(static_cast<int>(job_.integer("threads").value_or(introduction().threads_among(setup.neighbours))));
     paths_ = {*job_.text("out")};
     if (!shares_folder(paths_, setup)) {
       log("The run folder is out of reach here, so the coordinator serves it.");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -11,7 +12,7 @@ namespace {
 
 TEST(Statistics, SmallDataIsExact) {
   Summary summary(16);
-  for (const double value : {4.0, 1.0, 10.0, 1.0, -0.0, 0.0}) summary.add(1e9 + value);
+  for (const double value : {4.0, 1.0, 10.0, 1.0, -0.0, 0.0}) summary.add(std::array{1e9 + value});
   EXPECT_EQ(summary.quantiles(2), (std::vector{1e9, 1e9 + 1, 1e9 + 10}));
   EXPECT_EQ(summary.quantiles(4)[3], 1e9 + 3.25);
   EXPECT_NEAR(summary.moments().deviation(), std::sqrt(118.0 / 6 - 16.0 / 6 * 16 / 6), 1e-6);
@@ -22,11 +23,11 @@ TEST(Statistics, SmallDataIsExact) {
 TEST(Statistics, QuantilesAreCloseInRankHoweverTheDataIsOrderedAndCut) {
   constexpr int64_t kCount = 100'000;
   for (const auto& [stride, piece] : {std::pair{1, kCount}, {1, 1500}, {7919, 333}, {kCount - 1, 20'000}}) {
-    QuantileSketch whole;
+    Summary whole(16);
     for (int64_t first = 0; first < kCount; first += piece) {
-      QuantileSketch part;
+      Summary part(16);
       for (int64_t i = first; i < std::min(first + piece, kCount); ++i)
-        part.add(static_cast<double>(i * stride % kCount));
+        part.add(std::array{static_cast<double>(i * stride % kCount)});
       whole.merge(part);
     }
     const std::vector<double> quantiles = whole.quantiles(100);
@@ -93,6 +94,38 @@ TEST(Profile, DoesNotDependOnHowRowsAreCutOrSent) {
       }
     }
   }
+}
+
+TEST(Profile, OfOnePieceIsTheSameToTheBitHoweverItIsChunkedOrPadded) {
+  constexpr int64_t kRows = 9000;
+  const auto fitted = [](int64_t chunk_rows, const std::string& padding) {
+    Profile profile({"x", "y"});
+    for (int64_t first = 0; first < kRows; first += chunk_rows) {
+      const auto x = [&](int64_t i) {
+        return (i % 3 == 0 ? padding : "") +
+               std::to_string(std::floor(3000 * std::pow(random_unit(1, first + i), 3)) / 8);
+      };
+      const auto y = [&](int64_t i) { return std::to_string((first + i) % 2); };
+      profile.add(chunk_of({{"x", text(cells_of(chunk_rows, x))}, {"y", text(cells_of(chunk_rows, y))}}));
+    }
+    return fit(profile, {.label = "y"}).preprocessing.to_json();
+  };
+  EXPECT_EQ(fitted(kRows, ""), fitted(kRows / 9, " "));
+}
+
+TEST(Profile, ACommonPlaceholderInTheFirstRowDoesNotHideTheNumbers) {
+  const Cells cells = cells_of(4000, [](int64_t i) { return i % 8 == 0 ? "unset" : std::to_string(i); });
+  EXPECT_TRUE(refused([&] { fit_x(text(cells)); }, {"line 2", "unset", "not a number"}));
+}
+
+TEST(Profile, OfMeasurementsIsSmallUnlessTheyAreToBeCategories) {
+  constexpr int64_t kRows = 20'000;
+  const data::Chunk chunk =
+      chunk_of({{"x", text(cells_of(kRows, [](int64_t i) { return std::to_string(i) + ".123456789"; }))}});
+  EXPECT_LT(profile_of(chunk).to_bytes().size(), 200'000);
+  Settings settings;
+  settings.columns["x"].kind = Kind::Category;
+  EXPECT_EQ(inspect(profile_of(chunk, settings), settings).at("columns")[0]["distinct"], kRows);
 }
 
 TEST(Profile, EvidenceInALaterPieceSettlesEarlierOnes) {
