@@ -12,7 +12,7 @@ constexpr size_t kMostForms = 32;
 /// Longer than quote() shows.
 constexpr size_t kLongestExample = 100;
 /// Numbers need less room than categories: only their commonest values are of use.
-constexpr int64_t kMostRepeats = 4096;
+int64_t room_for_numbers(int64_t capacity) { return std::clamp<int64_t>(capacity / 8, 256, 4096); }
 
 Finding* form_named(std::vector<Forms::Form>& forms, std::string_view key) {
   if (const auto form = std::ranges::find(forms, key, &Forms::Form::key); form != forms.end()) return &*form;
@@ -102,8 +102,9 @@ Summary Hypothesis::values(size_t reading) const {
 ColumnProfile::ColumnProfile(std::string column_name, int64_t capacity)
     : name(std::move(column_name)),
       values(capacity),
-      numbers(std::min(capacity / 2, kMostRepeats)),
-      dates(std::min(capacity / 2, kMostRepeats)) {}
+      numbers(room_for_numbers(capacity)),
+      dates(room_for_numbers(capacity)),
+      continuous_capacity_(room_for_numbers(capacity)) {}
 
 void ColumnProfile::add(const Column& column) {
   if (column.shape() == Column::Shape::Scalars) {
@@ -148,7 +149,7 @@ void ColumnProfile::add_stretch(const Stretch& stretch) {
   }
   numbers.summarise(stretch, as_numbers);
   dates.summarise(stretch, as_dates);
-  if (looks_continuous()) values.lower_capacity(kMostRepeats);
+  if (looks_continuous()) values.lower_capacity(continuous_capacity_);
 }
 
 // Measurements and times are nearly all different, and sending their spellings would cost more than the rest of a scan.

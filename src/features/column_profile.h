@@ -104,7 +104,7 @@ struct ColumnProfile {
   std::string name;
   /// The settings ignore it, so only its missing cells are counted.
   bool skipped = false;
-  /// The settings say so, and its values then keep their room whatever they look like.
+  /// The settings say so, or it is the label. Its values then keep their room, whatever they look like.
   bool is_category = false;
   /// The settings say so, and its words are then counted exactly.
   bool is_bag = false;
@@ -144,6 +144,7 @@ struct ColumnProfile {
   Readings add_date(const Cell& cell);
   bool looks_continuous() const;
 
+  int64_t continuous_capacity_ = 0;
   bool has_fractions_ = false;
 };
 

@@ -146,7 +146,7 @@ Profile::Profile(const std::vector<std::string>& names, const Settings& settings
     const ColumnSettings given = settings.of(name);
     ColumnProfile& column = columns_.emplace_back(name, capacity_for(given, std::ssize(names)));
     column.skipped = given.kind == Kind::Ignore;
-    column.is_category = given.kind == Kind::Category;
+    column.is_category = given.kind == Kind::Category || name == settings.label;
     column.is_bag = given.kind == Kind::Bag;
   }
 }

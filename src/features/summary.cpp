@@ -152,6 +152,7 @@ void Summary::merge(const Summary& other) {
   sketch_.merge(other.sketch_);
   repeats_.merge(other.repeats_);
   settle();
+  recent_ = {};  // a table may have thousands of columns
 }
 
 Moments Summary::moments() const {

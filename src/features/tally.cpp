@@ -53,7 +53,9 @@ void Tally::drop_rarer_half() {
 
   dropped_.resize(kRegisters);
   decltype(counts_) kept;
-  kept.reserve(counts_.sizes());
+  // A merge may have made the table larger than the capacity calls for.
+  const auto room = [&](size_t keys) { return keys * std::min(capacity_, counts_.size()) / counts_.size(); };
+  kept.reserve({room(counts_.sizes()[0]), room(counts_.sizes()[1])});
   counts_.for_each([&](std::string_view value, int64_t count) {
     if (count > *median) {
       kept.emplace(value).first = count - *median;

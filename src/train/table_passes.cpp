@@ -19,7 +19,7 @@ namespace {
 
 // An order holds work enough to be worth a message, for each of a worker's threads. More would leave workers idle at
 // the end, and the coordinator holding their results.
-constexpr int64_t kOrderBytesPerThread = int64_t{24} << 20;
+constexpr int64_t kOrderBytesPerThread = int64_t{16} << 20;
 constexpr int64_t kMostPiecesPerThread = 16;
 // How far the dealing may run ahead of the results that have been taken, which go in order.
 constexpr int64_t kOrdersAheadPerWorker = 3;

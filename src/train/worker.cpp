@@ -207,7 +207,9 @@ class Worker {
     } catch (const InputError& error) {
       read = {.first = pieces.first, .fault = error.what()};
     }
-    member_.send(pack(read));
+    // The findings may be large, and sending copies them again.
+    const cluster::Message message = pack(Reply(std::move(read)));
+    member_.send(message);
   }
 
   /// On the coordinator's own host any address leads to it, even one that no other host can use.
