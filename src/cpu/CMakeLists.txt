@@ -19,4 +19,5 @@ set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp winograd.cpp 
                             COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_in_tiles})")
 # A value that one loop stores and another makes again must come out the same.
 set_source_files_properties(tile.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-bivy_hot(tile.cpp tile_memory.cpp indexing.cpp row_update.cpp joining.cpp convolution_winograd.cpp)
+bivy_hot(tile.cpp tile_memory.cpp indexing.cpp row_update.cpp joining.cpp convolution_winograd.cpp
+         convolution_winograd_weight.cpp)

@@ -49,7 +49,7 @@ class CpuBackend final : public Backend {
         if (step.inputs[0].size() == 0 || step.inputs[1].size() == 0 || step.outputs[0].size() == 0) {
           return std::make_unique<ZerosKernel>(step);
         }
-        if (op != Op::Matmul) return convolution_kernel(step, device_, on_matrix_unit_);
+        if (op != Op::Matmul) return convolution_kernel(step, device_, precision_, on_matrix_unit_);
         if (on_matrix_unit_) return onednn_matmul_kernel(step, device_);
         return matmul_kernel(step, pool_, precision_);
       case Op::Pad:

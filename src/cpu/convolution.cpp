@@ -48,7 +48,8 @@ class ConvolutionKernel final : public Kernel {
 // With one tap and no stride or padding, each of the three is a plain matrix product.
 class PointwiseKernel final : public SharingKernel {
  public:
-  PointwiseKernel(const Convolution& c, ThreadPool& pool) : makes_weight_(c.node.op == Op::ConvolutionWeight) {
+  PointwiseKernel(const Convolution& c, ThreadPool& pool, Precision precision)
+      : makes_weight_(c.node.op == Op::ConvolutionWeight) {
     const auto matrix = [](View view, int64_t rows, bool transposed = false) {
       const int64_t columns = view.size() / rows;
       view.shape = transposed ? Extents{columns, rows} : Extents{rows, columns};
@@ -66,7 +67,7 @@ class PointwiseKernel final : public SharingKernel {
       product_.inputs = {matrix(c.output, c.positions, true), matrix(c.input, c.positions)};
       product_.outputs = {matrix(c.weight, outputs)};
     }
-    kernel_ = matmul_kernel(product_, pool, Precision::Float32);
+    kernel_ = matmul_kernel(product_, pool, precision);
   }
 
   size_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
@@ -120,6 +121,8 @@ Convolution::Reach Convolution::Axis::reach(int64_t position) const {
   return {origin, taps_below(0), taps_below(length)};
 }
 
+int64_t Convolution::tasks(const ThreadPool& pool) const { return task_count(positions * weight.size() / 8, pool); }
+
 Extents Convolution::weight_shape() const {
   Extents shape = weight.shape;
   shape[0] /= groups;
@@ -139,7 +142,8 @@ onednn::Layout Convolution::weight_layout(int64_t group_stride, int64_t output_s
 
 // oneDNN 3.13's weight gradient is slower than ours but for narrow groups. For a kernel of one tap it gains nothing,
 // and with a stride its threads race and now and then give wrong sums.
-std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, bool prefers_onednn) {
+std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, Precision precision,
+                                           bool prefers_onednn) {
   constexpr int64_t kWideGroup = 8;
   const Convolution c(step);
   ThreadPool& pool = device.pool();
@@ -151,7 +155,8 @@ std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Devic
   if (!method && depthwise) method = depthwise_method(c, pool);
   if (method) return std::make_unique<ConvolutionKernel>(c, std::move(method), device);
   // A tall and thin weight gradient has too few cells for the threads to share.
-  if (is_pointwise(c) && (!makes_weight || c.weight.size() > 4096)) return std::make_unique<PointwiseKernel>(c, pool);
+  if (is_pointwise(c) && (!makes_weight || c.weight.size() > 4096))
+    return std::make_unique<PointwiseKernel>(c, pool, precision);
   if (auto winograd = winograd_kernel(step, pool)) return winograd;
   return makes_weight ? windows_weight_kernel(step, pool) : windows_kernel(step, pool);
 }

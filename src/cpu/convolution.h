@@ -46,6 +46,9 @@ class Convolution {
     }
   }
 
+  /// How many threads are worth waking for it.
+  int64_t tasks(const ThreadPool& pool) const;
+
   /// The weight's shape for oneDNN, where groups have an axis of their own.
   Extents weight_shape() const;
   /// The weight with its taps together and in order, and each other kind of axis at a stride of the caller's choice.
@@ -88,5 +91,7 @@ std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool);
 /// For 3x3 kernels with a stride of 1, in a quarter of the multiplications. Null where that would not pay.
 std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool);
+/// What that gives for the weight's gradient.
+std::unique_ptr<Kernel> winograd_weight_kernel(const Step& step, ThreadPool& pool);
 
 }  // namespace bivy::cpu

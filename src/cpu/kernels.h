@@ -41,7 +41,8 @@ std::unique_ptr<Kernel> lstsq_kernel(const Step& step, ThreadPool& pool);
 // These take no empty tensor.
 std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
 std::unique_ptr<Kernel> onednn_matmul_kernel(const Step& step, const onednn::Device& device);
-std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, bool prefers_onednn);
+std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, Precision precision,
+                                           bool prefers_onednn);
 
 /// Whether a stack of matrices is dense once each of them is transposed.
 bool is_transposed(const View& view);

@@ -170,6 +170,8 @@ PanelKernels find_kernels(Precision precision) {
   return precision == Precision::BFloat16 ? kKernels<true> : kKernels<false>;
 }
 
+void transpose_floats(const Operand& from, float* to, int64_t pitch) { transpose_words<false>(from, to, pitch); }
+
 bool multiplies_bfloat16() { return HWY_NATIVE_DOT_BF16 != 0; }
 
 }  // namespace
@@ -181,8 +183,18 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_kernels);
 HWY_EXPORT(multiplies_bfloat16);
+HWY_EXPORT(transpose_floats);
+HWY_EXPORT(pack_each_tap);
 
 PanelKernels panel_kernels(Precision precision) { return HWY_DYNAMIC_DISPATCH(find_kernels)(precision); }
+
+void transpose(const Operand& from, float* to, int64_t pitch) {
+  HWY_DYNAMIC_DISPATCH(transpose_floats)(from, to, pitch);
+}
+
+void pack_taps(const Operand& from, std::span<float* const> panels, int64_t pitch) {
+  HWY_DYNAMIC_DISPATCH(pack_each_tap)(from, panels, pitch);
+}
 
 bool has_bfloat16() { return HWY_DYNAMIC_DISPATCH(multiplies_bfloat16)(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/backend.h"
 
@@ -77,5 +78,11 @@ struct PanelKernels {
 };
 
 PanelKernels panel_kernels(Precision precision);
+
+/// to[k * pitch + j] = from(j, k)
+void transpose(const Operand& from, float* to, int64_t pitch);
+/// Packs a panel of fp32 for each tap of a convolution's weight, reading the weight once. `from` is the first tap, and
+/// the others follow it element by element. A tap whose panel is null is left out.
+void pack_taps(const Operand& from, std::span<float* const> panels, int64_t pitch);
 
 }  // namespace bivy::cpu

@@ -90,35 +90,48 @@ void pack_across(const Operand from, float* to, const PanelLayout layout) {
   }
 }
 
-// As many columns as `d` has lanes, four words of each at a time. It gives how many words of each it has done.
-template <bool kPairs, typename D>
-HWY_INLINE int64_t transpose(D d, const Operand& from, const float* line, float* to, int64_t pitch) {
+// Four words from `k` on, of as many columns as `d` has lanes. `store(i, vector)` gets word k + i of each.
+template <bool kPairs, typename D, typename Store>
+HWY_INLINE void transpose_four(D d, const float* line, int64_t stride, int64_t k, const Store& store) {
   const hn::FixedTag<float, 4> four;
   const hn::Repartition<uint64_t, D> twos;
-  const int64_t whole = from.depth / (kPairs ? 8 : 4) * 4;
-  const int64_t stride = from.count_stride;
-  for (int64_t k = 0; k < whole; k += 4, to += 4 * pitch) {
-    const auto load = [&](int64_t j) HWY_ATTR {
-      const auto low = words_along<kPairs>(four, line + (j * stride), k);
-      if constexpr (hn::MaxLanes(D()) == 4) {
-        return low;
-      } else {
-        return hn::Combine(d, words_along<kPairs>(four, line + ((j + 4) * stride), k), low);
-      }
-    };
-    const auto store_two = [&](auto ab, auto ce, float* at) HWY_ATTR {
-      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))), d, at);
-      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))), d,
-                 at + pitch);
-    };
-    const auto a = load(0);
-    const auto b = load(1);
-    const auto c = load(2);
-    const auto e = load(3);
-    store_two(hn::InterleaveLower(d, a, b), hn::InterleaveLower(d, c, e), to);
-    store_two(hn::InterleaveUpper(d, a, b), hn::InterleaveUpper(d, c, e), to + (2 * pitch));
+  const auto load = [&](int64_t j) HWY_ATTR {
+    const auto low = words_along<kPairs>(four, line + (j * stride), k);
+    if constexpr (hn::MaxLanes(D()) == 4) {
+      return low;
+    } else {
+      return hn::Combine(d, words_along<kPairs>(four, line + ((j + 4) * stride), k), low);
+    }
+  };
+  const auto store_two = [&](auto ab, auto ce, int64_t i) HWY_ATTR {
+    store(i, hn::BitCast(d, hn::InterleaveLower(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))));
+    store(i + 1, hn::BitCast(d, hn::InterleaveUpper(twos, hn::BitCast(twos, ab), hn::BitCast(twos, ce))));
+  };
+  const auto a = load(0);
+  const auto b = load(1);
+  const auto c = load(2);
+  const auto e = load(3);
+  store_two(hn::InterleaveLower(d, a, b), hn::InterleaveLower(d, c, e), 0);
+  store_two(hn::InterleaveUpper(d, a, b), hn::InterleaveUpper(d, c, e), 2);
+}
+
+template <bool kPairs>
+void transpose_words(const Operand from, float* to, int64_t pitch) {
+  const hn::CappedTag<float, 8> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  const int64_t in_vectors = from.depth_stride == 1 ? from.count / kStep * kStep : 0;
+  const int64_t done = in_vectors == 0 ? 0 : from.depth / (kPairs ? 8 : 4) * 4;
+  for (int64_t j = 0; j < in_vectors; j += kStep) {
+    for (int64_t k = 0; k < done; k += 4) {
+      transpose_four<kPairs>(d, from.data + (j * from.count_stride), from.count_stride, k,
+                             [&](int64_t i, auto words) HWY_ATTR { hn::StoreU(words, d, to + ((k + i) * pitch) + j); });
+    }
   }
-  return whole;
+  for (int64_t k = in_vectors == from.count ? done : 0; k < words_in<kPairs>(from.depth); ++k) {
+    for (int64_t j = k < done ? in_vectors : 0; j < from.count; ++j) {
+      to[(k * pitch) + j] = word_at<kPairs>(from, from.data + (j * from.count_stride), k);
+    }
+  }
 }
 
 template <bool kPairs>
@@ -126,23 +139,47 @@ void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
   const Operand from = given;
   const PanelLayout layout = given_layout;
   if (from.count_stride == 1) return pack_across<kPairs>(from, panel, layout);
-  const int64_t words = words_in<kPairs>(from.depth);
   for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
     const int64_t columns = std::min(layout.width, from.count - start);
-    const float* const lines = from.data + (start * from.count_stride);
-    if (columns < layout.pitch) std::fill_n(panel, words * layout.pitch, 0.F);
-    const hn::CappedTag<float, 8> d;
-    constexpr int64_t kStep = hn::MaxLanes(d);
-    const int64_t in_vectors = from.depth_stride == 1 ? columns / kStep * kStep : 0;
-    int64_t done = 0;
-    for (int64_t j = 0; j < in_vectors; j += kStep) {
-      done = transpose<kPairs>(d, from, lines + (j * from.count_stride), panel + j, layout.pitch);
+    if (columns < layout.pitch) std::fill_n(panel, words_in<kPairs>(from.depth) * layout.pitch, 0.F);
+    transpose_words<kPairs>(from.part(start, columns, 0, from.depth), panel, layout.pitch);
+  }
+}
+
+// The taps of one depth. The last four may overlap those before.
+HWY_INLINE void deal_taps(const Operand& from, const float* line, std::span<float* const> panels, int64_t at) {
+  const hn::CappedTag<float, 8> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  const int64_t taps = std::ssize(panels);
+  int64_t j = 0;
+  for (; taps >= 4 && j + kStep <= from.count; j += kStep) {
+    for (int64_t next = 0; next < taps; next += 4) {
+      const int64_t first = std::min(next, taps - 4);
+      transpose_four<false>(d, line + (j * from.count_stride), from.count_stride, first,
+                            [&](int64_t i, auto words) HWY_ATTR {
+                              if (float* const panel = panels[first + i]) hn::StoreU(words, d, panel + at + j);
+                            });
     }
-    for (int64_t k = in_vectors == columns ? done : 0; k < words; ++k) {
-      for (int64_t j = k < done ? in_vectors : 0; j < columns; ++j) {
-        panel[(k * layout.pitch) + j] = word_at<kPairs>(from, lines + (j * from.count_stride), k);
-      }
+  }
+  for (int64_t tap = 0; j < from.count && tap < taps; ++tap) {
+    for (int64_t i = j; panels[tap] != nullptr && i < from.count; ++i) {
+      panels[tap][at + i] = line[(i * from.count_stride) + tap];
     }
+  }
+}
+
+inline void pack_each_tap(const Operand& given, std::span<float* const> panels, int64_t pitch) {
+  constexpr int64_t kDepthsAhead = 4;
+  const Operand from = given;
+  for (float* const panel : panels) {
+    if (panel != nullptr && from.count < pitch) std::fill_n(panel, from.depth * pitch, 0.F);
+  }
+  // Where each depth is a short stretch of its own, the processor would not see the next one coming.
+  const int64_t stretch = from.depth_stride > from.count_stride ? from.count * from.count_stride : 0;
+  for (int64_t k = 0; k < from.depth; ++k) {
+    const float* const coming = from.data + (std::min(k + kDepthsAhead, from.depth - 1) * from.depth_stride);
+    for (int64_t at = 0; at < stretch; at += 16) __builtin_prefetch(coming + at);
+    deal_taps(from, from.data + (k * from.depth_stride), panels, k * pitch);
   }
 }
 

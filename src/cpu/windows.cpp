@@ -38,6 +38,39 @@ std::vector<AxisPhase> phases_of(const Convolution::Axis& axis, bool backwards) 
   return phases;
 }
 
+std::vector<AxisPhase> phases_by_tap(const Convolution::Axis& axis, bool backwards) {
+  std::vector<AxisPhase> phases;
+  for (int64_t tap = 0; tap < axis.taps; ++tap) {
+    AxisPhase phase{.taps = {{tap, 0}}};
+    for (int64_t output = 0; output < axis.positions; ++output) {
+      const int64_t input = (output * axis.stride) + (tap * axis.dilation) - axis.before;
+      if (input >= 0 && input < axis.length)
+        phase.places.push_back(backwards ? Entry{input, output} : Entry{output, input});
+    }
+    if (!phase.places.empty()) phases.push_back(std::move(phase));
+  }
+  return phases;
+}
+
+bool pays_by_tap(const Convolution& c) {
+  // Loading and storing a tap's sums, or packing for it, takes about as long as multiplying this many channels.
+  constexpr double kTapCost = 16;
+  const bool backwards = c.node.op == Op::ConvolutionInput;
+  const auto pairs_in = [](const std::vector<AxisPhase>& phases) {
+    size_t pairs = 0;
+    for (const AxisPhase& phase : phases) pairs += phase.places.size() * phase.taps.size();
+    return static_cast<double>(pairs);
+  };
+  double whole = 1;
+  double real = 1;
+  for (const Convolution::Axis& axis : c.axes) {
+    whole *= pairs_in(phases_of(axis, backwards));
+    real *= pairs_in(phases_by_tap(axis, backwards));
+  }
+  const auto channels = static_cast<double>(backwards ? c.weight.shape[0] / c.groups : c.weight.shape[1]);
+  return real * (channels + kTapCost) < 0.9 * whole * channels;
+}
+
 // Gives each entry of `outer` all of `inner`, as the digits of two numbers with these bases.
 std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Entry>& inner, const Entry& bases) {
   std::vector<Entry> all;
@@ -51,7 +84,8 @@ std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Ent
 }  // namespace
 
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): a loop for each axis
-Windows::Windows(const Convolution& convolution, int64_t threads) : images_(convolution.input.shape[0]) {
+Windows::Windows(const Convolution& convolution, int64_t threads)
+    : by_tap_(pays_by_tap(convolution)), images_(convolution.input.shape[0]) {
   constexpr int64_t kEnoughRows = 256;
   const bool backwards = convolution.node.op == Op::ConvolutionInput;
   const int64_t made_channels = (backwards ? convolution.input : convolution.output).shape.back();
@@ -64,7 +98,7 @@ Windows::Windows(const Convolution& convolution, int64_t threads) : images_(conv
   int64_t origin = 0;
   for (size_t i = 0; i < lengths_.size(); ++i) {
     const Convolution::Axis& axis = convolution.axes.at(i);
-    const std::vector<AxisPhase> own = phases_of(axis, backwards);
+    const std::vector<AxisPhase> own = (by_tap_ ? phases_by_tap : phases_of)(axis, backwards);
     int64_t end = lengths_.at(i) = backwards ? axis.positions : axis.length;
     for (const AxisPhase& phase : own) {
       for (const Entry& tap : phase.taps) {

@@ -9,6 +9,8 @@ namespace bivy::cpu {
 
 /// A convolution as tables of offsets: each pixel that it makes is a sum over a window of a source tensor. The source
 /// is the input, or for the input's gradient the output. Images are taken a few at a time, with their padding.
+/// Where many taps would fall in the padding, as in small images, it goes by tap: each is a phase, of the pixels that
+/// it joins to real ones, and the phases add up.
 class Windows {
  public:
   /// Pixels whose windows have the same taps. The input's gradient has one for each remainder of the strides.
@@ -24,8 +26,10 @@ class Windows {
   Windows(const Convolution& convolution, int64_t threads);
 
   const std::vector<Phase>& phases() const { return phases_; }
+  bool goes_by_tap() const { return by_tap_; }
   int64_t bunches() const;
   int64_t first_image(int64_t bunch) const { return bunch * bunch_; }
+  int64_t images_in(int64_t bunch) const;
   /// How many of a phase's rows the bunch has.
   int64_t rows_in(int64_t bunch, const Phase& phase) const;
 
@@ -36,8 +40,7 @@ class Windows {
   const float* padded(const float* source, int64_t bunch, std::byte* room) const;
 
  private:
-  int64_t images_in(int64_t bunch) const;
-
+  bool by_tap_;
   int64_t images_;
   int64_t bunch_;
   int64_t channels_;

@@ -7,6 +7,13 @@
 namespace bivy::testing {
 namespace {
 
+void fetch_with_gradients(Trial& trial, const Value& y, const Value& x, const Value& weight) {
+  trial.fetches = {y};
+  for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape(), DType::Float32, -1, 1)), {x, weight})) {
+    trial.fetches.push_back(gradient.dense());
+  }
+}
+
 // A convolution and its two gradients. The channel counts fall on both sides of the vectors' lengths.
 Trial random_convolution(uint64_t seed) {
   constexpr std::array<int64_t, 6> kChannels = {1, 1, 3, 8, 16, 19};
@@ -32,11 +39,7 @@ Trial random_convolution(uint64_t seed) {
 
   const Value x = trial.input(shape, DType::Float32, -1, 1);
   const Value weight = trial.input(weight_shape, DType::Float32, -1, 1);
-  const Value y = ops::convolution(x, weight, window, groups);
-  trial.fetches = {y};
-  for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape())), {x, weight})) {
-    trial.fetches.push_back(gradient.dense());
-  }
+  fetch_with_gradients(trial, ops::convolution(x, weight, window, groups), x, weight);
   return trial;
 }
 
@@ -67,23 +70,48 @@ TEST(Convolution, LongInputsMatchTheReference) {
   }
 }
 
-// Rows, height, width, channels, outputs, padding before and after: each with tiles enough for Winograd's method.
-TEST(Convolution, ThreeByThreeKernelsMatchTheReference) {
-  for (const Extents& size :
-       std::vector<Extents>{{9, 7, 8, 16, 19, 1, 1}, {2, 18, 17, 17, 16, 0, 0}, {35, 2, 3, 16, 16, 3, 0}}) {
-    Trial trial(size[0], 0);
-    const Value x = trial.input({kBatch, size[1], size[2], size[3]}, DType::Float32, -1, 1);
-    const Value w = trial.input({size[4], size[3], 3, 3}, DType::Float32, -1, 1);
-    const Value y = ops::convolution(x, w, {.before = {size[5], size[5]}, .after = {size[6], size[6]}});
-    trial.fetches = {y};
-    for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape(), DType::Float32, -1, 1)), {x, w})) {
-      trial.fetches.push_back(gradient.dense());
-    }
+struct Square {
+  int64_t rows, height, width, channels, outputs, before, after;
+  int64_t taps = 3;
+  int64_t stride = 1;
+  int64_t groups = 1;
+};
+
+void expect_as_the_reference(const std::vector<Square>& cases, double tolerance) {
+  for (const Square& c : cases) {
+    Trial trial(c.rows, 0);
+    const Value x = trial.input({kBatch, c.height, c.width, c.channels}, DType::Float32, -1, 1);
+    const Value w = trial.input({c.outputs, c.channels / c.groups, c.taps, c.taps}, DType::Float32, -1, 1);
+    const ops::Window window = {
+        .strides = {c.stride, c.stride}, .before = {c.before, c.before}, .after = {c.after, c.after}};
+    fetch_with_gradients(trial, ops::convolution(x, w, window, c.groups), x, w);
     const Outcome expected = trial.on_reference();
     for_each_instruction_set([&] {
-      for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 2e-4)) << to_string(size);
+      for (const int threads : {1, 3}) {
+        EXPECT_TRUE(trial.gives(expected, {threads}, tolerance)) << "case " << &c - cases.data();
+      }
     });
   }
+}
+
+// Each has tiles enough for Winograd's method.
+TEST(Convolution, ThreeByThreeKernelsMatchTheReference) {
+  expect_as_the_reference({{9, 7, 8, 16, 19, 1, 1}, {2, 18, 17, 17, 16, 0, 0}, {35, 2, 3, 16, 16, 3, 0}}, 2e-4);
+}
+
+// Winograd then goes through the weight in slabs, the last of them short.
+TEST(Convolution, WeightsThatOutweighTheirTilesMatchTheReference) {
+  expect_as_the_reference({{33, 3, 3, 112, 160, 1, 1}}, 1e-3);
+}
+
+// They go by tap. In the first, eight taps of nine never meet a pixel.
+TEST(Convolution, ImagesThatAreMostlyPaddingMatchTheReference) {
+  expect_as_the_reference({{5, 1, 1, 40, 33, 1, 1},
+                           {7, 2, 2, 100, 75, 1, 1},
+                           {3, 2, 3, 48, 130, 1, 1, 3, 2},
+                           {300, 2, 1, 17, 9, 2, 2, 5},
+                           {4, 2, 2, 64, 48, 4, 4, 9, 1, 2}},
+                          2e-4);
 }
 
 // Threads share out a large weight's gradient by its rows, and a lone image by its pixels.
@@ -92,10 +120,7 @@ TEST(Convolution, LargeWeightsMatchTheReference) {
     Trial trial(1, 0);
     const Value x = trial.input({kBatch, 7, 130}, DType::Float32, -1, 1);
     const Value w = trial.input({103, 130, taps}, DType::Float32, -1, 1);
-    const Value y = ops::convolution(x, w, {});
-    trial.fetches = {y};
-    for (const Gradient& gradient : gradients(ops::sum(y * trial.input(y.shape())), {x, w}))
-      trial.fetches.push_back(gradient.dense());
+    fetch_with_gradients(trial, ops::convolution(x, w, {}), x, w);
     EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3}, 1e-4)) << taps;
   }
 }
