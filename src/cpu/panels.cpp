@@ -21,7 +21,6 @@ using Vector = hn::Vec<Tag>;
 constexpr int kLanes = hn::MaxLanes(Tag());
 // Six rows of sums, a row of the panel and one number of the left fill the registers.
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
-constexpr int64_t kLine = 16;
 
 template <bool kPairs>
 HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {

@@ -19,6 +19,15 @@ namespace bivy::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+inline constexpr int64_t kLine = 16;
+
+/// What is packed comes in stretches too short for the processor to see the next one coming.
+template <int64_t kCount>
+HWY_INLINE void fetch_lines(const float* first, int64_t stride) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kCount; ++i) __builtin_prefetch(first + (i * stride), 0, 2);
+}
+
 /// Word `k` of the row or column at `line`.
 template <bool kPairs>
 HWY_INLINE float word_at(const Operand& from, const float* line, int64_t k) {
@@ -63,29 +72,37 @@ constexpr int64_t words_in(int64_t depth) {
   return kPairs ? (depth + 1) / 2 : depth;
 }
 
-// A few depths at a time through all the panels, so that the source is read as a few streams.
-template <bool kPairs>
-void pack_across(const Operand from, float* to, const PanelLayout layout) {
-  const hn::CappedTag<float, 8> d;
+// Words `first` to `last` of one panel. Backwards, because the last vector may run over into the next depth.
+template <bool kPairs, typename D>
+HWY_INLINE void pack_words(D d, const Operand& from, int64_t first, int64_t last, float* panel, int64_t pitch) {
   constexpr int64_t kStep = hn::MaxLanes(d);
-  constexpr int64_t kStreams = kPairs ? 4 : 8;
-  const int64_t words = words_in<kPairs>(from.depth);
-  for (int64_t first = 0; first < words; first += kStreams) {
-    const int64_t last = std::min(words, first + kStreams);
+  for (int64_t j = (pitch - 1) / kStep * kStep; j >= 0; j -= kStep) {
+    const auto copy = [&](const auto& load) HWY_ATTR {
+      for (int64_t k = first; k < last; ++k) {
+        hn::StoreU(words_across<kPairs>(d, from, from.data + j, k, load), d, panel + (k * pitch) + j);
+      }
+    };
+    const int64_t left = std::max<int64_t>(from.count - j, 0);
+    left >= kStep ? copy([&](const float* at) HWY_ATTR { return hn::LoadU(d, at); })
+                  : copy([&](const float* at) HWY_ATTR { return hn::LoadN(d, at, left); });
+  }
+}
+
+// A few depths at a time through all the panels, so that the source is read as a few streams.
+template <bool kPairs, typename D>
+void pack_across(D d, const Operand from, float* to, const PanelLayout layout) {
+  constexpr int64_t kDepths = 8;
+  constexpr int64_t kWords = words_in<kPairs>(kDepths);
+  for (int64_t depth = 0, first = 0; depth < from.depth; depth += kDepths, first += kWords) {
+    const int64_t last = std::min(words_in<kPairs>(from.depth), first + kWords);
+    const bool fetches = depth + (2 * kDepths) <= from.depth;
+    int64_t fetched = 0;
     float* panel = to;
     for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
-      // Backwards, because the last vector may run over into the next depth.
-      for (int64_t j = (layout.pitch - 1) / kStep * kStep; j >= 0; j -= kStep) {
-        const auto copy = [&](const auto& load) HWY_ATTR {
-          for (int64_t k = first; k < last; ++k) {
-            hn::StoreU(words_across<kPairs>(d, from, from.data + start + j, k, load), d,
-                       panel + (k * layout.pitch) + j);
-          }
-        };
-        const int64_t left = std::max<int64_t>(from.count - start - j, 0);
-        left >= kStep ? copy([&](const float* at) HWY_ATTR { return hn::LoadU(d, at); })
-                      : copy([&](const float* at) HWY_ATTR { return hn::LoadN(d, at, left); });
+      for (; fetches && fetched < std::min(start + layout.width, from.count); fetched += kLine) {
+        fetch_lines<kDepths>(from.data + ((depth + kDepths) * from.depth_stride) + fetched, from.depth_stride);
       }
+      pack_words<kPairs>(d, from.part(start, from.count - start, 0, from.depth), first, last, panel, layout.pitch);
     }
   }
 }
@@ -138,7 +155,10 @@ template <bool kPairs>
 void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
   const Operand from = given;
   const PanelLayout layout = given_layout;
-  if (from.count_stride == 1) return pack_across<kPairs>(from, panel, layout);
+  if (const hn::ScalableTag<float> whole; from.count_stride == 1) {
+    return layout.pitch % hn::MaxLanes(whole) == 0 ? pack_across<kPairs>(whole, from, panel, layout)
+                                                   : pack_across<kPairs>(hn::CappedTag<float, 8>(), from, panel, layout);
+  }
   for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
     const int64_t columns = std::min(layout.width, from.count - start);
     if (columns < layout.pitch) std::fill_n(panel, words_in<kPairs>(from.depth) * layout.pitch, 0.F);
@@ -174,11 +194,10 @@ inline void pack_each_tap(const Operand& given, std::span<float* const> panels, 
   for (float* const panel : panels) {
     if (panel != nullptr && from.count < pitch) std::fill_n(panel, from.depth * pitch, 0.F);
   }
-  // Where each depth is a short stretch of its own, the processor would not see the next one coming.
   const int64_t stretch = from.depth_stride > from.count_stride ? from.count * from.count_stride : 0;
   for (int64_t k = 0; k < from.depth; ++k) {
     const float* const coming = from.data + (std::min(k + kDepthsAhead, from.depth - 1) * from.depth_stride);
-    for (int64_t at = 0; at < stretch; at += 16) __builtin_prefetch(coming + at);
+    for (int64_t at = 0; at < stretch; at += kLine) fetch_lines<1>(coming + at, 0);
     deal_taps(from, from.data + (k * from.depth_stride), panels, k * pitch);
   }
 }
@@ -188,10 +207,16 @@ void pack_rows(const Operand& given, float* to, int64_t pitch) {
   const Operand from = given;
   const hn::ScalableTag<float> d;
   constexpr int64_t kStep = hn::MaxLanes(d);
-  const int64_t whole = from.depth / (kPairs ? 2 * kStep : kStep) * kStep;
+  constexpr int64_t kFloats = kPairs ? 2 * kStep : kStep;
+  constexpr int64_t kRowsAhead = 4;
+  const int64_t whole = from.depth / kFloats * kStep;
   for (int64_t row = 0; row < from.count; ++row, to += pitch) {
     const float* const line = from.data + (row * from.count_stride);
-    for (int64_t k = 0; k < whole; k += kStep) hn::StoreU(words_along<kPairs>(d, line, k), d, to + k);
+    const float* const coming = line + (std::min(kRowsAhead, from.count - 1 - row) * from.count_stride);
+    for (int64_t k = 0; k < whole; k += kStep) {
+      fetch_lines<(kFloats + kLine - 1) / kLine>(coming + (kPairs ? 2 * k : k), kLine);
+      hn::StoreU(words_along<kPairs>(d, line, k), d, to + k);
+    }
     for (int64_t k = whole; k < words_in<kPairs>(from.depth); ++k) to[k] = word_at<kPairs>(from, line, k);
   }
 }
