@@ -7,7 +7,7 @@
 
 namespace bivy::cpu {
 
-/// What matrix products round their operands to. They sum in float32 either way.
+/// What products and convolutions round their operands to. They sum in float32 either way.
 enum class Precision : uint8_t { Float32, BFloat16 };
 
 /// Runs every kernel on `pool`, which must outlive it. How work is split and summed depends only on shapes, on the

@@ -92,6 +92,14 @@ bool is_pointwise(const Convolution& c) {
   return c.groups == 1 && c.taps == 1 && std::ranges::all_of(c.axes, plain);
 }
 
+// A bfloat16 word holds two of what is summed over, and each element must be used often enough to pay for making it.
+bool gains_from_pairs(const Convolution& c) {
+  constexpr int64_t kLeastUses = 32;
+  const int64_t channels = c.node.op == Op::Convolution ? c.weight.shape[1] : c.weight.shape[0] / c.groups;
+  const bool in_pairs = c.node.op == Op::ConvolutionWeight ? c.input.shape[0] > 1 : channels % 2 == 0;
+  return in_pairs && c.positions * c.weight.size() >= kLeastUses * (c.input.size() + c.output.size());
+}
+
 }  // namespace
 
 Convolution::Convolution(const Step& step)
@@ -157,8 +165,9 @@ std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Devic
   // A tall and thin weight gradient has too few cells for the threads to share.
   if (is_pointwise(c) && (!makes_weight || c.weight.size() > 4096))
     return std::make_unique<PointwiseKernel>(c, pool, precision);
-  if (auto winograd = winograd_kernel(step, pool)) return winograd;
-  return makes_weight ? windows_weight_kernel(step, pool) : windows_kernel(step, pool);
+  if (!gains_from_pairs(c)) precision = Precision::Float32;
+  if (auto winograd = winograd_kernel(step, pool, precision)) return winograd;
+  return (makes_weight ? windows_weight_kernel : windows_kernel)(step, pool, precision);
 }
 
 }  // namespace bivy::cpu

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "compile/backend.h"
+#include "cpu/backend.h"
 #include "cpu/onednn.h"
 
 // The three convolutions of graph/primitives/convolution.cpp, and the methods that compute them.
@@ -86,11 +87,13 @@ std::unique_ptr<ConvolutionMethod> direct_method(const Convolution& convolution,
 /// For groups of one channel and one output.
 std::unique_ptr<ConvolutionMethod> depthwise_method(const Convolution& convolution, ThreadPool& pool);
 
-/// For any shape: a matrix product whose rows are the windows, read where they lie.
-std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool);
-std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool);
-/// For 3x3 kernels with a stride of 1, in a quarter of the multiplications. Null where that would not pay.
-std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool);
+/// For any shape: a matrix product whose rows are the windows, read where they lie. In bfloat16, the first needs
+/// an even number of channels to sum over.
+std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool, Precision precision);
+std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool, Precision precision);
+/// For 3x3 kernels with a stride of 1, in a quarter of the multiplications. It is fp32, since its transforms
+/// would magnify any rounding. Null where it would not beat the windows in the `rival` precision.
+std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool, Precision rival);
 /// What that gives for the weight's gradient.
 std::unique_ptr<Kernel> winograd_weight_kernel(const Step& step, ThreadPool& pool);
 

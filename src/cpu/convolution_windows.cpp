@@ -10,14 +10,15 @@ namespace {
 // The output or the input: for each group and phase, windows [pixels, taps * channels] times the packed weight.
 class WindowsKernel final : public SharingKernel {
  public:
-  WindowsKernel(const Step& step, ThreadPool& pool)
-      : c_(step),
+  WindowsKernel(const Step& step, ThreadPool& pool, Precision precision)
+      : kernels_(panel_kernels(precision)),
+        c_(step),
         pool_(pool),
         backwards_(step.is(Op::ConvolutionInput)),
         tasks_(c_.tasks(pool)),
-        windows_(c_, tasks_),
+        windows_(c_, tasks_, kernels_),
         outputs_(c_.weight.shape[0] / c_.groups),
-        depth_(backwards_ ? outputs_ : c_.weight.shape[1]),
+        depth_(kernels_.words_in(backwards_ ? outputs_ : c_.weight.shape[1])),
         columns_(backwards_ ? c_.weight.shape[1] : outputs_),
         layout_(kernels_.layout(columns_, c_.taps * depth_)),
         weight_bytes_(whole_lines(c_.groups * layout_.words(columns_) * sizeof(float))),
@@ -60,9 +61,10 @@ class WindowsKernel final : public SharingKernel {
     const int64_t jobs = c_.groups * panels();
     for (int64_t job = jobs * part / parts; job < jobs * (part + 1) / parts; ++job) {
       const int64_t first = job % panels() * layout_.width;
-      const Operand group{frame.data<float>(c_.weight) + (job / panels() * outputs_ * per_output), columns_, depth_,
-                          backwards_ ? c_.taps : per_output, backwards_ ? per_output : c_.taps};
-      pack_panel(group.part(first, std::min(layout_.width, columns_ - first), 0, depth_),
+      const Operand group{frame.data<float>(c_.weight) + (job / panels() * outputs_ * per_output), columns_,
+                          depth_ * kernels_.floats_per_word, backwards_ ? c_.taps : per_output,
+                          backwards_ ? per_output : c_.taps};
+      pack_panel(group.part(first, std::min(layout_.width, columns_ - first), 0, group.depth),
                  reinterpret_cast<float*>(shared) + (job * layout_.step));
     }
   }
@@ -81,7 +83,7 @@ class WindowsKernel final : public SharingKernel {
       const int64_t count = std::min(std::ssize(places), c_.taps - first);
       std::ranges::transform(std::span(tap_at_).subspan(first, count), places.begin(),
                              [&](int64_t at) { return at == kUnused ? nullptr : panel + at; });
-      pack_taps(weight, std::span(places).first(count), layout_.pitch);
+      kernels_.pack_taps(weight, std::span(places).first(count), layout_.pitch);
     }
   }
 
@@ -118,13 +120,13 @@ class WindowsKernel final : public SharingKernel {
     }
   }
 
-  PanelKernels kernels_ = panel_kernels(Precision::Float32);
+  PanelKernels kernels_;
   Convolution c_;
   ThreadPool& pool_;
   bool backwards_;
   int64_t tasks_;
   Windows windows_;
-  // These three are of one group, and the depth is of one tap.
+  // These three are of one group, and the depth is in words of one tap.
   int64_t outputs_;
   int64_t depth_;
   int64_t columns_;
@@ -137,8 +139,8 @@ class WindowsKernel final : public SharingKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool) {
-  return std::make_unique<WindowsKernel>(step, pool);
+std::unique_ptr<Kernel> windows_kernel(const Step& step, ThreadPool& pool, Precision precision) {
+  return std::make_unique<WindowsKernel>(step, pool, precision);
 }
 
 }  // namespace bivy::cpu

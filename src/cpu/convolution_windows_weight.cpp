@@ -11,12 +11,13 @@ namespace {
 // large one has a single set, and cells that stay in the cache until they have been turned.
 class WindowsWeightKernel final : public Kernel {
  public:
-  WindowsWeightKernel(const Step& step, ThreadPool& pool)
-      : c_(step),
+  WindowsWeightKernel(const Step& step, ThreadPool& pool, Precision precision)
+      : products_(panel_kernels(precision)),
+        c_(step),
         pool_(pool),
         tasks_(c_.tasks(pool)),
         is_large_(c_.weight.size() > kLargeWeight),
-        windows_(c_, is_large_ ? 1 : tasks_),
+        windows_(c_, is_large_ ? 1 : tasks_, kernels_),
         sets_(is_large_ ? 1 : std::min(tasks_, windows_.bunches())),
         channels_(c_.weight.shape[1]),
         outputs_(c_.weight.shape[0] / c_.groups),
@@ -121,17 +122,17 @@ class WindowsWeightKernel final : public Kernel {
           const int64_t depth = std::min(block, pixels - k);
           pack_pixels(output + (group * outputs_) + cell.first_output, std::span(phase.result_at).subspan(k, depth),
                       cell.outputs, packed);
-          multiply_in_blocks(kernels_, {.left = input + (group * channels_),
-                                        .row_at = rows.in_window.data(),
-                                        .depth_at = phase.row_at.data() + k,
-                                        .right = packed,
-                                        .panels = layout_,
-                                        .result = sums + (group * group_floats_),
-                                        .result_at = rows.in_sums.data(),
-                                        .rows = std::ssize(rows.in_window),
-                                        .depth = depth,
-                                        .columns = cell.outputs,
-                                        .adds = adds || k > 0});
+          multiply_in_blocks(products_, {.left = input + (group * channels_),
+                                         .row_at = rows.in_window.data(),
+                                         .depth_at = phase.row_at.data() + k,
+                                         .right = packed,
+                                         .panels = layout_,
+                                         .result = sums + (group * group_floats_),
+                                         .result_at = rows.in_sums.data(),
+                                         .rows = std::ssize(rows.in_window),
+                                         .depth = depth,
+                                         .columns = cell.outputs,
+                                         .adds = adds || k > 0});
         }
       }
     }
@@ -152,7 +153,9 @@ class WindowsWeightKernel final : public Kernel {
     }
   }
 
+  // The operands are words already, which these move unchanged.
   PanelKernels kernels_ = panel_kernels(Precision::Float32);
+  PanelKernels products_;
   Convolution c_;
   ThreadPool& pool_;
   int64_t tasks_;
@@ -173,10 +176,55 @@ class WindowsWeightKernel final : public Kernel {
   std::vector<Rows> rows_;
 };
 
+// The gradient is a sum over images. So in bfloat16 a word holds the same element of two, and there are half as many.
+class PairedImagesKernel final : public Kernel {
+ public:
+  PairedImagesKernel(const Step& step, ThreadPool& pool)
+      : step_(step), pool_(pool), paired_(with_half_the_images(step)), inner_(paired_, pool, Precision::BFloat16) {}
+
+  size_t scratch_bytes() const override { return bytes_of(0) + bytes_of(1) + inner_.scratch_bytes(); }
+
+  void run(const Frame& frame) override {
+    std::array buffers = {frame.scratch, frame.scratch + bytes_of(0), frame.data(step_.outputs[0])};
+    for (const int i : {0, 1}) pair_up(frame, step_.inputs[i], reinterpret_cast<float*>(buffers.at(i)));
+    inner_.run({buffers, {}, buffers[1] + bytes_of(1)});
+  }
+
+ private:
+  static Step with_half_the_images(Step step) {
+    for (const int i : {0, 1}) {
+      View& view = step.inputs[i];
+      view.shape[0] = parts_of(view.shape[0], 2);
+      view = {i, view.dtype, view.shape, view.strides};
+    }
+    step.outputs[0] = {2, DType::Float32, step.outputs[0].shape, step.outputs[0].strides};
+    return step;
+  }
+
+  size_t bytes_of(int input) const { return whole_lines(paired_.inputs[input].bytes()); }
+
+  void pair_up(const Frame& frame, const View& images, float* words) const {
+    const int64_t length = images.size() / images.shape[0];
+    const Operand all{frame.data<float>(images), length, images.shape[0], 1, length};
+    in_parts(pool_, parts_of(all.depth, 2), 2 * length, [&](int64_t first, int64_t last) {
+      for (int64_t pair = first; pair < last; ++pair) {
+        pair_floats(all.part(0, length, 2 * pair, std::min<int64_t>(2, all.depth - (2 * pair))),
+                    words + (pair * length));
+      }
+    });
+  }
+
+  const Step& step_;
+  ThreadPool& pool_;
+  Step paired_;
+  WindowsWeightKernel inner_;
+};
+
 }  // namespace
 
-std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool) {
-  return std::make_unique<WindowsWeightKernel>(step, pool);
+std::unique_ptr<Kernel> windows_weight_kernel(const Step& step, ThreadPool& pool, Precision precision) {
+  if (precision == Precision::BFloat16) return std::make_unique<PairedImagesKernel>(step, pool);
+  return std::make_unique<WindowsWeightKernel>(step, pool, precision);
 }
 
 }  // namespace bivy::cpu

@@ -115,7 +115,8 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
     for (int64_t tap = 0; tap < kTaps; ++tap) taps.at(tap) = room + (tap * point_stride(layout_.step));
     const Operand whole{weight, result.channels, source.channels, backwards ? kTaps : per_output,
                         backwards ? per_output : kTaps};
-    pack_taps(whole.part(first, std::min(layout_.width, whole.count - first), 0, whole.depth), taps, layout_.pitch);
+    kernels.pack_taps(whole.part(first, std::min(layout_.width, whole.count - first), 0, whole.depth), taps,
+                      layout_.pitch);
     if (backwards) std::ranges::reverse(taps);
     transforms.from_weight(taps.data(), points, stride, layout_.step);
   }
@@ -161,7 +162,7 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
 };
 
 // The weight grows fourfold and must be transformed, so there must be tiles enough, and they must be mostly full.
-bool pays(const Convolution& c) {
+bool pays(const Convolution& c, Precision rival) {
   constexpr int64_t kLeastTiles = 32;
   constexpr int64_t kLargestWeight = kTaps * 512 * 512;
   const auto fits = [](const Convolution::Axis& axis) {
@@ -171,14 +172,18 @@ bool pays(const Convolution& c) {
   const int64_t tiles =
       c.input.shape[0] * parts_of(c.axes[1].positions, kTileSide) * parts_of(c.axes[2].positions, kTileSide);
   const int64_t fewest_channels = std::min(c.weight.shape[0], c.weight.shape[1]);
+  if (rival == Precision::BFloat16) {  // which multiplies twice as fast
+    const int64_t most_channels = std::max(c.weight.shape[0], c.weight.shape[1]);
+    if (tiles <= most_channels || 7 * kWinogradPoints * tiles > 2 * kTaps * c.positions) return false;
+  }
   return fewest_channels >= std::max<int64_t>(8, winograd_transforms().lanes) && c.weight.size() <= kLargestWeight &&
          tiles >= kLeastTiles && 2 * kWinogradPoints * tiles <= kTaps * c.positions;
 }
 
 }  // namespace
 
-std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool) {
-  if (!pays(Convolution(step))) return nullptr;
+std::unique_ptr<Kernel> winograd_kernel(const Step& step, ThreadPool& pool, Precision rival) {
+  if (!pays(Convolution(step), rival)) return nullptr;
   if (step.is(Op::ConvolutionWeight)) return winograd_weight_kernel(step, pool);
   return std::make_unique<WinogradKernel>(step, pool);
 }

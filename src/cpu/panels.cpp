@@ -162,14 +162,24 @@ void multiply(const Multiplication& m) {
 }
 
 template <bool kPairs>
-constexpr PanelKernels kKernels = {kLanes,       kPanelVectors* kLanes, kPairs ? 2 : 1,
-                                   pack<kPairs>, pack_rows<kPairs>,     multiply<kPairs>};
+constexpr PanelKernels kKernels = {kLanes,          kPanelVectors* kLanes, kPairs ? 2 : 1,
+                                   pack<kPairs>,    pack_rows<kPairs>,     pack_taps<kPairs>,
+                                   multiply<kPairs>};
 
 PanelKernels find_kernels(Precision precision) {
   return precision == Precision::BFloat16 ? kKernels<true> : kKernels<false>;
 }
 
 void transpose_floats(const Operand& from, float* to, int64_t pitch) { transpose_words<false>(from, to, pitch); }
+
+void first_words(const Operand& given, float* to) {
+  const Operand from = given;
+  const auto load = [](const float* at) HWY_ATTR { return hn::LoadU(Tag(), at); };
+  int64_t j = 0;
+  for (; j + kLanes <= from.count; j += kLanes)
+    hn::StoreU(words_across<true>(Tag(), from, from.data + j, 0, load), Tag(), to + j);
+  for (; j < from.count; ++j) to[j] = word_at<true>(from, from.data + j, 0);
+}
 
 bool multiplies_bfloat16() { return HWY_NATIVE_DOT_BF16 != 0; }
 
@@ -183,7 +193,7 @@ namespace bivy::cpu {
 HWY_EXPORT(find_kernels);
 HWY_EXPORT(multiplies_bfloat16);
 HWY_EXPORT(transpose_floats);
-HWY_EXPORT(pack_each_tap);
+HWY_EXPORT(first_words);
 
 PanelKernels panel_kernels(Precision precision) { return HWY_DYNAMIC_DISPATCH(find_kernels)(precision); }
 
@@ -191,9 +201,7 @@ void transpose(const Operand& from, float* to, int64_t pitch) {
   HWY_DYNAMIC_DISPATCH(transpose_floats)(from, to, pitch);
 }
 
-void pack_taps(const Operand& from, std::span<float* const> panels, int64_t pitch) {
-  HWY_DYNAMIC_DISPATCH(pack_each_tap)(from, panels, pitch);
-}
+void pair_floats(const Operand& from, float* to) { HWY_DYNAMIC_DISPATCH(first_words)(from, to); }
 
 bool has_bfloat16() { return HWY_DYNAMIC_DISPATCH(multiplies_bfloat16)(); }
 

@@ -67,6 +67,9 @@ struct PanelKernels {
   void (*pack)(const Operand& from, float* to, const PanelLayout& layout);
   /// Packs an operand whose depth stride is 1 row by row, `pitch` words apart.
   void (*pack_rows)(const Operand& from, float* to, int64_t pitch);
+  /// Packs a panel for each tap of a convolution's weight, reading the weight once. `from` is the first tap, of whole
+  /// words, and the others follow it element by element. A tap whose panel is null is left out.
+  void (*pack_taps)(const Operand& from, std::span<float* const> panels, int64_t pitch);
   void (*multiply)(const Multiplication& work);
 
   int64_t words_in(int64_t depth) const { return (depth + floats_per_word - 1) / floats_per_word; }
@@ -81,8 +84,7 @@ PanelKernels panel_kernels(Precision precision);
 
 /// to[k * pitch + j] = from(j, k)
 void transpose(const Operand& from, float* to, int64_t pitch);
-/// Packs a panel of fp32 for each tap of a convolution's weight, reading the weight once. `from` is the first tap, and
-/// the others follow it element by element. A tap whose panel is null is left out.
-void pack_taps(const Operand& from, std::span<float* const> panels, int64_t pitch);
+/// Writes the first bfloat16 word of each column, where the count stride is 1.
+void pair_floats(const Operand& from, float* to);
 
 }  // namespace bivy::cpu

@@ -45,6 +45,11 @@ HWY_INLINE hn::Vec<D> narrowed(D d, hn::Vec<D> first, hn::Vec<D> second) {
   return hn::BitCast(d, hn::OrderedDemote2To(hn::Repartition<hwy::bfloat16_t, D>(), first, second));
 }
 
+template <typename D>
+HWY_INLINE hn::Vec<D> paired(D d, hn::Vec<D> low, hn::Vec<D> high) {
+  return narrowed(d, hn::InterleaveWholeLower(d, low, high), hn::InterleaveWholeUpper(d, low, high));
+}
+
 /// A vector of words from `k` on, where the depth stride is 1.
 template <bool kPairs, typename D>
 HWY_INLINE hn::Vec<D> words_along(D d, const float* line, int64_t k) {
@@ -61,7 +66,7 @@ HWY_INLINE hn::Vec<D> words_across(D d, const Operand& from, const float* column
   if constexpr (kPairs) {
     const auto low = load(columns + (2 * k * from.depth_stride));
     const auto high = (2 * k) + 1 < from.depth ? load(columns + (((2 * k) + 1) * from.depth_stride)) : hn::Zero(d);
-    return narrowed(d, hn::InterleaveWholeLower(d, low, high), hn::InterleaveWholeUpper(d, low, high));
+    return paired(d, low, high);
   } else {
     return load(columns + (k * from.depth_stride));
   }
@@ -156,8 +161,9 @@ void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
   const Operand from = given;
   const PanelLayout layout = given_layout;
   if (const hn::ScalableTag<float> whole; from.count_stride == 1) {
-    return layout.pitch % hn::MaxLanes(whole) == 0 ? pack_across<kPairs>(whole, from, panel, layout)
-                                                   : pack_across<kPairs>(hn::CappedTag<float, 8>(), from, panel, layout);
+    return layout.pitch % hn::MaxLanes(whole) == 0
+               ? pack_across<kPairs>(whole, from, panel, layout)
+               : pack_across<kPairs>(hn::CappedTag<float, 8>(), from, panel, layout);
   }
   for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
     const int64_t columns = std::min(layout.width, from.count - start);
@@ -166,8 +172,25 @@ void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
   }
 }
 
-// The taps of one depth. The last four may overlap those before.
-HWY_INLINE void deal_taps(const Operand& from, const float* line, std::span<float* const> panels, int64_t at) {
+// Word `k` of four taps, for as many columns as `d` has lanes.
+template <bool kPairs, typename D>
+HWY_INLINE void deal_four_taps(D d, const Operand& from, int64_t k, float* const* panels, int64_t at) {
+  const float* const line = from.data + ((kPairs ? 2 * k : k) * from.depth_stride);
+  hn::Vec<D> taps[4];
+  transpose_four<false>(d, line, from.count_stride, 0, [&](int64_t i, auto low) HWY_ATTR { taps[i] = low; });
+  if constexpr (kPairs) {
+    transpose_four<false>(d, line + from.depth_stride, from.count_stride, 0,
+                          [&](int64_t i, auto high) HWY_ATTR { taps[i] = paired(d, taps[i], high); });
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    if (panels[i] != nullptr) hn::StoreU(taps[i], d, panels[i] + at);
+  }
+}
+
+// Word `k` of every tap. The last four may overlap those before.
+template <bool kPairs>
+HWY_INLINE void deal_taps(const Operand& from, int64_t k, std::span<float* const> panels, int64_t pitch) {
   const hn::CappedTag<float, 8> d;
   constexpr int64_t kStep = hn::MaxLanes(d);
   const int64_t taps = std::ssize(panels);
@@ -175,30 +198,31 @@ HWY_INLINE void deal_taps(const Operand& from, const float* line, std::span<floa
   for (; taps >= 4 && j + kStep <= from.count; j += kStep) {
     for (int64_t next = 0; next < taps; next += 4) {
       const int64_t first = std::min(next, taps - 4);
-      transpose_four<false>(d, line + (j * from.count_stride), from.count_stride, first,
-                            [&](int64_t i, auto words) HWY_ATTR {
-                              if (float* const panel = panels[first + i]) hn::StoreU(words, d, panel + at + j);
-                            });
+      Operand four = from.part(j, kStep, 0, from.depth);
+      four.data += first;
+      deal_four_taps<kPairs>(d, four, k, &panels[first], (k * pitch) + j);
     }
   }
   for (int64_t tap = 0; j < from.count && tap < taps; ++tap) {
     for (int64_t i = j; panels[tap] != nullptr && i < from.count; ++i) {
-      panels[tap][at + i] = line[(i * from.count_stride) + tap];
+      panels[tap][(k * pitch) + i] = word_at<kPairs>(from, from.data + (i * from.count_stride) + tap, k);
     }
   }
 }
 
-inline void pack_each_tap(const Operand& given, std::span<float* const> panels, int64_t pitch) {
+template <bool kPairs>
+void pack_taps(const Operand& given, std::span<float* const> panels, int64_t pitch) {
   constexpr int64_t kDepthsAhead = 4;
   const Operand from = given;
+  if (panels.size() == 1 && panels[0] != nullptr) return pack<kPairs>(from, panels[0], {pitch, pitch, 0});
   for (float* const panel : panels) {
-    if (panel != nullptr && from.count < pitch) std::fill_n(panel, from.depth * pitch, 0.F);
+    if (panel != nullptr && from.count < pitch) std::fill_n(panel, words_in<kPairs>(from.depth) * pitch, 0.F);
   }
   const int64_t stretch = from.depth_stride > from.count_stride ? from.count * from.count_stride : 0;
-  for (int64_t k = 0; k < from.depth; ++k) {
-    const float* const coming = from.data + (std::min(k + kDepthsAhead, from.depth - 1) * from.depth_stride);
+  for (int64_t depth = 0; depth < from.depth; ++depth) {
+    const float* const coming = from.data + (std::min(depth + kDepthsAhead, from.depth - 1) * from.depth_stride);
     for (int64_t at = 0; at < stretch; at += kLine) fetch_lines<1>(coming + at, 0);
-    deal_taps(from, from.data + (k * from.depth_stride), panels, k * pitch);
+    if (!kPairs || depth % 2 == 0) deal_taps<kPairs>(from, kPairs ? depth / 2 : depth, panels, pitch);
   }
 }
 

@@ -84,12 +84,12 @@ std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Ent
 }  // namespace
 
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): a loop for each axis
-Windows::Windows(const Convolution& convolution, int64_t threads)
-    : by_tap_(pays_by_tap(convolution)), images_(convolution.input.shape[0]) {
+Windows::Windows(const Convolution& convolution, int64_t threads, const PanelKernels& kernels)
+    : kernels_(kernels), by_tap_(pays_by_tap(convolution)), images_(convolution.input.shape[0]) {
   constexpr int64_t kEnoughRows = 256;
   const bool backwards = convolution.node.op == Op::ConvolutionInput;
   const int64_t made_channels = (backwards ? convolution.input : convolution.output).shape.back();
-  channels_ = (backwards ? convolution.output : convolution.input).shape.back();
+  words_ = kernels.words_in((backwards ? convolution.output : convolution.input).shape.back());
   bunch_ = block_length(images_,
                         std::min(parts_of(kEnoughRows, convolution.positions / images_), parts_of(images_, threads)));
 
@@ -120,13 +120,12 @@ Windows::Windows(const Convolution& convolution, int64_t threads)
   for (const auto& [places, taps] : joint) {
     Phase& phase = phases_.emplace_back();
     for (const Entry& place : places) {
-      phase.row_at.push_back(taps.empty() ? 0 : (origin + place.shift) * channels_);
+      phase.row_at.push_back(taps.empty() ? 0 : (origin + place.shift) * words_);
       phase.result_at.push_back(place.index * made_channels);
     }
     for (const Entry& tap : taps) {
       phase.taps.push_back(tap.index);
-      for (int64_t c = 0; c < channels_ / convolution.groups; ++c)
-        phase.depth_at.push_back((tap.shift * channels_) + c);
+      for (int64_t c = 0; c < words_ / convolution.groups; ++c) phase.depth_at.push_back((tap.shift * words_) + c);
     }
   }
 }
@@ -140,22 +139,21 @@ int64_t Windows::rows_in(int64_t bunch, const Phase& phase) const {
 }
 
 size_t Windows::room_bytes() const {
-  return padded_ == lengths_ ? 0 : whole_lines(bunch_ * element_count(padded_) * channels_ * sizeof(float));
+  return reads_in_place() ? 0 : whole_lines(bunch_ * element_count(padded_) * words_ * sizeof(float));
 }
 
 void Windows::clear(std::byte* room) const { std::fill_n(room, room_bytes(), std::byte{0}); }
 
 const float* Windows::padded(const float* source, int64_t bunch, std::byte* room) const {
-  source += first_image(bunch) * element_count(lengths_) * channels_;
-  if (padded_ == lengths_) return source;
+  const int64_t line = lengths_[2] * words_ * kernels_.floats_per_word;
+  source += first_image(bunch) * lengths_[0] * lengths_[1] * line;
+  if (reads_in_place()) return source;
   auto* const to = reinterpret_cast<float*>(room);
-  const int64_t line_length = lengths_[2] * channels_;
   for (int64_t image = 0; image < images_in(bunch); ++image) {
-    for (int64_t z = 0; z < lengths_[0]; ++z) {
+    for (int64_t z = 0; z < lengths_[0]; ++z, source += lengths_[1] * line) {
       const int64_t first_line = (((image * padded_[0]) + before_[0] + z) * padded_[1]) + before_[1];
-      for (int64_t y = 0; y < lengths_[1]; ++y, source += line_length) {
-        std::copy_n(source, line_length, to + ((((first_line + y) * padded_[2]) + before_[2]) * channels_));
-      }
+      kernels_.pack_rows({source, lengths_[1], line, line, 1}, to + (((first_line * padded_[2]) + before_[2]) * words_),
+                         padded_[2] * words_);
     }
   }
   return to;

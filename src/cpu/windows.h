@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/convolution.h"
+#include "cpu/panels.h"
 
 namespace bivy::cpu {
 
@@ -19,11 +20,12 @@ class Windows {
     std::vector<int64_t> row_at;
     std::vector<int64_t> result_at;
     std::vector<int64_t> taps;
-    /// For each of the taps and then each channel of a group, how far into the window it lies.
+    /// For each of the taps and then each word of a group, how far into the window it lies.
     std::vector<int64_t> depth_at;
   };
 
-  Windows(const Convolution& convolution, int64_t threads);
+  /// The source is packed into the words of `kernels`, of which a group's channels must fill a whole number.
+  Windows(const Convolution& convolution, int64_t threads, const PanelKernels& kernels);
 
   const std::vector<Phase>& phases() const { return phases_; }
   bool goes_by_tap() const { return by_tap_; }
@@ -36,14 +38,17 @@ class Windows {
   /// The room that `padded` needs, which `clear` must have zeroed.
   size_t room_bytes() const;
   void clear(std::byte* room) const;
-  /// A bunch of the source's images, where they lie if they need no padding.
+  /// A bunch of the source's images, where they lie if they need no padding or packing.
   const float* padded(const float* source, int64_t bunch, std::byte* room) const;
 
  private:
+  bool reads_in_place() const { return padded_ == lengths_ && kernels_.floats_per_word == 1; }
+
+  PanelKernels kernels_;
   bool by_tap_;
   int64_t images_;
   int64_t bunch_;
-  int64_t channels_;
+  int64_t words_;  // in a pixel of the source
   // For each axis of the source.
   std::array<int64_t, 3> lengths_{};
   std::array<int64_t, 3> before_{};

@@ -1,5 +1,7 @@
 #include <array>
 
+#include "cpu/onednn.h"
+#include "exec/in_bfloat16.h"
 #include "exec/instruction_sets.h"
 #include "exec/random_graph.h"
 #include "graph/gradient.h"
@@ -56,6 +58,16 @@ TEST(RandomGraphs, ConvolutionsAndTheirGradientsMatchTheReference) {
   }
 }
 
+// Products of bfloat16 numbers are exact in float32, so with such operands the precision must not show.
+TEST(RandomGraphs, ConvolutionsInBFloat16RoundNothingButTheirOperands) {
+  for (uint64_t seed = 0; seed < 3 * graph_count(); ++seed) {
+    Trial trial = random_convolution(seed);
+    round_feeds(trial);
+    EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3, .make_backend = in_bfloat16}, 2e-4))
+        << "seed " << seed;
+  }
+}
+
 // Enough positions for several blocks, the last of them short, and for several threads.
 TEST(Convolution, LongInputsMatchTheReference) {
   for (const Extents& weight : std::vector<Extents>{{16, 16, 3}, {600, 2, 1}, {12, 1, 4}}) {
@@ -77,14 +89,19 @@ struct Square {
   int64_t groups = 1;
 };
 
+Trial trial_of(const Square& c) {
+  Trial trial(c.rows, 0);
+  const Value x = trial.input({kBatch, c.height, c.width, c.channels}, DType::Float32, -1, 1);
+  const Value w = trial.input({c.outputs, c.channels / c.groups, c.taps, c.taps}, DType::Float32, -1, 1);
+  const ops::Window window = {
+      .strides = {c.stride, c.stride}, .before = {c.before, c.before}, .after = {c.after, c.after}};
+  fetch_with_gradients(trial, ops::convolution(x, w, window, c.groups), x, w);
+  return trial;
+}
+
 void expect_as_the_reference(const std::vector<Square>& cases, double tolerance) {
   for (const Square& c : cases) {
-    Trial trial(c.rows, 0);
-    const Value x = trial.input({kBatch, c.height, c.width, c.channels}, DType::Float32, -1, 1);
-    const Value w = trial.input({c.outputs, c.channels / c.groups, c.taps, c.taps}, DType::Float32, -1, 1);
-    const ops::Window window = {
-        .strides = {c.stride, c.stride}, .before = {c.before, c.before}, .after = {c.after, c.after}};
-    fetch_with_gradients(trial, ops::convolution(x, w, window, c.groups), x, w);
+    const Trial trial = trial_of(c);
     const Outcome expected = trial.on_reference();
     for_each_instruction_set([&] {
       for (const int threads : {1, 3}) {
@@ -112,6 +129,26 @@ TEST(Convolution, ImagesThatAreMostlyPaddingMatchTheReference) {
                            {300, 2, 1, 17, 9, 2, 2, 5},
                            {4, 2, 2, 64, 48, 4, 4, 9, 1, 2}},
                           2e-4);
+}
+
+// With an image left over from the pairs; strided, into several panels; by tap; in groups; with one tap, two ways.
+TEST(Convolution, InBFloat16RoundsItsOperands) {
+  if (cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "oneDNN chooses what to round";
+  const std::vector<Square> cases = {{3, 6, 5, 10, 22, 2, 2, 5},      {2, 9, 9, 70, 110, 1, 0, 3, 2},
+                                     {5, 2, 2, 66, 40, 1, 1},         {4, 5, 5, 32, 36, 1, 1, 3, 1, 2},
+                                     {3, 5, 5, 128, 130, 0, 0, 1, 2}, {2, 3, 3, 70, 80, 0, 0, 1}};
+  for (const Square& c : cases) {
+    Trial rounded = trial_of(c);
+    round_feeds(rounded);
+    const Outcome expected = rounded.on_reference();
+    const Trial trial = trial_of(c);
+    for_each_instruction_set([&] {
+      for (const int threads : {1, 3}) {
+        EXPECT_TRUE(trial.gives(expected, {.threads = threads, .make_backend = in_bfloat16}, 2e-4))
+            << "case " << &c - cases.data();
+      }
+    });
+  }
 }
 
 // Threads share out a large weight's gradient by its rows, and a lone image by its pixels.

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "base/bfloat16.h"
 #include "cpu/onednn.h"
+#include "exec/in_bfloat16.h"
 #include "exec/instruction_sets.h"
 #include "exec/trial.h"
 
@@ -23,13 +23,9 @@ Trial in_every_layout(const Extents& size, bool already_rounded = false) {
   const Value turned_b = ops::swap_axes(input({size[2], size[1]}), 0, 1);
   trial.fetches = {ops::matmul(a, b), ops::matmul(turned_a, b), ops::matmul(a, turned_b),
                    ops::matmul(turned_a, turned_b)};
-  for (auto& [name, feed] : trial.feeds) {
-    for (float& x : feed.values<float>()) x = already_rounded ? static_cast<float>(BFloat16(x)) : x;
-  }
+  if (already_rounded) round_feeds(trial);
   return trial;
 }
-
-std::unique_ptr<Backend> in_bfloat16(ThreadPool& pool) { return cpu::make_backend(pool, cpu::Precision::BFloat16); }
 
 TEST(Matmul, MatchesTheReferenceInEveryLayout) {
   for (const Extents& size : sizes()) {

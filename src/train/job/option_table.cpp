@@ -43,7 +43,7 @@ constexpr auto option_table() {
   {"seed", Integer, "0", "Fixes the initial weights, the order of rows and the validation split."},
   {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
 
-  {"precision", Text, "fp32", "What matrix products round their operands to. Weights and sums stay "
+  {"precision", Text, "fp32", "What products and convolutions round their operands to. Weights and sums stay "
                               "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
   {"device", Text, "cpu", "What the step runs on. `gpu` is NVIDIA's, and `xla` any PJRT plugin that BIVY_PJRT_PLUGIN names.",
    {.choices = "cpu gpu xla", .effect = Operation}},
