@@ -12,7 +12,7 @@ class Array;
 namespace bivy::data {
 
 /// Splits the records of a `RecordScanner` into cells, without their quotes. Arrow's parser would look for the records
-/// again, a byte at a time, and with the copy into columns it takes four times as long.
+/// again, a byte at a time, and with the copy into columns it takes several times as long.
 class CsvCells {
  public:
   explicit CsvCells(char delimiter) : delimiter_(delimiter) {}

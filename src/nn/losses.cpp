@@ -40,10 +40,12 @@ Value binary_cross_entropy(const Value& logits, const Value& targets) {
   return softplus(logits) - logits * targets;
 }
 
+// Not by way of log_softmax, which would make every class's log only to take one.
 Value cross_entropy(const Value& logits, const Value& targets) {
-  const Value log_probabilities = log_softmax(logits);
+  const Value largest = stop_gradient(max(logits, {-1}, true));
   require_pairs("cross_entropy", {logits.shape().begin(), logits.shape().end() - 1}, targets.shape());
-  return -take(log_probabilities, targets, -1, targets.rank());
+  const Value below_largest = reshape(largest, targets.shape()) - take(logits, targets, -1, targets.rank());
+  return below_largest + log(sum(exp(logits - largest), {-1}));
 }
 
 Value weighted_mean(const Value& losses, const Value& weights) {
