@@ -28,9 +28,9 @@ data::Table open_table(const train::Job& job, const data::ReadOptions& options, 
 int threads_for(const train::Job& job) { return static_cast<int>(job.integer("threads").value_or(usable_cores())); }
 
 // Piece by piece and merged in order, as training does it, so that the two agree.
-features::Profile profile_of(const data::Table& table, const std::vector<std::string>& columns,
-                             const features::Settings& settings, ThreadPool& pool, const Note& note) {
-  const features::Profile empty(columns, settings);
+features::Profile profile_of(const data::Table& table, const features::Profile& empty, ThreadPool& pool,
+                             const Note& note) {
+  const std::vector<std::string> columns = empty.names();
   features::Profile whole = empty;
   data::Irregularities seen;
   for (int64_t first = 0; first < std::ssize(table.pieces()); first += pool.size()) {
@@ -70,7 +70,8 @@ void connect_label(models::Model& model, train::Job job, const data::Table& tabl
   train::match_column_names(job, table);
   const features::Settings settings = train::column_settings(job);
   model.preprocessing.label.column = settings.label;
-  const features::Profile profile = profile_of(table, {settings.label}, settings, pool, [](std::string_view) {});
+  const features::Profile profile =
+      profile_of(table, features::Profile({settings.label}, settings), pool, [](std::string_view) {});
   std::ranges::for_each(models::connect(model, {}, profile, settings, job.text("model.loss").value_or("")), note);
 }
 
@@ -96,7 +97,10 @@ Json inspect_table(train::Job job, const Note& note) {
   train::match_column_names(job, table);
   const features::Settings settings = train::column_settings(job);
   ThreadPool pool(threads_for(job));
-  const features::Profile profile = profile_of(table, table.columns(), settings, pool, note);
+  features::Profile profile = profile_of(table, features::Profile(table.columns(), settings), pool, note);
+  if (const train::Texts late = features::undercounted_categories(profile, settings); !late.empty()) {
+    profile = profile_of(table, features::Profile(table.columns(), settings, late), pool, [](std::string_view) {});
+  }
   return features::inspect(profile, settings, train::settle_fitting(job, profile.rows(), std::ssize(table.columns())));
 }
 

@@ -149,7 +149,9 @@ void ColumnProfile::add_stretch(const Stretch& stretch) {
   }
   numbers.summarise(stretch, as_numbers);
   dates.summarise(stretch, as_dates);
-  if (looks_continuous()) values.lower_capacity(continuous_capacity_);
+  if (!looks_continuous()) return;
+  values.lower_capacity(continuous_capacity_);
+  lost_room = true;
 }
 
 // Measurements and times are nearly all different, and sending their spellings would cost more than the rest of a scan.
@@ -212,6 +214,7 @@ void ColumnProfile::merge(const ColumnProfile& later) {
   }
   spelled_missing.merge(later.spelled_missing);
   values.merge(later.values);
+  lost_room = lost_room || later.lost_room;
   numbers.merge(later.numbers);
   units.merge(later.units);
   dates.merge(later.dates);

@@ -97,14 +97,15 @@ struct ColumnProfile {
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.skipped, self.is_bag, self.unsupported, self.blank, self.spelled_missing, self.values,
-          self.numbers, self.infinite, self.negative, self.with_comma, self.like_id, self.units, self.dates,
-          self.short_year, self.hours, self.lengths, self.elements, self.items, self.fractions, self.text_lists);
+          self.lost_room, self.numbers, self.infinite, self.negative, self.with_comma, self.like_id, self.units,
+          self.dates, self.short_year, self.hours, self.lengths, self.elements, self.items, self.fractions,
+          self.text_lists);
   }
 
   std::string name;
   /// The settings ignore it, so only its missing cells are counted.
   bool skipped = false;
-  /// The settings say so, or it is the label. Its values then keep their room, whatever they look like.
+  /// It is known to be one, or is the label. Its values then keep their room, whatever they look like.
   bool is_category = false;
   /// The settings say so, and its words are then counted exactly.
   bool is_bag = false;
@@ -114,6 +115,8 @@ struct ColumnProfile {
   Forms spelled_missing;
   /// The category_key of each cell that is not blank.
   Tally values;
+  /// Some piece looked like measurements or times, and gave `values` less room.
+  bool lost_room = false;
 
   Hypothesis numbers;
   Finding infinite;

@@ -69,6 +69,16 @@ Fitted fit(const Profile& profile, const Settings& settings, const FitOptions& o
   return fitted;
 }
 
+std::vector<std::string> undercounted_categories(const Profile& profile, const Settings& settings) {
+  const Judge judge(profile, settings);
+  std::vector<std::string> names;
+  for (const ColumnProfile& column : profile.columns()) {
+    if (!column.lost_room || column.values.exact()) continue;
+    if (judge.judge(column, settings.of(column.name).kind).kind == Kind::Category) names.push_back(column.name);
+  }
+  return names;
+}
+
 FittedForNetwork fit_for_network(const Profile& profile, const Settings& settings) {
   check_can_fit(profile, settings);
   const Judge judge(profile, settings);

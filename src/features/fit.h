@@ -13,6 +13,9 @@ namespace bivy::features {
 /// Refuses settings that name a column the table lacks. `fit` and `inspect` do so too; call this to fail before a scan.
 void check_column_names(std::span<const std::string> names, const Settings& settings);
 
+/// Columns that began like measurements but prove to be categories. The table must be profiled again for those.
+std::vector<std::string> undercounted_categories(const Profile& profile, const Settings& settings);
+
 struct Fitted {
   Preprocessing preprocessing;
   /// Lines to show the user: each column that was left out and why, and whatever else was decided for them.

@@ -141,12 +141,14 @@ class Unpacker {
 
 }  // namespace
 
-Profile::Profile(const std::vector<std::string>& names, const Settings& settings) {
+Profile::Profile(const std::vector<std::string>& names, const Settings& settings,
+                 const std::vector<std::string>& categories) {
   for (const std::string& name : names) {
     const ColumnSettings given = settings.of(name);
     ColumnProfile& column = columns_.emplace_back(name, capacity_for(given, std::ssize(names)));
     column.skipped = given.kind == Kind::Ignore;
-    column.is_category = given.kind == Kind::Category || name == settings.label;
+    column.is_category =
+        given.kind == Kind::Category || name == settings.label || std::ranges::count(categories, name) > 0;
     column.is_bag = given.kind == Kind::Bag;
   }
 }

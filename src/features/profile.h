@@ -20,7 +20,9 @@ struct ColumnProfile;
 class Profile {
  public:
   /// Of no rows. `settings` say which columns to skip, and which need room for a larger vocabulary.
-  explicit Profile(const std::vector<std::string>& names, const Settings& settings = {});
+  /// The values of `categories` are counted in full, even where they look like measurements.
+  explicit Profile(const std::vector<std::string>& names, const Settings& settings = {},
+                   const std::vector<std::string>& categories = {});
   ~Profile();
   Profile(const Profile& other);
   Profile(Profile&& other) noexcept;

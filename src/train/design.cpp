@@ -105,6 +105,15 @@ void Design::match(Job& job, const data::Table& table, const Observer& observer)
   }
 }
 
+Texts Design::known_categories() const {
+  Texts names;
+  if (!given_) return names;
+  for (const features::Feature& feature : given_->model.preprocessing.features) {
+    if (std::holds_alternative<features::CategoryFeature>(feature.how)) names.push_back(feature.column);
+  }
+  return names;
+}
+
 void Design::match_network(Job& job, const data::Table& table, const Observer& observer) {
   if (job.text("weight")) throw InputError("--weight is for the tabular model. Weigh the rows in your own loss.");
   features::Preprocessing& preprocessing = given_->model.preprocessing;

@@ -24,6 +24,8 @@ class Design {
   void match(Job& job, const data::Table& table, const Observer& observer);
   /// After `match`: the columns that the scan must profile.
   const std::vector<std::string>& columns_to_scan() const { return columns_to_scan_; }
+  /// The columns that a trained model takes for categories, whatever they now hold.
+  std::vector<std::string> known_categories() const;
   /// Tells the user's model from others, whatever its path and its weights. Empty for the tabular model.
   const std::string& fingerprint() const { return fingerprint_; }
 

@@ -40,6 +40,7 @@ struct Setup {
 struct UseTable {
   std::string table;
   std::vector<std::string> columns_to_profile;
+  std::vector<std::string> known_categories;
   std::string model;
   /// What the names of the cache's files begin with.
   std::string name;

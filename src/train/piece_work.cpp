@@ -19,7 +19,7 @@ PieceResult PieceWork::read(size_t piece, const std::function<void()>& check_in)
 }
 
 PieceResult PieceWork::profile(size_t piece, const std::function<void()>& check_in) const {
-  features::Profile profile(use_.columns_to_profile, settings_);
+  features::Profile profile(use_.columns_to_profile, settings_, use_.known_categories);
   table_.each_chunk(piece, use_.columns_to_profile, [&](const data::Chunk& chunk) {
     profile.add(chunk);
     check_in();

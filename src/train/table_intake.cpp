@@ -61,7 +61,7 @@ class TableIntake final : public Intake {
     const auto skip = [&](const std::string& fault) { bad_rows.add(reword_(fault)); };
 
     const TablePasses passes{crew, job_, paths_.lasting_cache, observer_};
-    Scanned scanned = passes.scan(table_, design_.columns_to_scan());
+    Scanned scanned = passes.scan(table_, design_.columns_to_scan(), design_.known_categories());
     if (!resumes) design_model(scanned.profile, order);
 
     UseTable use = {.model = order.course.model, .name = "rows"};

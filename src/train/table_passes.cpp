@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "features/fit.h"
 #include "models/model.h"
 #include "train/job/choices.h"
 #include "train/store/lasting_cache.h"
@@ -128,8 +129,19 @@ void Encoded::add(const PieceResult& result, const std::function<void(const std:
   std::ranges::for_each(std::exchange(seen.bad_rows, {}), skip);
 }
 
-Scanned TablePasses::scan(const data::Table& table, const std::vector<std::string>& columns) const {
-  const UseTable use{.table = table.serialize(), .columns_to_profile = columns};
+Scanned TablePasses::scan(const data::Table& table, const std::vector<std::string>& columns,
+                          std::vector<std::string> categories) const {
+  UseTable use{.table = table.serialize(), .columns_to_profile = columns, .known_categories = std::move(categories)};
+  {
+    Scanned scanned = scan_once(table, use);
+    const std::vector<std::string> late = features::undercounted_categories(scanned.profile, column_settings(job));
+    if (late.empty()) return scanned;
+    use.known_categories.insert(use.known_categories.end(), late.begin(), late.end());
+  }
+  return scan_once(table, use);
+}
+
+Scanned TablePasses::scan_once(const data::Table& table, const UseTable& use) const {
   const std::string settings =
       Json::array({job.columns(), job.text("label").value_or(""), job.text("weight").value_or("")}).dump();
   const CacheEntry entry(lasting_cache, "scan", {pack(use).body, settings});
@@ -137,7 +149,7 @@ Scanned TablePasses::scan(const data::Table& table, const std::vector<std::strin
     const Json parts = Json::from_cbor(*kept);
     return {features::Profile::from_bytes(parts.at(0).get<std::string>()), parts.at(1)};
   }
-  Scanned scanned{features::Profile(columns, column_settings(job)), {0}};
+  Scanned scanned{features::Profile(use.columns_to_profile, column_settings(job)), {0}};
   read_pieces(crew, table, use, std::ssize(table.pieces()), "scanning", observer, [&](const PieceResult& result) {
     scanned.profile.merge(features::Profile::from_bytes(result.findings));
     scanned.first_rows.push_back(scanned.profile.rows());

@@ -38,7 +38,9 @@ struct Encoded {
 
 /// Each pass is taken from the lasting cache, if there is one that has it.
 struct TablePasses {
-  Scanned scan(const data::Table& table, const std::vector<std::string>& columns) const;
+  Scanned scan(const data::Table& table, const std::vector<std::string>& columns,
+               std::vector<std::string> categories) const;
+  Scanned scan_once(const data::Table& table, const UseTable& use) const;
   /// Writes the rows of the table's first `pieces` into the cache. `use.table` is filled in here. `skip` hears of each
   /// bad row.
   Encoded encode(const data::Table& table, UseTable use, int64_t pieces,

@@ -75,6 +75,25 @@ def test_a_model_goes_on_with_new_values(bivy, hashing):
     bivy.refuses(*refused, "--out", "x", "--set", "model.hidden=5", saying=["keeps its shape"])
 
 
+def test_codes_that_begin_like_measurements_keep_their_vocabulary(bivy):
+    def write(name, codes):
+        frame = pd.DataFrame({"code": np.repeat(codes, 5)})
+        return write_csv(frame.assign(y=frame.index % 2), bivy.folder / name)
+
+    def vocabulary(run):
+        return json.loads((run.path / "model/model.json").read_text())["preprocessing"]["features"][0]["vocabulary"]
+
+    codes = [f"{letter}{i}.5" for letter in ("", "V") for i in range(6000)]
+    first = write("first.csv", codes)
+    assert json.loads(bivy("inspect", first, "--json").stdout)["columns"][0]["distinct"] == len(codes)
+    old = bivy.train(first, "--label", "y", "--steps", 1, "--workers", 2, *SMALL, out="old")
+    assert set(vocabulary(old)) == set(codes)
+
+    added = [f"{i}.25" for i in range(6000)]
+    new = bivy.train(write("second.csv", added), "--init-from", old, "--steps", 1, out="new")
+    assert set(vocabulary(new)) == {*codes, *added}
+
+
 def test_a_bag_of_delimited_ids_keeps_them_all(bivy):
     cells = ["|".join(map(str, range(row, row + 30))) for row in range(40)]
     write_csv(pd.DataFrame({"items": cells, "hit": [0, 1] * 20}), bivy.folder / "rows.csv")
