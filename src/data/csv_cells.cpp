@@ -73,9 +73,10 @@ void CsvCells::split_quoted(std::string_view record) {
   uint32_t out = starts_[count_];
   for (size_t at = 0; at <= record.size(); ++at, ++count_) {
     if (record.substr(at).starts_with('"')) {
-      // A quote ends the cell, unless another follows it.
-      while (++at < record.size() && (record[at] != '"' || record.substr(++at).starts_with('"'))) {
-        text[out++] = record[at];
+      for (++at; at < record.size(); text[out++] = record[at++]) {
+        if (record[at] != '"') continue;
+        // A quote ends the cell, unless another follows it.
+        if (!record.substr(++at).starts_with('"')) break;
       }
     }
     for (; at < record.size() && record[at] != delimiter; ++at) text[out++] = record[at];

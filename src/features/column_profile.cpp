@@ -67,7 +67,10 @@ void Hypothesis::summarise(const Stretch& stretch, std::span<const Readings> rea
   std::vector<double> values;
   const auto add_to = [&](Summary& summary, size_t reading, bool agreeing) {
     const auto belongs = [=](const Readings& both) {
-      return in_range(both[reading]) & ((both[0] == both[1]) == agreeing);
+      // Both tests are made, because a branch here would often be mispredicted.
+      const bool is_number = in_range(both[reading]);
+      const bool is_of_the_sort = (both[0] == both[1]) == agreeing;
+      return is_number && is_of_the_sort;
     };
     if (std::ranges::none_of(readings, belongs)) return;
     values.resize(stretch.which.size());

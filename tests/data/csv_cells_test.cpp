@@ -27,17 +27,17 @@ Strings arrows_column(const std::string& text, int width, int index) {
   return cells;
 }
 
+std::string random_cell(const auto& draw, bool may_quote) {
+  const bool quoted = may_quote && draw(3) == 0;
+  const Strings parts = quoted ? Strings{"a", ";", "\n", "\"\"", "é"} : Strings{"a", " ", "é", may_quote ? "5\"" : ","};
+  std::string text;
+  for (uint64_t left = draw(draw(8) == 0 ? 90 : 12); left > 0; --left) text += parts[draw(parts.size())];
+  return quoted ? '"' + text + '"' : text;
+}
+
 TEST(CsvCells, SplitsAsArrowDoes) {
   uint64_t drawn = 0;
   const auto draw = [&](uint64_t bound) { return random_below(11, drawn++, bound); };
-  const auto cell = [&](bool may_quote) {
-    const bool quoted = may_quote && draw(3) == 0;
-    const Strings parts =
-        quoted ? Strings{"a", ";", "\n", "\"\"", "é"} : Strings{"a", " ", "é", may_quote ? "5\"" : ","};
-    std::string text;
-    for (uint64_t left = draw(draw(8) == 0 ? 90 : 12); left > 0; --left) text += parts[draw(parts.size())];
-    return quoted ? '"' + text + '"' : text;
-  };
   for (int trial = 0; trial < 60; ++trial) {
     const int width = 2 + static_cast<int>(draw(trial % 4 == 0 ? 80 : 6));
     const int index = static_cast<int>(draw(width));
@@ -46,8 +46,8 @@ TEST(CsvCells, SplitsAsArrowDoes) {
     std::string text;
     for (int row = 0; row < 20; ++row) {
       const bool may_quote = draw(2) == 0;
-      std::string record = cell(may_quote);
-      for (int i = 1; i < width; ++i) record += ';' + cell(may_quote);
+      std::string record = random_cell(draw, may_quote);
+      for (int i = 1; i < width; ++i) record += ';' + random_cell(draw, may_quote);
       cells.drop_last(cells.add(record + ";one too many"));
       ASSERT_EQ(cells.add(record), width) << record;
       text += record + '\n';
