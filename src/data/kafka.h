@@ -33,6 +33,8 @@ class KafkaTopic {
   KafkaTopic(const KafkaTopic&) = delete;
   KafkaTopic& operator=(const KafkaTopic&) = delete;
 
+  /// What tells it from an earlier topic of its name. Brokers older than Kafka 2.8 give all topics the same.
+  std::string id();
   /// Goes to these offsets, and in other partitions to the earliest. With `only`, it reads no other.
   void seek(const Offsets& offsets, const std::optional<Offsets>& only = std::nullopt);
   /// The next record that has a value, if one comes within a moment.
@@ -45,6 +47,7 @@ class KafkaTopic {
   void leave(int32_t partition);
 
  private:
+  int patience_milliseconds() const;
   std::vector<int32_t> partitions();
   void explain_silence();
 

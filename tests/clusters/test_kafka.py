@@ -12,6 +12,13 @@ from daemons import CHECKOUT, HEAD, LEAN_JVM, answers
 
 JAVA = ("java", *LEAN_JVM.split(), "-cp", f"{CHECKOUT}/build/kafka/*")
 BROKER = f"{HEAD}:9092"
+DELETE_TOPIC = """class Delete {
+  public static void main(String[] words) throws Exception {
+    try (var admin = org.apache.kafka.clients.admin.Admin.create(java.util.Map.of("bootstrap.servers", words[0]))) {
+      admin.deleteTopics(java.util.List.of(words[1])).all().get();
+    }
+  }
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +77,26 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
         bivy(*job, "--set", "stream.follow=false")
         assert run.summary()["rows"] == ROWS
         np.testing.assert_allclose(visits_of(run), 1, rtol=1e-4)
+
+
+def test_a_topic_that_was_made_again_is_not_resumed(bivy, produce):
+    job = (
+        "train",
+        f"kafka://{BROKER}/twice",
+        "--label",
+        "y",
+        "--set",
+        "stream.follow=false",
+        "--resume",
+        "--out",
+        "run",
+    )
+    produce("twice", records(0, 100))
+    bivy(*job)
+    (bivy.folder / "Delete.java").write_text(DELETE_TOPIC)
+    subprocess.run([*JAVA, bivy.folder / "Delete.java", BROKER, "twice"], check=True)
+    produce("twice", records(100, 1000))  # past the old offsets, which would otherwise skip the first of these
+    bivy.refuses(*job, saying=["a new one of that name", "--init-from"])
 
 
 def test_a_key_may_be_absent_for_long_and_a_bad_record_is_named(bivy, produce):

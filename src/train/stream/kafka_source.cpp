@@ -17,7 +17,13 @@ constexpr size_t kMostStretchBytes = size_t{128} << 20U;
 /// The preprocessing is fitted on the first stretch, so that one waits for these.
 constexpr int64_t kFewestToFit = 1000;
 
-Offsets offsets_in(const std::string& text) { return text.empty() ? Offsets() : Json::parse(text).get<Offsets>(); }
+/// Where the stream stands. Offsets mean nothing in another topic of the same name.
+struct TopicPlace {
+  std::string topic_id;
+  Offsets offsets;
+};
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopicPlace, topic_id, offsets)
 
 class KafkaSource final : public Source {
  public:
@@ -28,8 +34,11 @@ class KafkaSource final : public Source {
         period_(*job.duration("stream.every")) {}
 
   std::optional<Stretch> take(const Request& request) override {
-    const Offsets offsets = offsets_in(request.begin);
-    Records records = request.end.empty() ? next_records(request, offsets) : same_records(request, offsets);
+    const std::string id = topic_.id();
+    const TopicPlace begin = request.begin.empty() ? TopicPlace{id, {}} : Json::parse(request.begin).get<TopicPlace>();
+    check_is_same_topic(begin, id);
+    Records records = request.end.empty() ? next_records(request, begin.offsets) : same_records(request, begin.offsets);
+    check_is_same_topic(begin, topic_.id());
     if (records.empty()) return std::nullopt;
     // The order in which partitions answer differs from one reading to the next.
     std::ranges::stable_sort(records, {}, &data::KafkaTopic::Record::partition);
@@ -42,7 +51,7 @@ class KafkaSource final : public Source {
     }
     file.write(text);
     file.commit();
-    return Stretch{file.path(), request.end.empty() ? Json(topic_.offsets()).dump() : request.end,
+    return Stretch{file.path(), request.end.empty() ? Json(TopicPlace{id, topic_.offsets()}).dump() : request.end,
                    [url = url_, records = std::move(records)](int64_t line) {
                      const auto& record = records.at(line - 1);
                      return fmt::format("{}, partition {}, offset {}", url, record.partition, record.offset);
@@ -50,6 +59,14 @@ class KafkaSource final : public Source {
   }
 
  private:
+  void check_is_same_topic(const TopicPlace& place, const std::string& id) const {
+    if (place.topic_id == id) return;
+    throw InputError(
+        "{} is not the topic that the run began on, but a new one of that name. Go on with --init-from, "
+        "in a new run.",
+        url_);
+  }
+
   Records next_records(const Request& request, const Offsets& offsets) {
     using Clock = std::chrono::steady_clock;
     const int64_t fewest = offsets.empty() ? std::min(kFewestToFit, request.most_rows) : 1;
@@ -68,7 +85,7 @@ class KafkaSource final : public Source {
   }
 
   Records same_records(const Request& request, const Offsets& offsets) {
-    Offsets ends = offsets_in(request.end);
+    Offsets ends = Json::parse(request.end).get<TopicPlace>().offsets;
     std::erase_if(ends,
                   [&](const auto& end) { return offsets.contains(end.first) && offsets.at(end.first) == end.second; });
     topic_.seek(offsets, ends);
