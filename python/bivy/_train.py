@@ -160,10 +160,10 @@ def _remove_if_empty(folder: Path) -> None:
 def inspect(data: Any, *, verbose: bool = True, **options: Any) -> dict[str, Any]:
     """What training would make of each column, as `bivy inspect --json` prints it: `rows`, and a list of `columns`.
 
-    `options` are `label`, `weight`, `columns`, `column_names`, `csv` and `threads`, as for `train`.
+    `options` are `label`, `weight`, `columns`, `bad_rows`, `column_names`, `csv` and `threads`, as for `train`.
     """
     with Stage() as stage:
-        pairs = flatten(options, stage, ("label", "weight", "columns", *READING_OPTIONS))
+        pairs = flatten(options, stage, ("label", "weight", "columns", "bad_rows", *READING_OPTIONS))
         paths = stage.paths(data)
         with Engine() as engine:
             return dict(engine.ask("inspect", None, Screen(verbose, stage.reword), options=pairs, data=paths).result)

@@ -197,6 +197,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_table(inspect, arguments, {"csv", "columns"});
   borrow_option(inspect, "label", arguments, "COLUMN");
   borrow_option(inspect, "weight", arguments, "COLUMN");
+  borrow_option(inspect, "bad_rows", arguments, "FILE");
   inspect.add_flag("--json", arguments.json, "Print JSON.");
 
   CLI::App& bundle = *app.add_subcommand("bundle", "Pack Bivy for a node that has nothing installed.");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/limits.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@
 #include "features/fit.h"
 #include "features/inspect.h"
 #include "models/feeding.h"
+#include "train/bad_rows.h"
 #include "train/job/choices.h"
 #include "train/job/defaults.h"
 #include "train/model_source.h"
@@ -29,7 +31,7 @@ int threads_for(const train::Job& job) { return static_cast<int>(job.integer("th
 
 // Piece by piece and merged in order, as training does it, so that the two agree.
 features::Profile profile_of(const data::Table& table, const features::Profile& empty, ThreadPool& pool,
-                             const Note& note) {
+                             const Note& note, train::BadRows* bad_rows = nullptr) {
   const std::vector<std::string> columns = empty.names();
   features::Profile whole = empty;
   data::Irregularities seen;
@@ -40,8 +42,11 @@ features::Profile profile_of(const data::Table& table, const features::Profile& 
       parts[i].second =
           table.each_chunk(first + i, columns, [&](const data::Chunk& chunk) { parts[i].first.add(chunk); });
     });
-    for (const auto& [profile, irregularities] : parts) {
+    for (auto& [profile, irregularities] : parts) {
       whole.merge(profile);
+      for (const std::string& fault : std::exchange(irregularities.bad_rows, {})) {
+        if (bad_rows != nullptr) bad_rows->add(fault);
+      }
       seen += irregularities;
     }
   }
@@ -97,7 +102,9 @@ Json inspect_table(train::Job job, const Note& note) {
   train::match_column_names(job, table);
   const features::Settings settings = train::column_settings(job);
   ThreadPool pool(threads_for(job));
-  features::Profile profile = profile_of(table, features::Profile(table.columns(), settings), pool, note);
+  train::BadRows bad_rows(job);
+  features::Profile profile = profile_of(table, features::Profile(table.columns(), settings), pool, note, &bad_rows);
+  bad_rows.finish(profile.rows(), {.note = note});
   if (const train::Texts late = features::undercounted_categories(profile, settings); !late.empty()) {
     profile = profile_of(table, features::Profile(table.columns(), settings, late), pool, [](std::string_view) {});
   }
