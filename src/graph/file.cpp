@@ -236,6 +236,20 @@ Graph decode_graph(const Json& json) {
   return graph;
 }
 
+// Not through the parser's callback, with which a list of objects takes quadratic time.
+void check_nesting(std::string_view text) {
+  int64_t depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++i;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kDeepestNesting) throw InputError("it is nested too deeply.");
+  }
+}
+
 }  // namespace
 
 std::string write_graph(const Graph& graph, TensorMap* first_values) {
@@ -246,17 +260,14 @@ std::string write_graph(const Graph& graph, TensorMap* first_values) {
 }
 
 Graph read_graph(std::string_view text, std::string_view source) {
-  const auto limit_nesting = [](int depth, Json::parse_event_t /*event*/, const Json& /*parsed*/) {
-    if (depth > kDeepestNesting) throw InputError("it is nested too deeply.");
-    return true;
-  };
   const auto damaged = [&](const char* cause) {
     return InputError("{} is damaged or is not a Bivy graph: {} Restore it from a copy, or train again.", source,
                       cause);
   };
   int64_t version = 0;
   try {
-    const Json json = Json::parse(text, limit_nesting);
+    check_nesting(text);
+    const Json json = Json::parse(text);
     if (json.at("format").get<std::string>() != kFormat) throw InputError("it is of another format.");
     version = decode_integer(json.at("version"));
     if (version < 1) throw InputError("there is no format {}.", version);

@@ -87,6 +87,13 @@ TEST(GraphFile, DamageIsRefused) {
   EXPECT_TRUE(refused_with("[11]", std::string(500, '['), "too deeply"));
 }
 
+TEST(GraphFile, BracketsInANameAreNotNesting) {
+  const std::string name = "\"" + std::string(500, '[') + "\\";
+  const Graph graph;
+  graph.set_output(name, graph.constant(Tensor::of<float>({1}, {1})));
+  EXPECT_EQ(read_graph(write_graph(graph), "copy").output(name).shape(), Shape{1});
+}
+
 TEST(GraphFile, ATruncatedFileIsRefused) {
   const std::string text = version1();
   for (size_t length = 0; length + 1 < text.size(); length += 37) {
