@@ -1,4 +1,5 @@
 // Between tensors and lanes.
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
@@ -26,7 +27,7 @@ template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
 template <typename T>
-void* load(std::byte* data, std::span<const Run> runs, int64_t first, int64_t count, void* spare) {
+HWY_INLINE void* load_stretches(std::byte* data, std::span<const Run> runs, int64_t first, int64_t count, void* spare) {
   const hn::ScalableTag<Lane<T>> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   void* lanes = spare;
@@ -50,6 +51,32 @@ void* load(std::byte* data, std::span<const Run> runs, int64_t first, int64_t co
     }
   });
   return lanes;
+}
+
+// Where a few lanes repeat along a broadcast axis, as an image's statistics do over its pixels, they are read once
+// and then doubled.
+template <typename T>
+void* load(std::byte* data, std::span<const Run> runs, int64_t first, int64_t count, void* spare) {
+  constexpr int64_t kLongestPeriod = kTileLength / 4;
+  constexpr int64_t kFewestRepeats = 8;
+  int64_t period = runs[0].length;
+  size_t axis = 1;
+  for (; axis < runs.size() && runs[axis].stride != 0; ++axis) period *= runs[axis].length;
+  if (axis == runs.size() || period > kLongestPeriod || runs[axis].length < kFewestRepeats)
+    return load_stretches<T>(data, runs, first, count, spare);
+  const int64_t slab = period * runs[axis].length;
+  auto* out = static_cast<Lane<T>*>(spare);
+  for (int64_t within = first - (quick_quotient(first, slab) * slab); count > 0; within = 0) {
+    const int64_t length = std::min(count, slab - within);
+    int64_t made = std::min(length, period);
+    if (const void* lanes = load_stretches<T>(data, runs, first, made, out); lanes != out)
+      std::copy_n(static_cast<const Lane<T>*>(lanes), made, out);
+    for (; made < length; made *= 2) std::copy_n(out, std::min(made, length - made), out + made);
+    out += length;
+    first += length;
+    count -= length;
+  }
+  return spare;
 }
 
 template <typename T>

@@ -117,6 +117,19 @@ TEST(Loops, FoldAlongSeveralAxesInOnePass) {
   for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 5e-4));
 }
 
+// As in group norm and gates, where each image has its own few numbers for all its pixels.
+TEST(Loops, RepeatShortRowsAlongAMiddleAxis) {
+  for (const DType dtype : {DType::Float32, DType::Int32, DType::Int64}) {
+    for (const int64_t pixels : {9, 301}) {
+      Trial trial(23, 0);
+      const Value x = trial.input({kBatch, pixels, 3, 5}, dtype);
+      trial.fetches = {x * trial.input({kBatch, 1, 3, 1}, dtype) + trial.input({kBatch, 1, 3, 5}, dtype)};
+      const Outcome expected = trial.on_reference();
+      for (const int threads : {1, 3}) EXPECT_TRUE(trial.gives(expected, {threads}, 1e-5));
+    }
+  }
+}
+
 TEST(Loops, UpdateATablesRowsWhereTheyLie) {
   for (const int64_t width : {1, 4, 1100}) {
     Trial trial(width == 4 ? 900 : 9, 0);
