@@ -121,14 +121,6 @@ Convolution::Convolution(const Step& step)
   }
 }
 
-Convolution::Reach Convolution::Axis::reach(int64_t position) const {
-  const int64_t origin = (position * stride) - before;
-  const auto taps_below = [&](int64_t place) {
-    return std::clamp<int64_t>((place - origin + dilation - 1) / dilation, 0, taps);
-  };
-  return {origin, taps_below(0), taps_below(length)};
-}
-
 int64_t Convolution::tasks(const ThreadPool& pool) const { return task_count(positions * weight.size() / 8, pool); }
 
 Extents Convolution::weight_shape() const {

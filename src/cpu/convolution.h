@@ -13,39 +13,11 @@ namespace bivy::cpu {
 /// A step's tensors by their part in the forward convolution, whichever of them it makes. None is empty.
 class Convolution {
  public:
-  /// Taps from `first` up to `last` fall inside the input, and tap 0 would fall on `origin`.
-  struct Reach {
-    int64_t origin, first, last;
-  };
   struct Axis {
     int64_t length = 1, positions = 1, taps = 1, stride = 1, dilation = 1, before = 0;
-
-    Reach reach(int64_t position) const;
   };
 
   explicit Convolution(const Step& step);
-
-  /// Calls `visit(position, tap, pixel)` for each tap of the kernel that falls inside the input, at the output's
-  /// positions from `first` up to `last`. Positions and pixels count through the whole batch.
-  template <typename Visit>
-  void for_each_tap(int64_t first, int64_t last, const Visit& visit) const {
-    const auto [depth, height, width] = axes;
-    for (int64_t position = first; position < last; ++position) {
-      const int64_t line = position / width.positions;
-      const int64_t plane = line / height.positions;
-      const Reach x = width.reach(position % width.positions);
-      const Reach y = height.reach(line % height.positions);
-      const Reach z = depth.reach(plane % depth.positions);
-      for (int64_t i = z.first; i < z.last; ++i) {
-        const int64_t input_plane = (plane / depth.positions * depth.length) + z.origin + (i * depth.dilation);
-        for (int64_t j = y.first; j < y.last; ++j) {
-          const int64_t pixel = (((input_plane * height.length) + y.origin + (j * height.dilation)) * width.length);
-          const int64_t tap = ((i * height.taps) + j) * width.taps;
-          for (int64_t k = x.first; k < x.last; ++k) visit(position, tap + k, pixel + x.origin + (k * width.dilation));
-        }
-      }
-    }
-  }
 
   /// How many threads are worth waking for it.
   int64_t tasks(const ThreadPool& pool) const;

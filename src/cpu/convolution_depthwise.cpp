@@ -1,10 +1,33 @@
-// With the weight as [taps, channels], each tap at each position is one multiply-add along the channels.
+// With the weight as [taps, channels], each tap multiplies and adds along the channels, for a stretch of positions.
+#include <utility>
+#include <vector>
+
+#include "cpu/channel_sums.h"
 #include "cpu/convolution.h"
 #include "cpu/kernels.h"
-#include "cpu/tile.h"
 
 namespace bivy::cpu {
 namespace {
+
+// Each tap passes over a stretch again, so it should stay in L1.
+constexpr int64_t kStretchFloats = 2048;
+constexpr int64_t kFewestPositions = 8;
+
+int64_t pixel_at(const Convolution::Axis& axis, int64_t position, int64_t tap) {
+  return (position * axis.stride) - axis.before + (tap * axis.dilation);
+}
+
+// For each tap, the first position at which it falls inside the input, and the first at which it is past it.
+std::vector<std::pair<int64_t, int64_t>> positions_inside(const Convolution::Axis& axis) {
+  std::vector<std::pair<int64_t, int64_t>> ranges;
+  for (int64_t tap = 0; tap < axis.taps; ++tap) {
+    const auto reaching = [&](int64_t pixel) {
+      return parts_of(std::max<int64_t>(pixel - pixel_at(axis, 0, tap), 0), axis.stride);
+    };
+    ranges.emplace_back(reaching(0), reaching(axis.length));
+  }
+  return ranges;
+}
 
 class DepthwiseMethod final : public ConvolutionMethod {
  public:
@@ -14,7 +37,8 @@ class DepthwiseMethod final : public ConvolutionMethod {
         rows_(c_.input.shape[0]),
         tasks_(std::min(rows_, task_count(c_.positions * c_.weight.size(), pool))),
         weight_layout_(c_.weight_layout(1, 1, 1, c_.groups)),
-        multiply_add_(multiply_add_function()) {}
+        inside_(positions_inside(c_.axes.back())),
+        add_products_(add_products_function()) {}
 
   const_dnnl_memory_desc_t weight_layout() const override { return weight_layout_.get(); }
   size_t scratch_bytes() const override { return (tasks_ - 1) * partial_bytes(); }
@@ -44,16 +68,39 @@ class DepthwiseMethod final : public ConvolutionMethod {
     if (op == Op::Convolution) clear(output, c_.output);
     if (op == Op::ConvolutionInput) clear(input, c_.input);
     if (op == Op::ConvolutionWeight) std::fill_n(weight, c_.weight.size(), 0.F);
+    const auto [depth, height, width] = c_.axes;
+    const int64_t lines = depth.positions * height.positions;
+    const int64_t stretch = std::max(kFewestPositions, kStretchFloats / c_.groups);
+    for (int64_t line = first * lines; line < last * lines; ++line) {
+      for (int64_t start = 0; start < width.positions; start += stretch) {
+        for (int64_t tap = 0; tap < depth.taps * height.taps; ++tap) {
+          const int64_t z = pixel_at(depth, line % lines / height.positions, tap / height.taps);
+          const int64_t y = pixel_at(height, line % height.positions, tap % height.taps);
+          if (z < 0 || z >= depth.length || y < 0 || y >= height.length) continue;
+          const int64_t input_line = (((line / lines * depth.length) + z) * height.length) + y;
+          run_stretch(start, std::min(start + stretch, width.positions),
+                      input + (input_line * width.length * c_.groups), weight + (tap * width.taps * c_.groups),
+                      output + (line * width.positions * c_.groups));
+        }
+      }
+    }
+  }
+
+  // Some positions in one line of the output, with one line each of the input and of the taps.
+  void run_stretch(int64_t start, int64_t end, float* input, float* weight, float* output) const {
+    const Convolution::Axis& width = c_.axes.back();
     const int64_t channels = c_.groups;
-    const int64_t per_row = c_.positions / rows_;
-    c_.for_each_tap(first * per_row, last * per_row, [&](int64_t position, int64_t tap, int64_t pixel) {
-      float* const x = input + (pixel * channels);
-      float* const w = weight + (tap * channels);
-      float* const y = output + (position * channels);
-      if (op == Op::Convolution) multiply_add_(y, x, w, channels);
-      if (op == Op::ConvolutionInput) multiply_add_(x, y, w, channels);
-      if (op == Op::ConvolutionWeight) multiply_add_(w, x, y, channels);
-    });
+    for (int64_t tap = 0; tap < width.taps; ++tap) {
+      const int64_t first = std::max(start, inside_[tap].first);
+      const int64_t count = std::min(end, inside_[tap].second) - first;
+      if (count <= 0) continue;
+      const ChannelRows x{input + (pixel_at(width, first, tap) * channels), width.stride * channels};
+      const ChannelRows w{weight + (tap * channels), 0};
+      const ChannelRows y{output + (first * channels), channels};
+      if (c_.node.op == Op::Convolution) add_products_(y, x, w, count, channels);
+      if (c_.node.op == Op::ConvolutionInput) add_products_(x, y, w, count, channels);
+      if (c_.node.op == Op::ConvolutionWeight) add_products_(w, x, y, count, channels);
+    }
   }
 
   Convolution c_;
@@ -61,7 +108,8 @@ class DepthwiseMethod final : public ConvolutionMethod {
   int64_t rows_;
   int64_t tasks_;
   onednn::Layout weight_layout_;
-  MultiplyAdd multiply_add_;
+  std::vector<std::pair<int64_t, int64_t>> inside_;
+  AddProducts add_products_;
 };
 
 }  // namespace

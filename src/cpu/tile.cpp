@@ -232,14 +232,6 @@ TileFunction find_paired_function(Op inner, Op outer, int place) {
   return inner == Op::LessEqual ? map_vectors<float, Chosen<Op::LessEqual>, 4, 0, 1, 2, 3> : nullptr;
 }
 
-void multiply_add(float* totals, float* a, float* b, size_t count) {
-  const auto fused = [](Floats x, Floats y, Floats total) HWY_ATTR { return hn::MulAdd(x, y, total); };
-  const Tile operands[] = {{a}, {b}, {totals}};
-  map_vectors<float, decltype(fused), 1, 0, 1, 2>(totals, operands, count);
-}
-
-MultiplyAdd find_multiply_add() { return multiply_add; }
-
 TileFunction find_tile_function(Op op, DType operand, DType result) {
   return is_integer(operand) ? function_on<int64_t>(op, result) : function_on<float>(op, result);
 }
@@ -253,7 +245,6 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_tile_function);
 HWY_EXPORT(find_paired_function);
-HWY_EXPORT(find_multiply_add);
 
 TileFunction tile_function(Op op, DType operand, DType result) {
   const TileFunction function = HWY_DYNAMIC_DISPATCH(find_tile_function)(op, operand, result);
@@ -264,8 +255,6 @@ TileFunction tile_function(Op op, DType operand, DType result) {
 TileFunction paired_function(Op inner, Op outer, int place) {
   return HWY_DYNAMIC_DISPATCH(find_paired_function)(inner, outer, place);
 }
-
-MultiplyAdd multiply_add_function() { return HWY_DYNAMIC_DISPATCH(find_multiply_add)(); }
 
 }  // namespace bivy::cpu
 #endif

@@ -54,8 +54,4 @@ LoadFunction load_function(DType dtype);
 using StoreFunction = void (*)(std::byte* data, const void* lanes, int64_t count);
 StoreFunction store_function(DType dtype);
 
-/// totals[i] += a[i] * b[i]
-using MultiplyAdd = void (*)(float* totals, float* a, float* b, size_t count);
-MultiplyAdd multiply_add_function();
-
 }  // namespace bivy::cpu

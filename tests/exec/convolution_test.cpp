@@ -53,8 +53,6 @@ TEST(RandomGraphs, ConvolutionsAndTheirGradientsMatchTheReference) {
     for (const Setting& setting : {Setting{}, {.threads = 3}, {.workers = trial.batch > 0 ? 3 : 1}}) {
       EXPECT_TRUE(trial.gives(expected, setting, 2e-4)) << "seed " << seed << ": " << shapes;
     }
-    EXPECT_TRUE(trial.gives(expected, {.make_backend = cpu::make_onednn_backend}, cpu::has_bfloat16() ? 0.5 : 2e-4))
-        << shapes;
   }
 }
 
@@ -63,8 +61,9 @@ TEST(RandomGraphs, ConvolutionsInBFloat16RoundNothingButTheirOperands) {
   for (uint64_t seed = 0; seed < 3 * graph_count(); ++seed) {
     Trial trial = random_convolution(seed);
     round_feeds(trial);
-    EXPECT_TRUE(trial.gives(trial.on_reference(), {.threads = 3, .make_backend = in_bfloat16}, 2e-4))
-        << "seed " << seed;
+    const Outcome expected = trial.on_reference();
+    EXPECT_TRUE(trial.gives(expected, {.threads = 3, .make_backend = in_bfloat16}, 2e-4)) << "seed " << seed;
+    EXPECT_TRUE(trial.gives(expected, {.make_backend = cpu::make_onednn_backend}, 2e-4)) << "seed " << seed;
   }
 }
 
@@ -119,6 +118,13 @@ TEST(Convolution, ThreeByThreeKernelsMatchTheReference) {
 // Winograd then goes through the weight in slabs, the last of them short.
 TEST(Convolution, WeightsThatOutweighTheirTilesMatchTheReference) {
   expect_as_the_reference({{33, 3, 3, 112, 160, 1, 1}}, 1e-3);
+}
+
+// Channels in blocks of every size, lines of several stretches, and taps that meet no pixel.
+TEST(Convolution, DepthwiseKernelsMatchTheReference) {
+  expect_as_the_reference(
+      {{3, 4, 50, 87, 87, 3, 3, 7, 1, 87}, {2, 5, 41, 263, 263, 1, 0, 3, 2, 263}, {4, 1, 2, 5, 5, 4, 4, 9, 1, 5}},
+      2e-4);
 }
 
 // They go by tap. In the first, eight taps of nine never meet a pixel.
