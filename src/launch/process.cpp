@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,6 +72,7 @@ Process::Process(Command command, const std::filesystem::path& log) {
   if (pwrite(input.get(), command.input.data(), command.input.size(), 0) != std::ssize(command.input))
     throw cannot_start();
   const net::Descriptor output(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), opening_log);
+  futimens(output.get(), nullptr);  // or an old log would look out of use until the first write
 
   const pid_t parent = getpid();
   pid_ = fork();

@@ -111,6 +111,12 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_job_that_can_start(bivy
     assert bivy.train(*small_job, "--steps", 3, "--overwrite").checkpoints() == [3]
 
 
+def test_a_job_that_replaces_a_run_keeps_its_own_workers_logs(bivy, small_job):
+    for jobs in (1, 2):
+        run = bivy.train(*small_job, "--steps", 3, "--workers", 2, "--overwrite")
+        assert (run.path / "logs/worker-1.log").read_text().count("Transport:") == jobs
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_checkpoint(bivy, workers):
     table = write_csv(make_table(500)[[*FEATURES, "price"]], bivy.folder / "t.csv")
