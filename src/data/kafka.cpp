@@ -88,16 +88,13 @@ KafkaTopic::KafkaTopic(std::string url, const std::string& properties)
 
 KafkaTopic::~KafkaTopic() { rd_kafka_destroy_flags(consumer_.release(), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE); }
 
-int KafkaTopic::patience_milliseconds() const {
-  return has_answered_ ? std::chrono::milliseconds(kLongestSilence).count() : kAnswerMilliseconds;
-}
-
 std::vector<int32_t> KafkaTopic::partitions() {
   const Owned<rd_kafka_topic_t> topic(rd_kafka_topic_new(consumer_.get(), topic_.c_str(), nullptr),
                                       rd_kafka_topic_destroy);
   const rd_kafka_metadata_t* found = nullptr;
   const rd_kafka_resp_err_t status =
-      topic ? rd_kafka_metadata(consumer_.get(), 0, topic.get(), &found, patience_milliseconds())
+      topic ? rd_kafka_metadata(consumer_.get(), 0, topic.get(), &found,
+                                has_answered_ ? kLongestSilence.count() * 1000 : kAnswerMilliseconds)
             : rd_kafka_last_error();
   rd_kafka_poll(consumer_.get(), 0);
   if (status != RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -117,25 +114,21 @@ std::vector<int32_t> KafkaTopic::partitions() {
 }
 
 std::string KafkaTopic::id() {
-  partitions();  // which explains a wrong address or name
+  if (!has_answered_) partitions();  // which explains a wrong address or name
   const char* name = topic_.c_str();
   const Owned<rd_kafka_TopicCollection_t> names(rd_kafka_TopicCollection_of_topic_names(&name, 1),
                                                 rd_kafka_TopicCollection_destroy);
   const Owned<rd_kafka_queue_t> answers(rd_kafka_queue_new(consumer_.get()), rd_kafka_queue_destroy);
   rd_kafka_DescribeTopics(consumer_.get(), names.get(), nullptr, answers.get());
-  const Owned<rd_kafka_event_t> answer(rd_kafka_queue_poll(answers.get(), patience_milliseconds()),
-                                       rd_kafka_event_destroy);
-  const auto failure = [&](std::string_view reason) { return Error("cannot ask about {}: {}.", url_, reason); };
-  if (!answer) throw failure("the brokers do not answer");
-  if (rd_kafka_event_error(answer.get()) != RD_KAFKA_RESP_ERR_NO_ERROR)
-    throw failure(rd_kafka_event_error_string(answer.get()));
+  const Owned<rd_kafka_event_t> answer(rd_kafka_queue_poll(answers.get(), kAnswerMilliseconds), rd_kafka_event_destroy);
+  if (!answer || rd_kafka_event_error(answer.get()) != RD_KAFKA_RESP_ERR_NO_ERROR) return "";
   size_t count = 0;
   const rd_kafka_TopicDescription_t** topics =
       rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(answer.get()), &count);
-  if (count != 1) throw failure("the brokers do not describe it");
-  if (const rd_kafka_error_t* error = rd_kafka_TopicDescription_error(topics[0]))
-    throw failure(rd_kafka_error_string(error));
-  return rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(topics[0]));
+  if (count != 1 || rd_kafka_TopicDescription_error(topics[0]) != nullptr) return "";
+  const rd_kafka_Uuid_t* id = rd_kafka_TopicDescription_topic_id(topics[0]);
+  if (rd_kafka_Uuid_most_significant_bits(id) == 0 && rd_kafka_Uuid_least_significant_bits(id) == 0) return "";
+  return rd_kafka_Uuid_base64str(id);
 }
 
 void KafkaTopic::seek(const Offsets& offsets, const std::optional<Offsets>& only) {

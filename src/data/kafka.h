@@ -33,7 +33,8 @@ class KafkaTopic {
   KafkaTopic(const KafkaTopic&) = delete;
   KafkaTopic& operator=(const KafkaTopic&) = delete;
 
-  /// What tells it from an earlier topic of its name. Brokers older than Kafka 2.8 give all topics the same.
+  /// What tells it from an earlier topic of its name. Empty if the brokers do not say, as before Kafka 2.8 or
+  /// while they choose a controller.
   std::string id();
   /// Goes to these offsets, and in other partitions to the earliest. With `only`, it reads no other.
   void seek(const Offsets& offsets, const std::optional<Offsets>& only = std::nullopt);
@@ -47,7 +48,6 @@ class KafkaTopic {
   void leave(int32_t partition);
 
  private:
-  int patience_milliseconds() const;
   std::vector<int32_t> partitions();
   void explain_silence();
 

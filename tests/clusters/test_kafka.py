@@ -80,17 +80,8 @@ def test_a_job_that_is_killed_and_resumed_trains_on_each_record_once(bivy, produ
 
 
 def test_a_topic_that_was_made_again_is_not_resumed(bivy, produce):
-    job = (
-        "train",
-        f"kafka://{BROKER}/twice",
-        "--label",
-        "y",
-        "--set",
-        "stream.follow=false",
-        "--resume",
-        "--out",
-        "run",
-    )
+    topic = f"kafka://{BROKER}/twice"
+    job = ("train", topic, "--label", "y", "--set", "stream.follow=false", "--resume", "--out", "run")
     produce("twice", records(0, 100))
     bivy(*job)
     (bivy.folder / "Delete.java").write_text(DELETE_TOPIC)

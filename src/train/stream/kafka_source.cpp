@@ -1,11 +1,11 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
 #include "data/kafka.h"
 #include "data/storage.h"
 #include "train/stream/source.h"
+#include "train/stream/topic_place.h"
 
 namespace bivy::train {
 namespace {
@@ -17,14 +17,6 @@ constexpr size_t kMostStretchBytes = size_t{128} << 20U;
 /// The preprocessing is fitted on the first stretch, so that one waits for these.
 constexpr int64_t kFewestToFit = 1000;
 
-/// Where the stream stands. Offsets mean nothing in another topic of the same name.
-struct TopicPlace {
-  std::string topic_id;
-  Offsets offsets;
-};
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopicPlace, topic_id, offsets)
-
 class KafkaSource final : public Source {
  public:
   explicit KafkaSource(const Job& job)
@@ -34,12 +26,12 @@ class KafkaSource final : public Source {
         period_(*job.duration("stream.every")) {}
 
   std::optional<Stretch> take(const Request& request) override {
-    const std::string id = topic_.id();
-    const TopicPlace begin = request.begin.empty() ? TopicPlace{id, {}} : Json::parse(request.begin).get<TopicPlace>();
-    check_is_same_topic(begin, id);
-    Records records = request.end.empty() ? next_records(request, begin.offsets) : same_records(request, begin.offsets);
-    check_is_same_topic(begin, topic_.id());
+    TopicPlace place = TopicPlace::from_text(request.begin);
+    check_is_same_topic(place);
+    Records records = request.end.empty() ? next_records(request, place.offsets) : same_records(request, place.offsets);
     if (records.empty()) return std::nullopt;
+    check_is_same_topic(place);
+    place.offsets = topic_.offsets();
     // The order in which partitions answer differs from one reading to the next.
     std::ranges::stable_sort(records, {}, &data::KafkaTopic::Record::partition);
     data::NewFile file(request.file + ".jsonl");
@@ -51,7 +43,7 @@ class KafkaSource final : public Source {
     }
     file.write(text);
     file.commit();
-    return Stretch{file.path(), request.end.empty() ? Json(TopicPlace{id, topic_.offsets()}).dump() : request.end,
+    return Stretch{file.path(), request.end.empty() ? place.text() : request.end,
                    [url = url_, records = std::move(records)](int64_t line) {
                      const auto& record = records.at(line - 1);
                      return fmt::format("{}, partition {}, offset {}", url, record.partition, record.offset);
@@ -59,8 +51,8 @@ class KafkaSource final : public Source {
   }
 
  private:
-  void check_is_same_topic(const TopicPlace& place, const std::string& id) const {
-    if (place.topic_id == id) return;
+  void check_is_same_topic(TopicPlace& place) {
+    if (place.agrees_with(topic_.id())) return;
     throw InputError(
         "{} is not the topic that the run began on, but a new one of that name. Go on with --init-from, "
         "in a new run.",
@@ -85,7 +77,7 @@ class KafkaSource final : public Source {
   }
 
   Records same_records(const Request& request, const Offsets& offsets) {
-    Offsets ends = Json::parse(request.end).get<TopicPlace>().offsets;
+    Offsets ends = TopicPlace::from_text(request.end).offsets;
     std::erase_if(ends,
                   [&](const auto& end) { return offsets.contains(end.first) && offsets.at(end.first) == end.second; });
     topic_.seek(offsets, ends);
