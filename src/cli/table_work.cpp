@@ -100,7 +100,8 @@ train::Applied apply_to_table(const std::string& model, const train::Job& job, c
 Json inspect_table(train::Job job, const Note& note) {
   const data::Table table = open_table(job, train::read_options(job), note);
   train::match_column_names(job, table);
-  const features::Settings settings = train::column_settings(job);
+  features::Settings settings = train::column_settings(job);
+  settings.skips_bad_rows = false;  // only rows that cannot be split are skipped, so a bad value must still be told of
   ThreadPool pool(threads_for(job));
   train::BadRows bad_rows(job);
   features::Profile profile = profile_of(table, features::Profile(table.columns(), settings), pool, note, &bad_rows);

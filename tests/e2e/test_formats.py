@@ -268,7 +268,9 @@ def test_bad_rows_stop_the_job_or_are_skipped_into_a_file(bivy, frame):
     assert sorted(int(line.partition("line ")[2].partition(":")[0]) for line in listed) == list(bad)
 
     bivy.refuses("inspect", "rows.csv", saying=["rows.csv, line 11"])
-    assert json.loads(bivy("inspect", "rows.csv", "--bad-rows", "bad.txt", "--json").stdout)["rows"] == len(frame) + 3
+    inspected = bivy("inspect", "rows.csv", "--bad-rows", "bad.txt", "--json").stdout
+    assert json.loads(inspected)["rows"] == len(frame) + 3
+    assert "line 31" in inspected
     assert "line 11" in (bivy.folder / "bad.txt").read_text()
 
 
