@@ -1,6 +1,6 @@
 # The front door. Each target installs the tools it needs into ~/.cache/bivy (or BIVY_CACHE), without root.
 #
-#   make            build/bin/bivy, and the jar for Spark and YARN
+#   make            build/bin/bivy, the jar for Spark and YARN, and the libraries in Rust
 #   make install    the command, the C++ library and its CMake package, under PREFIX
 #   make wheel      the Python package, in dist/
 #   make demo       train the example on two workers
@@ -14,8 +14,8 @@
 #   make fuzz       libFuzzer on each parser, for SECONDS (60). ONLY="csv json" picks some
 #   make bench      Bivy beside PyTorch, JAX and Gloo; it redraws docs/performance.svg
 #   make python     build/bin/python, which imports bivy and the packages that the tests use
-#   make lint       clang-format, ruff, mypy and clang-tidy
-#   make format     rewrite the sources as clang-format and ruff want them
+#   make lint       clang-format, rustfmt, ruff, mypy and clang-tidy
+#   make format     rewrite the sources as clang-format, rustfmt and ruff want them
 #   make docs       rewrite docs/options.md from the table of options
 #   make clean      remove build/
 #
@@ -35,11 +35,16 @@ cxx_files = $(sort $(shell find $(wildcard include examples src python/native te
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all install wheel demo test test-xla check-device test-clusters test-rdma jar sanitize races fuzz bench python lint format docs clean
+.PHONY: all install wheel demo test test-xla check-device test-clusters test-rdma jar crates sanitize races fuzz bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
 	@$(MAKE) --silent jar || echo "The jar did not build. Bivy works without it, but for --on spark and --on yarn." >&2
+	@$(MAKE) --silent crates || echo "The crates did not build. Bivy works without them, but for what rust/ adds." >&2
+
+crates: build/lib/bivy/licences/crates/README
+build/lib/bivy/licences/crates/README: $(shell find rust -name '*.rs' -o -name Cargo.toml)
+	@tools/crates.sh
 
 jar: build/lib/bivy/launch/bivy.jar
 build/lib/bivy/launch/bivy.jar: $(shell find jvm -type f)
@@ -80,7 +85,7 @@ check-device: python
 	BIVY_TEST_DEVICE=$(DEVICE) build/bin/python -m pytest tests/e2e/test_xla.py
 	build/bin/python bench/devices.py $(DEVICE) --peer-python '$(PEER_PYTHON)'
 
-test-clusters: jar build/packages
+test-clusters: jar crates build/packages
 	@$(call cmake,build,all bivy_python)
 	tests/clusters/run.sh -k '$(or $(ONLY),not rdma)'
 
@@ -120,13 +125,14 @@ bench: python build/peers
 	build/bin/python bench/growth.py
 	PYTHONPATH=build/peers build/bin/python bench/tables.py ../shared/data/tables
 
-python:
+python: crates
 	@$(call cmake,build,all bivy_python)
 	@sed -e 's|@PREFIX@|$(call prefix,test)|' -e 's|@CHECKOUT@|$(CURDIR)|' tools/python.sh.in >build/bin/python
 	@chmod +x build/bin/python
 
 lint:
 	@$(lint)/bin/clang-format --dry-run --Werror $(cxx_files)
+	@tools/cargo.sh fmt --check
 	@$(lint)/bin/ruff format --check
 	@$(lint)/bin/ruff check
 	@$(lint)/bin/mypy --python-executable $(call prefix,test)/bin/python
@@ -136,6 +142,7 @@ lint:
 
 format:
 	@$(lint)/bin/clang-format -i $(cxx_files)
+	@tools/cargo.sh fmt
 	@$(lint)/bin/ruff check --quiet --select I --fix
 	@$(lint)/bin/ruff format
 

@@ -10,6 +10,6 @@ install() {
 }
 
 tools/build.sh build "all ${2:+bivy_python}" -DBIVY_WERROR="${WERROR:-OFF}"
-make --silent jar
+make --silent jar crates
 install
 [ -z "${2-}" ] || install --component python

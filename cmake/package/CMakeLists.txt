@@ -73,6 +73,14 @@ install(CODE "${helpers}
                  tomlplusplus sysroot_linux-64 sysroot_linux-aarch64)
   make_relocatable(bin/bivy [[${rpath}]])
   make_relocatable(lib/libbivy.so [[${rpath}]])")
+# What tools/crates.sh has built, if it has run.
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/bivy/deps ${PROJECT_BINARY_DIR}/lib/bivy/licences DESTINATION lib/bivy
+        USE_SOURCE_PERMISSIONS OPTIONAL MESSAGE_NEVER)
+install(CODE "${helpers}
+  file(GLOB crates RELATIVE \${root} \${root}/lib/bivy/deps/libbivy_*.so)
+  foreach(crate IN LISTS crates)
+    make_relocatable(\${crate} $ORIGIN/../cxx)
+  endforeach()")
 install(FILES ${toolchain}/etc/ucx/ucx.conf DESTINATION lib/bivy/etc/ucx)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/bivy/launch DESTINATION lib/bivy MESSAGE_NEVER)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION lib/bivy/licences/bivy)
