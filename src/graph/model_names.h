@@ -19,7 +19,9 @@ inline constexpr const char* kProbabilities = "probabilities";
 inline constexpr const char* kOutput = "output";
 /// A built-in model's [batch, quantiles], if it predicts those.
 inline constexpr const char* kQuantiles = "quantiles";
-/// An explainer's, in place of all those: [batch] and [batch, features], which add up to a model's raw output.
+/// The [batch, width] of a model that embeds text, in place of those.
+inline constexpr const char* kEmbedding = "embedding";
+/// An explainer's, also in their place: [batch] and [batch, features], which add up to a model's raw output.
 inline constexpr const char* kBase = "base";
 inline constexpr const char* kContributions = "contributions";
 /// For the job's schedule "model": the scalar that the learning rate is multiplied by, from nn::step_count alone.

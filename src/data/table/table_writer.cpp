@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 #include <parquet/arrow/writer.h>
 
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -192,6 +193,24 @@ std::shared_ptr<arrow::Array> array_of(const Tensor& tensor) {
   return array;
 }
 
+std::shared_ptr<arrow::Array> lists_of(const Tensor& padded, const std::vector<int32_t>& lengths) {
+  std::vector<int32_t> offsets(lengths.size() + 1);
+  std::inclusive_scan(lengths.begin(), lengths.end(), offsets.begin() + 1);
+  Extents shape(padded.shape().begin() + 1, padded.shape().end());
+  shape[0] = offsets.back();
+  const Tensor items(padded.dtype(), shape);
+  for (int64_t row = 0; row < padded.rows(); ++row) {
+    const std::span<std::byte> own = items.slice_rows(offsets[row], lengths[row]).bytes();
+    std::copy_n(padded.slice_rows(row, 1).bytes().begin(), own.size(), own.begin());
+  }
+  return check(arrow::ListArray::FromArrays(*array_of(offsets), *array_of(items)));
+}
+
+std::shared_ptr<arrow::Array> array_of(const NewColumn& column) {
+  if (column.lengths) return lists_of(std::get<Tensor>(column.values), *column.lengths);
+  return std::visit([](const auto& values) { return array_of(values); }, column.values);
+}
+
 }  // namespace
 
 TableWriter::TableWriter(std::string_view path)
@@ -235,9 +254,7 @@ void TableWriter::write(const Chunk& chunk, std::span<const std::string> keep, s
     const bool as_text = !chunk.lines.empty() && !arrow::is_nested(column->type_id()) && is_parquet_;
     add(name, as_text ? check(arrow::compute::Cast(*column, arrow::utf8())) : column);
   }
-  for (const NewColumn& column : added) {
-    add(column.name, std::visit([](const auto& values) { return array_of(values); }, column.values));
-  }
+  for (const NewColumn& column : added) add(column.name, array_of(column));
   write(*arrow::RecordBatch::Make(arrow::schema(std::move(fields)), chunk.rows(), std::move(columns)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ struct NewColumn {
   std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<bool>,
                std::vector<std::string>, Tensor>
       values;
+  /// If a tensor's rows differ in length: how much of its second axis each has.
+  std::optional<std::vector<int32_t>> lengths;
 };
 
 class Sink;
