@@ -42,6 +42,7 @@ _LAZY = {
     "from_keras": ("bivy._keras.importer", "from_keras"),
     "from_onnx": ("bivy._onnx", "from_onnx"),
     "from_torch": ("bivy._torch.importer", "from_torch"),
+    "from_transformers": ("bivy._transformers.importer", "from_transformers"),
     "mlflow": ("bivy.mlflow", None),
     "onnx_backend": ("bivy.onnx_backend", None),
     "sklearn": ("bivy.sklearn", None),

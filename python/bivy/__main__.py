@@ -19,6 +19,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ["BIVY_OWN_PYTHON"] = sys.executable  # see src/launch/python.h
     os.execv(program, [str(program), *sys.argv[1:]])
 
 

@@ -1,6 +1,7 @@
 #include "base/crate.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include "base/error.h"
 

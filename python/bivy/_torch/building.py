@@ -11,9 +11,10 @@ from bivy._core import Graph, Value
 from bivy._dim import Dim
 from bivy._errors import InputError
 from bivy._torch import classifier
-from bivy._torch.lengths import Length
+from bivy._torch.lengths import Length, Shape
 from bivy._torch.lowering import Lowering, layer_of
 from bivy._torch.noise import Noise
+from bivy._torch.padding import Padding
 from bivy._torch.tensors import to_numpy, type_name
 from bivy._torch.tracing import Trace
 from bivy._torch.values import as_value, size
@@ -32,6 +33,13 @@ class Traced:
     weights: Sequence[Weight]
     training: Trace
     in_use: Trace
+    padding: Padding
+    lengths: Mapping[str, Dim]
+    """Of the padded inputs."""
+
+    def shape_of(self, name: str) -> Shape:
+        row = tuple(self.examples[name].shape[1:])
+        return (self.batch, self.lengths[name], *row[1:]) if name in self.lengths else (self.batch, *row)
 
 
 @dataclass
@@ -46,8 +54,7 @@ class Built:
 def build(traced: Traced, noise_kind: type[Noise]) -> Built:
     graph = Graph()
     inputs = [
-        graph.input(name, (traced.batch, *example.shape[1:]), type_name(example.dtype))
-        for name, example in traced.examples.items()
+        graph.input(name, traced.shape_of(name), type_name(example.dtype)) for name, example in traced.examples.items()
     ]
     lazy = _sparse_tables(traced.training)
     variables = {

@@ -16,6 +16,7 @@ from bivy._torch.building import LABEL, Built, Traced, build
 from bivy._torch.lengths import FixedBatchError
 from bivy._torch.network import Loan, Loss, Network
 from bivy._torch.noise import Noise, SteadyNoise
+from bivy._torch.padding import NO_PADDING, Padding
 from bivy._torch.tensors import is_plain
 from bivy._torch.tracing import TraceError, trace
 from bivy._torch.trials import Trials
@@ -27,6 +28,8 @@ def from_torch(
     target: Any = None,
     loss: Loss | None = None,
     *,
+    padding: Mapping[str, float] | None = None,
+    max_length: int = 512,
     check: bool = True,
 ) -> Model:
     """Imports a PyTorch module with its loss. The module, its gradients and the random state are left as they were.
@@ -35,10 +38,13 @@ def from_torch(
         module: It may return a tensor, a tuple, a dict or a Hugging Face ModelOutput.
         inputs: An example batch for each of forward()'s arguments, under the name of the column that will feed it.
             Those that forward() has no such name for go by their order. The first axis is the batch. The other axes
-            keep the example's lengths.
+            keep the example's lengths, unless `padding` names the input.
         target: An example batch of labels.
         loss: A function or a module, called as `loss(output, target)`, that gives one number. Without it,
             training chooses a loss from the label.
+        padding: The inputs whose rows differ in length, along the second axis, each with the value that pads it.
+            The target goes by the name "label". The model's results must not depend on how much padding there is.
+        max_length: The most that such a row may have.
         check: Whether to compare one step's outputs, loss, gradients and buffers with PyTorch's, and to refuse
             gradient hooks and Python state, which an import loses.
 
@@ -48,11 +54,14 @@ def from_torch(
     _check_arguments(module, inputs, loss)
     if check:
         hooks.refuse_registered(module, loss)
-    loan, traced, built = translate(module, inputs, target, loss)
+    varying = Padding(dict(padding or {}), max_length)
+    loan, traced, built = translate(module, inputs, target, loss, varying)
     trials = Trials(loan, traced)
     trials.refuse_forgotten_train()
     model = Model(built.graph)
     model._classes = classifier.class_names(module)
+    model._conventions = {"padding": {name: [float(value), max_length] for name, value in varying.values.items()}}
+    trials.refuse_use_of_padding()
     if check:
         trials.refuse_hooks_and_state()
         trials.refuse_use_of_longest_row()
@@ -61,21 +70,27 @@ def from_torch(
 
 
 def translate(
-    module: torch.nn.Module, inputs: Mapping[str, Any], target: Any = None, loss: Loss | None = None
+    module: torch.nn.Module,
+    inputs: Mapping[str, Any],
+    target: Any = None,
+    loss: Loss | None = None,
+    padding: Padding = NO_PADDING,
 ) -> tuple[Loan, Traced, Built]:
     """Traces the module and builds its graph: for any batch if that can be done, and else for the example's."""
     if loss is not None and target is None:
         raise InputError("a loss needs an example of its second argument. Pass a batch of labels as target.")
     loan = Loan(Network(module, loss, list(inputs)))
     labelled = {**inputs, LABEL: target} if loss is not None else inputs
-    examples = _examples(labelled, loan.float_type)
+    examples = padding.fitted(_examples(labelled, loan.float_type))
     rows = len(next(iter(examples.values())))
     try:
         # Tracing takes a length of 1 to be fixed.
         several = examples if rows > 1 else {name: torch.cat([row, row]) for name, row in examples.items()}
-        traced = _trace(loan, several, any_batch=True)
+        traced = _trace(loan, several, any_batch=True, padding=padding)
         built = build(traced, Noise)
     except (FixedBatchError, TraceError) as obstacle:
+        if padding.values:
+            raise InputError(f"the model cannot take rows of any length: {str(obstacle).rstrip('.')}.") from obstacle
         traced = _trace_fixed(loan, examples)
         built = build(traced, Noise)
         warnings.warn(f"the model will take batches of exactly {rows}: {str(obstacle).rstrip('.')}.", stacklevel=3)
@@ -123,16 +138,20 @@ def _examples(given: Mapping[str, Any], float_type: torch.dtype) -> dict[str, to
     return examples
 
 
-def _trace(loan: Loan, examples: Mapping[str, torch.Tensor], any_batch: bool) -> Traced:
+def _trace(loan: Loan, examples: Mapping[str, torch.Tensor], any_batch: bool, padding: Padding = NO_PADDING) -> Traced:
     tensors, with_loss = list(examples.values()), loan.network.with_loss
-    training = trace(loan, tensors, True, any_batch, with_loss)
+    free_axes = [int(any_batch) + (name in padding.values) for name in examples]
+    training = trace(loan, tensors, True, free_axes, with_loss)
     refuse_broadcast(training)
     try:
-        in_use = trace(loan, tensors, False, any_batch, with_loss) if training.depends_on_mode else training
+        in_use = trace(loan, tensors, False, free_axes, with_loss) if training.depends_on_mode else training
     except TraceError:
         # The loss may need what the module gives only in training, such as an auxiliary head's scores.
-        in_use = trace(loan, tensors, False, any_batch, False)
-    return Traced(examples, Dim("batch") if any_batch else len(tensors[0]), loan.weights, training, in_use)
+        in_use = trace(loan, tensors, False, free_axes, False)
+    padding.dimensions(list(examples), in_use.inputs)  # to refuse what only that pass cannot take
+    lengths = padding.dimensions(list(examples), training.inputs)
+    batch = Dim("batch") if any_batch else len(tensors[0])
+    return Traced(examples, batch, loan.weights, training, in_use, padding, lengths)
 
 
 def _trace_fixed(loan: Loan, examples: Mapping[str, torch.Tensor]) -> Traced:

@@ -49,7 +49,7 @@ class Lengths:
         if expression.is_Symbol:
             return self._known[expression]
         if expression.is_Number:
-            raise FixedBatchError("it takes a fraction of the batch")
+            raise FixedBatchError("it takes a fraction of the batch, or of a length that varies")
         parts = [self._evaluate(part) for part in expression.args]
         if expression.is_Add or expression.is_Mul:
             return sum(parts) if expression.is_Add else math.prod(parts)
@@ -57,4 +57,4 @@ class Lengths:
             return int(expression.func(*parts))
         if expression.is_Pow and isinstance(parts[1], int) and parts[1] > 0:
             return math.prod([parts[0]] * parts[1])
-        raise FixedBatchError("it divides the batch's length, or bounds it")
+        raise FixedBatchError("it divides or bounds the batch's length, or one that varies")

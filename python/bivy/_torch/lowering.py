@@ -73,7 +73,8 @@ class Lowering:
         self._being_decomposed: list[Any] = []
         self._batch = inputs[0].shape[0]
         for node, value in zip(trace.inputs, inputs, strict=False):
-            self.lengths.bind(node.meta["val"].shape[0], value.shape[0])
+            for symbol, length in zip(node.meta["val"].shape, value.shape, strict=True):
+                self.lengths.bind(symbol, length)
 
     def run(self, with_changes: bool) -> None:
         trace = self._trace

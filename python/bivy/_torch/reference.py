@@ -46,8 +46,9 @@ def _batches(traced: Traced) -> Iterator[list[torch.Tensor]]:
         yield from (examples, examples)
         return
     count = min(len(examples[0]), _MOST_ROWS)
-    for rows in (list(range(count)), list(range(count - 1)) if count > 3 else [0, *range(count)]):
-        yield [example[rows] for example in examples]
+    yield [example[:count].clone() for example in examples]
+    rows = list(range(count - 1)) if count > 3 else [0, *range(count)]
+    yield traced.padding.longer(list(traced.examples), [example[rows] for example in examples])
 
 
 def _probe(output: Value) -> Array:

@@ -42,8 +42,13 @@ class TraceError(InputError):
     """The network raised while it was traced."""
 
 
-def trace(loan: Loan, examples: Sequence[torch.Tensor], training: bool, any_batch: bool, with_loss: bool) -> Trace:
-    first_axes = (tuple({0: torch.export.Dim.AUTO} for _ in examples),) if any_batch else None
+def trace(
+    loan: Loan, examples: Sequence[torch.Tensor], training: bool, free_axes: Sequence[int], with_loss: bool
+) -> Trace:
+    """`free_axes` says how many of each example's first axes may have any length."""
+    any_batch = any(free_axes)
+    axes = tuple(dict.fromkeys(range(count), torch.export.Dim.AUTO) for count in free_axes)
+    first_axes = (axes,) if any_batch else None
     with loan.lent(training) as network, standing_in(network) as seen, quietly():
         network.with_loss = with_loss
         try:

@@ -90,6 +90,23 @@ class Trials:
             network.with_loss = False
             _run(network, self._batch)
 
+    def refuse_use_of_padding(self) -> None:
+        """Or a row's result would depend on the longest row that happens to share its batch."""
+        padding = self._traced.padding
+        if not padding.values:
+            return
+        with self._loan.lent(False) as network, blaming_the_module(), SteadyTorch():
+            network.with_loss = self._traced.in_use.loss is not None
+            usual = _run(network, self._batch)
+            longer = _run(network, padding.longer(list(self._traced.examples), self._batch))
+        for number, (a, b) in enumerate(zip(usual, longer, strict=True), 1):
+            if not _alike(a, b[tuple(map(slice, a.shape))]):
+                what = "loss" if number == len(usual) and self._traced.in_use.loss is not None else "output"
+                raise InputError(
+                    f"the model's {what} changes when its rows get more padding, so a row's result would depend on "
+                    "the others in its batch. Have it mask the padding, and name the mask in padding too."
+                )
+
     def refuse_use_of_longest_row(self) -> None:
         """Without total_length, PyTorch unpacks as many steps as the batch's longest row has, and a graph all."""
         if not self._traced.training.unpacks_to_longest:

@@ -45,7 +45,7 @@ def size(shape: Sequence[Length]) -> Length:
 
 def fixed(length: Length) -> int:
     if isinstance(length, Dim):
-        raise UnsupportedError("along the batch")
+        raise UnsupportedError("along the batch, or a length that varies")
     return length
 
 

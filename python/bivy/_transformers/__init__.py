@@ -1,0 +1,1 @@
+"""Imports Hugging Face's models of text, with their tokenizers."""
