@@ -27,7 +27,8 @@ constexpr auto kMetrics = std::to_array<Metric>({{"loss", "Loss", -1},
                                                  {"deviance", "Deviance", -1},
                                                  {"pinball", "Pinball loss", -1},
                                                  {"coverage", "Coverage", 0},
-                                                 {"correlation", "Correlation", 0}});
+                                                 {"correlation", "Correlation", 0},
+ {"ndcg@10", "NDCG@10", 1}, {"recall@10", "Recall@10", 1}, {"recall@100", "Recall@100", 1}, {"group_auc", "AUC within groups", 1}});
 
 std::optional<double> found_in(const MetricValues& values, std::string_view name) {
   const auto found = values.find(name);
@@ -96,6 +97,7 @@ Json Metrics::to_json() const {
   for (const auto& [name, figure] : values) json[name] = figure;
   if (values.contains("accuracy") && !values.contains("auc")) json["auc"] = nullptr;
   for (const auto& [name, figure] : constant) json["constant"][name] = figure;
+  for (const auto& [name, figure] : popularity) json["popularity"][name] = figure;
   for (const auto& [name, metrics] : labels) json["labels"][name] = metrics.to_json();
   for (const auto& [name, metrics] : groups) json["by"][name] = metrics.to_json();
   return json;
@@ -105,6 +107,7 @@ Metrics Metrics::from_json(const Json& json) {
   Metrics metrics{.rows = json.at("rows"), .loss = json.at("loss"), .values = numbers_in(json)};
   metrics.values.erase("loss");
   if (json.contains("constant")) metrics.constant = numbers_in(json["constant"]);
+  if (json.contains("popularity")) metrics.popularity = numbers_in(json["popularity"]);
   const Json of_labels = json.value("labels", Json::object());
   for (const auto& [name, one] : of_labels.items()) metrics.labels.push_back({name, from_json(one)});
   return metrics;
@@ -122,7 +125,7 @@ Json Metrics::in_full() const {
 }
 
 std::string Metrics::brief(std::string_view name) const {
-  for (const std::string_view plainer : {"pinball", "deviance", "rmse", "auc", "accuracy"}) {
+  for (const std::string_view plainer : {"ndcg@10", "pinball", "deviance", "rmse", "auc", "accuracy"}) {
     if (name == "loss" && values.contains(plainer)) name = plainer;
   }
   return fmt::format("{} {:#.4g}", name, value(name).value_or(loss));
@@ -131,10 +134,11 @@ std::string Metrics::brief(std::string_view name) const {
 std::string Metrics::text(std::string_view also) const {
   std::string text = fmt::format("loss {:#.4g}", loss);
   for (const auto& [name, title, direction] : kMetrics) {
-    const bool is_main = name == "auc" || name == "accuracy" || name == "rmse" || name == "coverage";
+    const bool is_main = name == "auc" || name == "accuracy" || name == "rmse" || name == "coverage" || name.ends_with("@10") || name == "group_auc";
     const std::optional<double> figure = found_in(values, name);
     if (!figure || (!is_main && name != also)) continue;
     text += direction < 0 ? fmt::format(", {} {:.6g}", name, *figure) : fmt::format(", {} {:.4f}", name, *figure);
+    if (const auto popular = found_in(popularity, name)) text += fmt::format(" (popularity's is {:.4f})", *popular);
   }
   for (const auto& [name, metrics] : labels) text += fmt::format("; {}: {}", quote(name), metrics.text(also));
   return text;

@@ -60,6 +60,8 @@ struct Metrics {
   MetricValues values;
   /// The same and `loss`, of a prediction that knows only the training rows' labels. Empty if those are not known.
   MetricValues constant;
+  /// Of a model that ranks items: the same, of ranking them by how many users have had each.
+  MetricValues popularity;
   /// Of each label, if there are several.
   std::vector<Named> labels;
   /// Of the rows that have each value of some column, if that was asked for.

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 
 #include <chrono>
+#include <tuple>
 
 #include "base/text.h"
 #include "data/table/table_file.h"
@@ -70,10 +71,12 @@ Response Routes::about_model(const Request& request, std::string_view rest, bool
   if (take(rest, "/versions/") && take_segment(rest) != std::to_string(version.number)) {
     return refusal(404, fmt::format("only version {} is being served. Leave the version out.", version.number));
   }
-  if (const bool explains = rest == (is_v1 ? ":explain" : "/explain");
-      explains || rest == (is_v1 ? ":predict" : "/infer")) {
+  for (const auto& [verb, in_v1, in_v2] : {std::tuple(Verb::Predict, ":predict", "/infer"),
+                                           {Verb::Explain, ":explain", "/explain"},
+                                           {Verb::Recommend, ":recommend", "/recommend"}}) {
+    if (rest != (is_v1 ? in_v1 : in_v2)) continue;
     if (!request.is_post) return refusal(405, "predictions are asked for with POST.");
-    return predict(version, request, is_v1, explains);
+    return predict(version, request, is_v1, verb);
   }
   if (request.is_post) return no_route(request, version.name);
   if (rest.empty()) return is_v1 ? v1::status(version) : v2::metadata(version);
@@ -82,14 +85,16 @@ Response Routes::about_model(const Request& request, std::string_view rest, bool
   return no_route(request, version.name);
 }
 
-Response Routes::predict(Version version, const Request& request, bool is_v1, bool explains) {
+Response Routes::predict(Version version, const Request& request, bool is_v1, Verb verb) {
   const auto start = std::chrono::steady_clock::now();
   Response response;
   try {
     if (++in_hand_ > most_in_hand_) {
       response = refusal(503, "the queue is full. Try again shortly.");
+    } else if (verb == Verb::Recommend) {
+      response = version.model->recommend(request);
     } else {
-      if (explains) version.model = {version.model, &version.model->explainer()};
+      if (verb == Verb::Explain) version.model = {version.model, &version.model->explainer()};
       response = is_v1 ? v1::predict(version, request) : v2::infer(version, request);
     }
   } catch (const Refused& refused) {

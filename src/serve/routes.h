@@ -22,8 +22,10 @@ class Routes {
   bool is_draining() const { return draining_; }
 
  private:
+  enum class Verb : uint8_t { Predict, Explain, Recommend };
+
   Response about_model(const Request& request, std::string_view rest, bool is_v1);
-  Response predict(Version version, const Request& request, bool is_v1, bool explains);
+  Response predict(Version version, const Request& request, bool is_v1, Verb verb);
 
   const Watcher& watcher_;
   Meter& meter_;

@@ -119,6 +119,10 @@ Servable& Servable::explainer() {
   throw InputError("this model cannot explain its answers. Only the default model for tables can.");
 }
 
+Response Servable::recommend(const Request& /*request*/) {
+  throw InputError("this model has no items to recommend. Train one with --model retrieval.");
+}
+
 void Servable::check_size(int64_t rows, int64_t width) {
   const int64_t most = std::max<int64_t>(kMostElements / std::max<int64_t>(width, 1), 1);
   if (rows > most) throw InputError("the request has too many rows. Send at most {}.", with_commas(most));

@@ -7,6 +7,7 @@
 #include "data/table/table_writer.h"
 #include "features/mismatch.h"
 #include "models/model.h"
+#include "serve/exchange.h"
 
 namespace arrow {
 class Array;
@@ -45,6 +46,9 @@ class Servable {
 
   /// What answers the same requests with each column's contribution. If there is none, it throws InputError.
   virtual Servable& explainer();
+
+  /// A user's best items. A model that has none throws InputError.
+  virtual Response recommend(const Request& request);
 
   /// What each column that the model preprocesses has held, in the requests that it has answered.
   virtual std::vector<std::pair<std::string, features::CellCounts>> counts() const { return {}; }

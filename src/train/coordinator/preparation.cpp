@@ -34,6 +34,7 @@ Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observe
     }
     stream_.emplace(job_, paths_, observer, earlier_);
     job_.fill("epochs", int64_t{1});
+    setting.first_step = stream_->first_step();
     setting.reword = std::bind_front(&Stream::reword, &*stream_);
     setting.adapt = [this](data::ReadOptions options) {
       options.is_stream = true;

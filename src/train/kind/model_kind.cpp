@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "models/score.h"
 #include "serve/servable.h"
 
 namespace bivy::train {
@@ -18,9 +19,29 @@ const ModelKind& kind_named(std::string_view name) {
   return **found;
 }
 
+class LabelScorer final : public Scorer {
+ public:
+  explicit LabelScorer(const models::Model& model) : empty_(model), own_(empty_) {}
+
+  std::vector<Outputs> outputs() const override { return {empty_.outputs()}; }
+  void begin(const Compute& /*compute*/) override { own_ = empty_; }
+  void add(const TensorMap& rows, const Compute& compute) override { own_.add(compute(0, rows), rows); }
+  std::string part() const override { return own_.to_bytes(); }
+
+  models::Metrics metrics(const std::vector<std::string>& parts) const override {
+    models::Score all = empty_;
+    for (const std::string& part : parts) all.merge(part);
+    return all.metrics();
+  }
+
+ private:
+  models::Score empty_;
+  models::Score own_;
+};
+
 }  // namespace
 
-Work ModelKind::piece_work(const Job& /*job*/, const KindTask& /*task*/, const data::Table& /*table*/,
+Work ModelKind::piece_work(const Job& /*job*/, const KindTask& /*task*/, const data::Table* /*table*/,
                            const std::string& /*cache*/) const {
   throw InternalError("the model kind {} has no work for a piece.", name());
 }
@@ -28,6 +49,10 @@ Work ModelKind::piece_work(const Job& /*job*/, const KindTask& /*task*/, const d
 ModelKind::MakeInputs ModelKind::inputs_maker(const Job& /*job*/, const models::Model& /*model*/,
                                               const std::string& /*cache*/) const {
   return {};
+}
+
+std::unique_ptr<Scorer> ModelKind::scorer(const models::Model& model, const std::string& /*cache*/) const {
+  return std::make_unique<LabelScorer>(model);
 }
 
 features::FitOptions ModelKind::fit_options(Job& /*job*/, int64_t /*rows*/, int64_t /*columns*/) const { return {}; }

@@ -8,13 +8,24 @@
 #include "features/preprocessing.h"
 #include "models/model.h"
 #include "train/kind/preparer.h"
+#include "train/kind/scorer.h"
 #include "train/options/model_options.h"
 
+namespace bivy {
+class ThreadPool;
+}
 namespace bivy::serve {
 class Servable;
 }
 
 namespace bivy::train {
+
+struct EncodedStretch {
+  std::vector<data::CacheFile> rows;
+  /// The model that trains on them. Its tables may have more rows than before.
+  std::string model;
+  data::Irregularities seen;
+};
 
 /// All that is particular to one kind of model. The rest of the job layer knows a model only through this.
 /// To add a kind, implement it in a folder of train/kinds, and add a line to train/registry/model_kinds.cpp.
@@ -31,11 +42,26 @@ class ModelKind : public ModelOptions {
   /// Runs in the coordinator. Opens the job's data, and refuses a job that does not fit it.
   virtual std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const = 0;
   /// Runs in a worker, for a KindTask that the preparer gave out. `table` and `cache` have the paths by which the
-  /// worker reaches them.
-  virtual Work piece_work(const Job& job, const KindTask& task, const data::Table& table,
+  /// worker reaches them. The first is null if the task has none.
+  virtual Work piece_work(const Job& job, const KindTask& task, const data::Table* table,
                           const std::string& cache) const;
   /// Runs in a worker. Empty if the cache's rows are the inputs.
   virtual MakeInputs inputs_maker(const Job& job, const models::Model& model, const std::string& cache) const;
+  /// Runs in a worker. By default, it compares the model's predictions with the rows' labels.
+  virtual std::unique_ptr<Scorer> scorer(const models::Model& model, const std::string& cache) const;
+  /// Runs in the first worker. Gives the tensors that a saved model holds beside its `weights`. `is_last` says that the
+  /// job has done all that it was asked to, so that slow work is worth its while.
+  virtual TensorSources attachments(const models::Model& /*model*/, const TensorSources& /*weights*/,
+                                    const std::string& /*cache*/, ThreadPool& /*pool*/, bool /*is_last*/) const {
+    return {};
+  }
+  /// Runs in the coordinator, for the stretch of a stream that follows `step`. Nothing if it is to be encoded as any
+  /// table's rows are.
+  virtual std::optional<EncodedStretch> encode_stretch(const Job& /*job*/, const RunPaths& /*paths*/,
+                                                       const models::Model& /*model*/, const data::Table& /*stretch*/,
+                                                       int64_t /*step*/) const {
+    return std::nullopt;
+  }
   /// How it would fit the columns of a table of this size. It may fill in the job's defaults.
   virtual features::FitOptions fit_options(Job& job, int64_t rows, int64_t columns) const;
 

@@ -22,6 +22,8 @@ class Preparer {
     /// For a stream: how to read its stretch, and how to word the list of bad rows.
     std::function<data::ReadOptions(data::ReadOptions)> adapt = std::identity();
     std::function<std::string(const std::string&)> reword = std::identity();
+    /// The steps that come before that stretch.
+    int64_t first_step = 0;
   };
 
   Preparer() = default;

@@ -37,11 +37,14 @@ std::string confusion(const std::vector<std::vector<double>>& counts, const std:
 }
 
 std::string metrics_table(const models::Metrics& metrics) {
-  std::string rows = html::row({"", "The model", metrics.constant.empty() ? "" : "A constant"}, "th");
+  const models::MetricValues& popularity = metrics.popularity;
+  const char* const baseline = !popularity.empty() ? "Popularity" : !metrics.constant.empty() ? "A constant" : "";
+  std::string rows = html::row({"", "The model", baseline}, "th");
   for (const auto& [name, title, direction] : models::known_metrics()) {
     if (!metrics.value(name)) continue;
-    rows += html::row(
-        {std::string(title), figure_or_blank(metrics.value(name)), figure_or_blank(metrics.of_constant(name))});
+    const auto popular = popularity.find(name);
+    rows += html::row({std::string(title), figure_or_blank(metrics.value(name)),
+                       figure_or_blank(popular != popularity.end() ? popular->second : metrics.of_constant(name))});
   }
   return html::table("metrics", rows);
 }

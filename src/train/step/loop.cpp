@@ -95,7 +95,7 @@ class Loop {
     advance_.at_rest = store_->starts_at_rest(order);
     if (validates) {
       data::Cache rows(context.paths.rows(), order.valid_rows, &context.copies);
-      validator_.emplace(model_, *store_, std::move(rows), *backend_, group_);
+      validator_.emplace(model_, *store_, std::move(rows), *backend_, group_, context.paths.rows());
     }
     // No worker may still be loading a checkpoint when the first one saves another.
     group_.barrier();

@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "models/model.h"
+#include "train/kind/model_kind.h"
 #include "train/run/checkpoints.h"
 #include "train/step/finite.h"
 
@@ -43,6 +44,7 @@ Recorder::Recorder(const CheckpointSettings& settings, const GroupContext& conte
       replica_(context.replica),
       coordinator_(context.coordinator),
       store_(store),
+      pool_(context.pool),
       every_(settings),
       saved_step_(order_.resumed_step),
       saved_or_began_(std::max(replica_.progress.step, order_.resumed_step)),
@@ -106,10 +108,12 @@ void Recorder::await_checkpoint() {
 void Recorder::finish(Phase phase) {
   checkpoint(/*in_background=*/false);
   await_checkpoint();
-  const TensorSources all = store_.kept_weights();
-  coordinator_.check_folder();
   // From the plan, because the graph in training has the optimizer in it.
-  models::save_model(paths_.model_draft(generation_), model_of(order_.plan), all);
+  const models::Model model = model_of(order_.plan);
+  TensorSources all = store_.kept_weights();
+  all.merge(kind_of(model).attachments(model, all, paths_.cache(), pool_, phase == Phase::Done));
+  coordinator_.check_folder();
+  models::save_model(paths_.model_draft(generation_), model, all);
   report(phase);
 }
 

@@ -51,6 +51,7 @@ class Recorder {
   Replica& replica_;
   const CoordinatorLink& coordinator_;
   StateStore& store_;
+  ThreadPool& pool_;
   CheckpointSettings every_;
 
   int64_t saved_step_;

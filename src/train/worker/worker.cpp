@@ -254,7 +254,8 @@ class Worker {
   }
 
   void obey(const KindTask& task) {
-    work_ = kind_of(job_).piece_work(job_, task, within_reach(task.table), paths_.cache());
+    const auto table = task.table.empty() ? std::nullopt : std::optional(within_reach(task.table));
+    work_ = kind_of(job_).piece_work(job_, task, table ? &*table : nullptr, paths_.cache());
   }
 
   void obey(const Apply& apply) {

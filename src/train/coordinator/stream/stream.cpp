@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "models/model.h"
+#include "train/kind/model_kind.h"
 #include "train/options/choices.h"
 #include "train/options/job_file.h"
 #include "train/protocol/timetable.h"
@@ -130,10 +131,17 @@ std::optional<Stream::Encoding> Stream::encode_next(std::string begin, int64_t s
     const auto in_stream = [&](const std::string& text) { return reworded(text, *stretch, name_of_stream(settings_)); };
     try {
       const data::Table table = data::Table::open({&stretch->file, 1}, options);
-      Encoded encoded = encode_here(
-          job, {.model = model, .name = fmt::format("stretch-{}", taken_)}, table, paths_.cache(),
-          [&](const std::string& fault) { (bad_rows ? *bad_rows : bad_rows.emplace(job)).add(in_stream(fault)); });
-      encoding = {span_of(begin, *stretch), std::move(encoded.kept), encoded.seen.notes()};
+      const auto skip = [&](const std::string& fault) {
+        (bad_rows ? *bad_rows : bad_rows.emplace(job)).add(in_stream(fault));
+      };
+      std::optional<EncodedStretch> own = kind_of(trained).encode_stretch(job, paths_, trained, table, step);
+      if (!own) {
+        Encoded encoded =
+            encode_here(job, {.model = model, .name = fmt::format("stretch-{}", taken_)}, table, paths_.cache(), skip);
+        own = {std::move(encoded.kept), model, std::move(encoded.seen)};
+      }
+      std::ranges::for_each(std::exchange(own->seen.bad_rows, {}), skip);
+      encoding = {span_of(begin, *stretch), std::move(own->rows), own->seen.notes(), std::move(own->model)};
     } catch (const InputError& error) {
       throw InputError("{}", in_stream(error.what()));
     }
@@ -153,6 +161,7 @@ Supply::State Stream::advance(Train& order, const Progress& /*progress*/) {
   used_ = std::exchange(order.rows, std::move(encoding->rows));
   order.plan.first_step = Json::parse(order.plan.data).at("last_step");
   order.plan.data = encoding->span;
+  order.plan.model = std::move(encoding->model);
   read_ahead(order);
   return State::Ready;
 }

@@ -35,6 +35,7 @@ class Stream final : public Supply {
     std::string span;
     std::vector<data::CacheFile> rows;
     std::vector<std::string> notes;
+    std::string model;
   };
 
   std::optional<Stretch> take(const std::string& begin, const std::string& end, int64_t step,

@@ -60,9 +60,9 @@ class Swivel final : public ModelKind {
 
   std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override { return swivel_preparer(setting); }
 
-  Work piece_work(const Job& job, const KindTask& task, const data::Table& table,
+  Work piece_work(const Job& job, const KindTask& task, const data::Table* table,
                   const std::string& cache) const override {
-    return count_work(job, task, table, cache);
+    return count_work(job, task, *table, cache);
   }
 
   // The cache's rows are the numbers of the matrix's shards.
