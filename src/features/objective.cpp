@@ -38,6 +38,8 @@ double Objective::loss_of(std::span<const float> predicted, double truth) const 
     case Loss::Gamma:
     case Loss::Tweedie:
       return deviance(predicted[0], truth, *deviance_power());
+    case Loss::Listwise:  // a row has none alone
+      return 0;
     case Loss::Quantile:
       break;
   }

@@ -10,9 +10,9 @@
 
 namespace bivy::features {
 
-enum class Loss : uint8_t { Squared, Absolute, Huber, Poisson, Gamma, Tweedie, Quantile };
-inline constexpr std::array<std::string_view, 7> kLossNames = {"mse",   "mae",     "huber",   "poisson",
-                                                               "gamma", "tweedie", "quantile"};
+enum class Loss : uint8_t { Squared, Absolute, Huber, Poisson, Gamma, Tweedie, Quantile, Listwise };
+inline constexpr std::array<std::string_view, 8> kLossNames = {"mse",   "mae",     "huber",    "poisson",
+                                                               "gamma", "tweedie", "quantile", "listwise"};
 constexpr std::string_view name_of(Loss loss) { return kLossNames.at(static_cast<size_t>(loss)); }
 
 /// What a built-in model's predictions of one label are to be good at. Its amounts are in the label's encoded units.
@@ -39,7 +39,12 @@ struct Objective {
   double usual_exposure = 1;
   /// For classes: what each one's rows count for in the loss. Empty if they count alike.
   std::vector<double> class_weights;
+  /// The column whose values say which rows are ranked against each other, or empty.
+  std::string group;
 };
+
+/// The encoded tensor that has a key for each row's group, as Int64 [rows].
+inline constexpr const char* kGroup = "group";
 
 /// As scikit-learn's mean_tweedie_deviance has it, for a power from 1 to 2.
 double deviance(double predicted, double truth, double power);
