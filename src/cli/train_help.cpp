@@ -59,7 +59,7 @@ constexpr HelpSection kCommonOptions = {"Common options",
 constexpr auto kHelpSections = std::to_array<HelpSection>({
     {"Reading the data", "ignore column_names bad_rows cache shuffle csv libsvm"},
     {"What to predict", "extra_labels loss exposure weight class_weights threshold"},
-    {"Validation, and when to stop", "valid valid_group valid_time metric steps patience"},
+    {"Validation, and when to stop", "valid valid_group valid_time valid_every metric steps patience keep_best"},
     {"Tuning, as `bivy tune` does", "trials budget folds"},
     {"The model", "init_from seed model inputs groups"},
     {"The optimizer and its learning rate", "optimizer.name optimizer schedule.name schedule"},

@@ -14,6 +14,19 @@ struct Schedule {
     int64_t total_steps = 1;
     double final_ratio = 0;
   };
+  /// A line, from the end of the warm-up down to `final_ratio` at `total_steps`. As in transformers, this one's warm-up
+  /// starts from a rate of 0, and so ends a step later than the others'.
+  struct Linear {
+    int64_t total_steps = 1;
+    double final_ratio = 0;
+  };
+  /// PyTorch's OneCycleLR: half a cosine up from `first_ratio` over `rising_steps`, and another down to `final_ratio`.
+  struct OneCycle {
+    int64_t total_steps = 1;
+    double rising_steps = 0;
+    double first_ratio = 0;
+    double final_ratio = 0;
+  };
   /// Times `gamma` after each `every` steps, counted from the first.
   struct Stepwise {
     int64_t every = 1;
@@ -24,7 +37,7 @@ struct Schedule {
     Value factor;
   };
 
-  std::variant<Constant, Cosine, Stepwise, Custom> decay;
+  std::variant<Constant, Cosine, Linear, OneCycle, Stepwise, Custom> decay;
   /// The rate climbs in a line, and is whole at this step.
   int64_t warmup_steps = 0;
 

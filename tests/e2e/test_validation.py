@@ -94,6 +94,18 @@ def test_a_warm_start_never_keeps_a_worse_model(bivy, monday, servers):
     assert bivy.evaluate(run, valid) == start
 
 
+@pytest.mark.parametrize("servers", [(), ("--strategy", "ps-sync", "--workers", 2)])
+def test_a_fixed_length_keeps_the_best_weights_if_asked(bivy, servers):
+    table, valid = write_csv(noise(200), bivy.folder / "t.csv"), write_csv(noise(100, seed=1), bivy.folder / "v.csv")
+    job = (table, "--label", "y", "--lr", 0.02, "--steps", 100, "--keep-best", "--valid-every", 15, *SMALL)
+    run = bivy.train(*job, "--valid", valid, *servers)
+    losses = {line["step"]: line["valid"]["loss"] for line in run.lines("valid")}
+    assert [line["step"] for line in run.lines("valid")] == [15, 30, 45, 60, 75, 90, 100]
+    assert bivy.evaluate(run, valid)["loss"] == pytest.approx(min(losses.values()), rel=1e-4)
+    assert min(losses.values()) < 0.95 * losses[100]
+    bivy.refuses("train", *job, "--valid", 0, "--out", "other", saying=["--keep-best needs rows"])
+
+
 def test_a_warm_start_refuses_one_class(bivy, monday):
     table = write_csv(slope(100).assign(y=False), bivy.folder / "t.csv")
     bivy.refuses("train", table, "--init-from", monday, "--out", "run", saying=['"false" in every row'])

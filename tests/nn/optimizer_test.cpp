@@ -117,6 +117,11 @@ TEST(Optimizers, FollowTheirSchedule) {
   with({.warmup_steps = 4}, {0.25, 0.5, 0.75, 1, 1});
   with({Schedule::Stepwise{3, 0.5}}, {1, 1, 1, 0.5, 0.5, 0.5, 0.25});
   with({Schedule::Cosine{5, 0.2}, 2}, {0.5, 1, 1, 0.8, 0.4, 0.2, 0.2});
+  with({Schedule::Linear{6}, 2}, {0, 0.5, 1, 0.75, 0.5, 0.25, 0, 0});
+  with({Schedule::Linear{4, 0.2}}, {1, 0.8, 0.6, 0.4, 0.2, 0.2});
+  with({Schedule::OneCycle{6, 3, 0.2, 0.04}}, {0.2, 0.6, 1, 0.76, 0.28, 0.04, 0.04});
+  with({Schedule::OneCycle{3, 1, 0.2, 0}}, {1, 0.5, 0});
+  with({Schedule::OneCycle{3, 3, 0.2, 0}}, {0.2, 0.6, 1});
   EXPECT_TRUE(throws<InputError>([&] { with({Schedule::Stepwise{0}}, {}); }, {"schedule", "every 0"}));
 }
 

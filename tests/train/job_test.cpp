@@ -115,6 +115,7 @@ TEST(Job, RefusesOptionsThatDoNotGoTogether) {
   EXPECT_TRUE(refuses({{"optimizer", "sgd"}, {"optimizer.nesterov", "true"}}, {"needs momentum"}));
   EXPECT_TRUE(refuses({{"schedule", "step"}}, {"schedule.every"}));
   EXPECT_TRUE(refuses({{"epochs", "2"}, {"patience", "3"}}, {"stopping early"}));
+  EXPECT_TRUE(refuses({{"schedule.warmup", "0.1"}, {"schedule.warmup_steps", "3"}}, {"warm-up"}));
 }
 
 TEST(Job, ColumnNamesMayHoldDotsAndSpaces) {

@@ -63,6 +63,28 @@ TEST(Timetable, AFixedLengthKeepsTheLastWeightsAndValidatesThem) {
   EXPECT_EQ(progress.valid->loss, 3);
 }
 
+TEST(Timetable, AFixedLengthMayKeepTheBestAndStoppingEarlyTheLast) {
+  Progress fixed;
+  const Timetable best(complete_job({{"batch", "10"}, {"steps", "45"}, {"keep_best", "true"}}), 100, 10);
+  EXPECT_EQ(run(best, fixed, {2, 1, 3}), (std::vector<int64_t>{10, 20, 30, 40, 45}));
+  EXPECT_EQ(fixed.valid_step, 20);
+  Progress early;
+  run(Timetable(complete_job({{"batch", "10"}, {"patience", "2"}, {"keep_best", "false"}}), 100, 10), early, {2, 1, 3});
+  EXPECT_EQ(early.valid_step, 40);
+}
+
+TEST(Timetable, AnIntervalCountsStepsAcrossEpochs) {
+  const Job job = complete_job({{"batch", "10"}, {"epochs", "2"}, {"valid_every", "7"}});
+  Progress progress;
+  EXPECT_EQ(run(Timetable(job, 100, 10), progress, {1}), (std::vector<int64_t>{7, 14, 20}));
+  EXPECT_EQ(Timetable(job, 100, 10, {.epoch_steps = 10}).next_rest(7), 10);
+  const Timetable second(job, 100, 10, {.first_step = 10, .epochs_before = 1, .epoch_steps = 10});
+  EXPECT_EQ(second.next_rest(10), 14);
+  EXPECT_TRUE(second.validates_after(14));
+  const Timetable early(complete_job({{"batch", "10"}, {"patience", "3"}, {"valid_every", "7"}}), 100, 10);
+  EXPECT_EQ(early.last_step({.step = 8}), 28);
+}
+
 TEST(Timetable, StopsWhenPatienceRunsOutAndKeepsTheBest) {
   const Timetable timetable(complete_job({{"batch", "10"}, {"patience", "2"}}), 100, 10);
   Progress progress;

@@ -301,7 +301,7 @@ class Supervisor {
     const Progress& progress = outcome_.progress;
     const Timetable timetable = timetable_of(job_, order_);
     if (supply_ == nullptr && timetable.finished(progress)) outcome_.ending = timetable.why_finished(progress);
-    const bool is_unchanged = timetable.stops_early() && progress.valid && progress.valid_step == 0;
+    const bool is_unchanged = timetable.keeps_best() && progress.valid && progress.valid_step == 0;
     outcome_.kept_earlier_model = !models_.publish(
         draft, {stage_of_model(), progress.step, first_step_, is_unchanged ? warm_start_of(job_) : ""});
     outcome_.model_version = models_.version();

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/random.h"
@@ -27,9 +28,24 @@ decltype(optim::Optimizer::method) method_of(const Job& job) {
   return optim::Adam{number("beta1"), number("beta2"), number("eps"), name == "adamw", job.flag("optimizer.amsgrad")};
 }
 
+/// The steps of the warm-up, which need not be whole.
+double warmup_of(const Job& job, int64_t last_step) {
+  constexpr double kRisingShareOfCycle = 0.3;
+  if (const int64_t steps = *job.integer("schedule.warmup_steps"); steps > 0) return static_cast<double>(steps);
+  const double usual = job.text("schedule") == "one_cycle" ? kRisingShareOfCycle : 0;
+  return job.number("schedule.warmup").value_or(usual) * static_cast<double>(last_step);
+}
+
 optim::Schedule schedule_of(const Job& job, const Graph& model, int64_t last_step) {
-  optim::Schedule schedule{.warmup_steps = *job.integer("schedule.warmup_steps")};
-  if (job.text("schedule") == "cosine") {
+  const double warmup = warmup_of(job, last_step);
+  if (job.text("schedule") == "one_cycle") {
+    const double first = 1 / *job.number("schedule.div_factor");
+    return {optim::Schedule::OneCycle{last_step, warmup, first, first / *job.number("schedule.final_div_factor")}};
+  }
+  optim::Schedule schedule{.warmup_steps = static_cast<int64_t>(std::ceil(warmup))};
+  if (job.text("schedule") == "linear") {
+    schedule.decay = optim::Schedule::Linear{last_step, *job.number("schedule.final_ratio")};
+  } else if (job.text("schedule") == "cosine") {
     schedule.decay = optim::Schedule::Cosine{last_step, *job.number("schedule.final_ratio")};
   } else if (job.text("schedule") == "step") {
     schedule.decay = optim::Schedule::Stepwise{*job.integer("schedule.every"), *job.number("schedule.gamma")};

@@ -25,7 +25,7 @@ void match_column_names(Job& job, const data::Table& table);
 // These need the job's defaults filled in.
 data::OrderSettings order_settings(const Job& job);
 params::Pacing pacing_of(const Job& job);
-/// `last_step` is where a cosine schedule ends.
+/// `last_step` is where the schedule ends.
 optim::Optimizer optimizer_of(const Job& job, const Graph& model, int64_t last_step);
 
 }  // namespace bivy::train

@@ -18,8 +18,11 @@ constexpr int64_t kFewestRowsToSplit = 50;
 /// Gives the rows that are left to train on.
 int64_t settle_validation(Job& job, int64_t rows) {
   const bool is_asked_for = job.text("valid_group") || job.text("valid_time");
-  const bool is_wanted = is_asked_for || job.tunes() || (!has_length(job) && rows >= kFewestRowsToSplit);
+  const std::optional<std::string> needy = what_needs_validation(job);
+  const bool is_wanted = is_asked_for || needy || job.tunes() || (!has_length(job) && rows >= kFewestRowsToSplit);
   job.fill("valid", is_wanted ? kHoldout : 0.0);
+  if (needy && job.number("valid") == 0)
+    throw InputError("{} needs rows to validate on. Leave it out, or pass --valid.", *needy);
   const double share = job.number("valid").value_or(0);
   if (share == 0 && is_asked_for) {
     throw InputError("--valid-{} says how to hold rows out. Leave it out, or give --valid a share such as 0.1.",
@@ -37,15 +40,15 @@ void settle_length(Job& job, int64_t rows) {
   const int64_t epoch = data::steps_per_epoch(rows, *job.integer("batch"));
   const auto epochs_for = [&](int64_t steps) { return (steps + epoch - 1) / epoch; };
   if (has_length(job)) return;
-  if (job.text("schedule") == "cosine") {
-    throw InputError("the cosine schedule must know where training ends. Pass --epochs or --steps.");
-  }
+  if (const std::optional<std::string> needy = what_needs_length(job))
+    throw InputError("{} must know where training ends. Pass --epochs or --steps.", *needy);
   if (job.number("valid") == 0) {
     if (job.integer("patience"))
       throw InputError("--patience needs rows to validate on. Leave it out, or pass --valid.");
     job.fill("epochs", std::max<int64_t>(3, epochs_for(600)));
   } else {
-    job.fill("patience", std::max<int64_t>(5, epochs_for(700)));
+    const int64_t interval = job.integer("valid_every").value_or(epoch);
+    job.fill("patience", std::max<int64_t>(5, (700 + interval - 1) / interval));
   }
 }
 
@@ -69,6 +72,21 @@ void settle_fixed_batch(Job& job, int64_t rows, int64_t batch) {
 }  // namespace
 
 bool has_length(const Job& job) { return job.integer("epochs") || job.integer("steps"); }
+
+bool keeps_best(const Job& job) { return job.is_given("keep_best") ? job.flag("keep_best") : !has_length(job); }
+
+std::optional<std::string> what_needs_length(const Job& job) {
+  const std::string name = *job.text("schedule");
+  if (name == "linear" || name == "cosine" || name == "one_cycle") return fmt::format("the {} schedule", name);
+  if (job.number("schedule.warmup") > 0) return "schedule.warmup";
+  return std::nullopt;
+}
+
+std::optional<std::string> what_needs_validation(const Job& job) {
+  if (job.flag("keep_best")) return "--keep-best";
+  if (job.integer("valid_every")) return "--valid-every";
+  return std::nullopt;
+}
 
 void adopt_optimizer(Job& job, const models::OwnOptimizer& own) {
   if (job.is_given("optimizer")) return;

@@ -8,6 +8,12 @@ namespace bivy::train {
 
 /// Whether the job says how long to train, and so does not stop early.
 bool has_length(const Job& job);
+/// Whether the run's model has the weights that validated best, and not the last ones.
+bool keeps_best(const Job& job);
+/// What in the job must know the last step, such as "the cosine schedule".
+std::optional<std::string> what_needs_length(const Job& job);
+/// The flag of an option that has no use without validation.
+std::optional<std::string> what_needs_validation(const Job& job);
 
 /// Unless the job names an optimizer, gives it the model's own, but for the settings that the job has. Then checks it.
 void adopt_optimizer(Job& job, const models::OwnOptimizer& own);

@@ -227,6 +227,10 @@ std::string Job::why_unused(const Option& option) const {
   if (option.key == "patience" && (integer("epochs") || integer("steps"))) {
     return "patience is for stopping early, which epochs and steps turn off";
   }
+  if ((option.key == "schedule.warmup" && integer("schedule.warmup_steps") > 0) ||
+      (option.key == "schedule.warmup_steps" && number("schedule.warmup"))) {
+    return "schedule.warmup and schedule.warmup_steps each give the length of the warm-up";
+  }
   if (option.key == "folds" && !tunes()) return "folds is for `bivy tune`";
   if (option.rules.only_for.empty()) return "";
   const Texts owners = words_of(option.rules.only_for);

@@ -41,7 +41,7 @@ void sort_and_unique(std::vector<uint64_t>& keys) {
 
 void check_no_shared_files(const Job& job, const data::Table& training, const data::Table& validation) {
   const std::vector<std::string> files = training.files();
-  if (has_length(job) && files == validation.files()) return;
+  if (has_length(job) && !keeps_best(job) && files == validation.files()) return;
   const std::set<std::string> trained_on(files.begin(), files.end());
   for (const std::string& file : validation.files()) {
     if (!trained_on.contains(file)) continue;
@@ -111,7 +111,7 @@ features::Split without_copies(const Job& job, const Encoded& validation, Encode
   const int64_t copies = std::ranges::count_if(keys, [&](uint64_t key) { return split.holds_out(key); });
   sort_and_unique(keys);
   if (copies * 100 <= rows || std::ssize(keys) * kMostCopies < rows) return {};
-  if (has_length(job) && copies == rows && validation.rows_read == training.rows_read) {
+  if (has_length(job) && !keeps_best(job) && copies == rows && validation.rows_read == training.rows_read) {
     observer.note("--valid is the training data, so its score says nothing of new rows.");
     return {};
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "train/options/defaults.h"
 
 namespace bivy::train {
 namespace {
@@ -26,33 +27,37 @@ Timetable::Timetable(const Job& job, int64_t rows, int64_t valid_rows, const Run
       rows_(rows),
       batch_(*job.integer("batch")),
       steps_per_epoch_(data::steps_per_epoch(rows, batch_)),
+      period_(steps_per_epoch_),
+      origin_(first_step_),
       length_(job.integer("steps")),
       patience_(job.integer("patience").value_or(0)),
+      keeps_best_(valid_rows > 0 && train::keeps_best(job)),
       metric_(*job.text("metric")) {
   if (const std::optional<int64_t> epochs = job.integer("epochs")) {
     length_ = std::min(length_.value_or(INT64_MAX), first_step_ + ((*epochs - epochs_before_) * steps_per_epoch_));
   }
   if (job.streams()) horizon_ = job.integer("steps").value_or(1);
-  if (valid_rows > 0) {
+  if (const std::optional<int64_t> interval = job.integer("valid_every"); interval && valid_rows > 0) {
+    validations_ = 1;
+    period_ = *interval;
+    origin_ = 0;
+  } else if (valid_rows > 0) {
     const int64_t affordable = std::min(steps_per_epoch_ / kStepsBetweenValidations, rows / valid_rows / 2);
-    validations_per_epoch_ = std::clamp<int64_t>(affordable, 1, kMostValidationsPerEpoch);
+    validations_ = std::clamp<int64_t>(affordable, 1, kMostValidationsPerEpoch);
   }
   BIVY_CHECK(length_ || (valid_rows > 0 && patience_ > 0));
 }
 
+int64_t Timetable::validations_by(int64_t step) const { return (step - origin_) * validations_ / period_; }
+
 int64_t Timetable::next_rest(int64_t step) const {
-  if (validations_per_epoch_ == 0) return std::min(*length_, rows_end_);
-  const int64_t validations = ((step - first_step_) * validations_per_epoch_ / steps_per_epoch_) + 1;
-  const int64_t next =
-      first_step_ + (((validations * steps_per_epoch_) + validations_per_epoch_ - 1) / validations_per_epoch_);
-  return std::min(next, length_.value_or(next));
+  const int64_t end = std::min(length_.value_or(INT64_MAX), rows_end_);
+  if (validations_ == 0) return end;
+  return std::min(end, origin_ + ((((validations_by(step) + 1) * period_) + validations_ - 1) / validations_));
 }
 
 bool Timetable::validates_after(int64_t step) const {
-  const auto validations_by = [&](int64_t steps) {
-    return (steps - first_step_) * validations_per_epoch_ / steps_per_epoch_;
-  };
-  return validations_per_epoch_ > 0 && (step == length_ || validations_by(step) != validations_by(step - 1));
+  return validations_ > 0 && (step == length_ || validations_by(step) != validations_by(step - 1));
 }
 
 bool Timetable::record(Progress& progress, const models::Metrics& metrics) const {
@@ -67,16 +72,20 @@ bool Timetable::record(Progress& progress, const models::Metrics& metrics) const
   }
   // A metric such as accuracy often ties, and the loss then decides.
   const auto ranked = [&](const models::Metrics& one) { return std::pair(one.cost(metric_), one.loss); };
-  if (stops_early() && progress.valid && ranked(*progress.valid) <= ranked(metrics)) return false;
+  if (keeps_best_ && progress.valid && ranked(*progress.valid) <= ranked(metrics)) return false;
   progress.valid = metrics;
   progress.valid_step = progress.step;
   return true;
 }
 
 std::string Timetable::why_finished(const Progress& progress) const {
-  if (length_) return "Training ended at the length that was set, with its last weights.";
-  const std::string kept = progress.valid_step == 0 ? "Training did not beat the model that it started from."
-                                                    : "That step validated best, so its weights are kept.";
+  if (length_ && !keeps_best_) return "Training ended at the length that was set, with its last weights.";
+  std::string kept = "The last weights are kept.";
+  if (keeps_best_) {
+    kept = progress.valid_step == 0 ? "Training did not beat the model that it started from."
+                                    : "That step validated best, so its weights are kept.";
+  }
+  if (length_) return kept + " Training ended at the length that was set.";
   return fmt::format("{} Training stopped once {} in a row had not improved the {}.", kept,
                      counted(patience_, "validation"), metric_);
 }
@@ -87,9 +96,8 @@ bool Timetable::finished(const Progress& progress) const {
 
 int64_t Timetable::last_step(const Progress& progress) const {
   if (length_) return *length_;
-  const int64_t validations = (progress.step * validations_per_epoch_ / steps_per_epoch_) + patience_ - progress.stale;
-  const double step = static_cast<double>(validations) * static_cast<double>(steps_per_epoch_) /
-                      static_cast<double>(validations_per_epoch_);
+  const int64_t validations = (progress.step * validations_ / period_) + patience_ - progress.stale;
+  const double step = static_cast<double>(validations) * static_cast<double>(period_) / static_cast<double>(validations_);
   return std::max(progress.step, static_cast<int64_t>(std::min(step, 1e18)));
 }
 

@@ -15,6 +15,7 @@ class Timetable {
   Timetable(const Job& job, int64_t rows, int64_t valid_rows, const RunPlan& plan = {});
 
   bool stops_early() const { return !length_; }
+  bool keeps_best() const { return keeps_best_; }
   int64_t epoch_of(int64_t step) const {
     return epochs_before_ + ((step - first_step_ + steps_per_epoch_ - 1) / steps_per_epoch_);
   }
@@ -43,6 +44,9 @@ class Timetable {
   int64_t horizon() const { return horizon_.value_or(last_step({})); }
 
  private:
+  /// How many validations fall on this step or before it. Only differences mean anything.
+  int64_t validations_by(int64_t step) const;
+
   int64_t first_step_;
   int64_t epochs_before_;
   /// The last step that these rows are for.
@@ -51,9 +55,13 @@ class Timetable {
   int64_t rows_;
   int64_t batch_;
   int64_t steps_per_epoch_;
-  int64_t validations_per_epoch_ = 0;
+  /// There are `validations_`, evenly spread, in every `period_` steps from `origin_` on.
+  int64_t validations_ = 0;
+  int64_t period_;
+  int64_t origin_;
   std::optional<int64_t> length_;
   int64_t patience_;
+  bool keeps_best_;
   std::string metric_;
 };
 

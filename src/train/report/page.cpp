@@ -10,6 +10,7 @@
 #include "train/report/html.h"
 #include "train/report/model_sections.h"
 #include "train/report/plot.h"
+#include "train/options/defaults.h"
 #include "train/report/style.h"
 
 namespace bivy::train {
@@ -88,7 +89,7 @@ std::string curves(const Story& story) {
       others.series.push_back({title_of(key), curve.points(), LineAndDots});
     }
   }
-  if (story.progress.valid && story.progress.valid_step < story.progress.step && story.job.integer("patience")) {
+  if (story.progress.valid && story.progress.valid_step < story.progress.step && keeps_best(story.job)) {
     loss.marks = others.marks = {{static_cast<double>(story.progress.valid_step), "kept"}};
   }
   return figures(loss.html() + others.html());

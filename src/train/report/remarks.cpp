@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "train/options/defaults.h"
 #include "train/report/story.h"
 
 namespace bivy::train {
@@ -28,13 +29,13 @@ std::optional<Remark> overfitting(const Story& story) {
   const Point best = *std::ranges::min_element(points, {}, [](const Point& point) { return point[1]; });
   const double rise = (points.back()[1] / best[1]) - 1;
   if (best[1] <= 0 || rise < 0.1) return std::nullopt;
-  const bool has_earlier_weights = story.progress.valid_step < story.progress.step && story.job.integer("patience");
+  const bool has_earlier_weights = story.progress.valid_step < story.progress.step && keeps_best(story.job);
   return Remark{"overfitting", has_earlier_weights ? Remark::Tone::Doubtful : Remark::Tone::Bad,
                 fmt::format("Training overfitted: the validation loss has risen by {:.0f}% since step {}. {}",
                             100 * rise, with_commas(std::llround(best[0])),
                             has_earlier_weights
                                 ? "The model has the weights from before that. More rows, or `bivy tune`, may help."
-                                : "The model has the last weights. Leave out --epochs and --steps, to keep the best.")};
+                                : "The model has the last weights. Pass --keep-best, to keep the best.")};
 }
 
 /// One column that does nearly all the work of a model that is nearly perfect.

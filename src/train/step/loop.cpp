@@ -79,7 +79,7 @@ class Loop {
               kind_of(model_).inputs_maker(assignment.job, model_, context.paths.rows()), group_.partition()) {
     const Train& order = context.order;
     keep_statistics_on_short_batches(model_.graph, settings_.too_few_rows);
-    store_ = store_for(context, settings_.servers, {replica_, *backend_, model_.graph, timetable_.stops_early()});
+    store_ = store_for(context, settings_.servers, {replica_, *backend_, model_.graph, timetable_.keeps_best()});
     model_.graph = store_->graph();
     if (order.source < 0) store_->restore(Start(context.paths, order));
     strategy_ = strategy_of(settings_.strategy,
@@ -153,8 +153,8 @@ class Loop {
     }
     if (profiler_) finish_profile();
     // A run may be resumed only to end where it already is.
-    const bool finished = timetable_.finished(progress_);
-    if (finished && validator_ && !timetable_.stops_early() && progress_.valid_step != progress_.step) validate();
+    const bool is_validated = progress_.valid_step == progress_.step || validated_step_ == progress_.step;
+    if (timetable_.finished(progress_) && validator_ && !timetable_.stops_early() && !is_validated) validate();
   }
 
   bool is_over() const { return timetable_.is_spent(progress_) || (stopping_ && advance_.at_rest); }
@@ -235,10 +235,11 @@ class Loop {
     const models::Metrics metrics = validator_->run([this] { check_in(); });
     if (recorder_) recorder_->check_validation(metrics);
     Progress recorded = progress_;
-    if (timetable_.record(recorded, metrics) && timetable_.stops_early()) store_->keep_best();
+    if (timetable_.record(recorded, metrics) && timetable_.keeps_best()) store_->keep_best();
     progress_ = recorded;
     replica_.remember(MetricsLine::of_validation(position(), metrics.to_json()));
     replica_.owes_validation = false;
+    validated_step_ = progress_.step;
   }
 
   const StepSettings& settings_;
@@ -261,6 +262,7 @@ class Loop {
   std::optional<Recorder> recorder_;
   std::optional<Profiler> profiler_;
   bool stopping_ = false;
+  std::optional<int64_t> validated_step_;
   std::chrono::duration<double> saving_{};
   std::optional<Pace> paced_;
 };

@@ -15,7 +15,7 @@ Service::Service(const GroupContext& context, int number, const Assignment& assi
       backend_(cpu::make_backend(context.pool)) {
   const StepSettings& settings = assignment.settings;
   params::Origin origin{context.order.resumed_step, Start(context.paths, context.order).tensors, settings.learner.seed};
-  if (!settings.timetable.stops_early()) {
+  if (!settings.timetable.keeps_best()) {
     std::erase_if(origin.tensors, [](const auto& tensor) { return tensor.first.starts_with(params::kBest); });
   }
   server_.emplace(layout_, number, settings.servers.pacing, settings.learner.optimizer, origin, *backend_);

@@ -45,7 +45,7 @@ class TrialLoop {
         feed_(settings_.feed, settings_.timetable, model_, data::Cache(paths.rows(), order.rows, &copies),
               kind_of(model_).inputs_maker(assignment_.job, model_, paths.rows()), alone_.partition()) {
     keep_statistics_on_short_batches(model_.graph, settings_.too_few_rows);
-    store_.emplace(StateStore::Context{replica_, *backend_, model_.graph, settings_.timetable.stops_early()});
+    store_.emplace(StateStore::Context{replica_, *backend_, model_.graph, settings_.timetable.keeps_best()});
     store_->restore(Start(paths, order));
     learner_.emplace(model_, settings_.learner, replica_.variables, *backend_, alone_);
     store_->find_weights();
@@ -63,10 +63,11 @@ class TrialLoop {
       if (!timetable.validates_after(progress.step)) continue;
       const models::Metrics metrics = validator_->run(check_in);
       if (!std::isfinite(metrics.loss)) return {};
-      if (timetable.record(progress, metrics) && timetable.stops_early()) store_->keep_best();
-      const auto epoch = static_cast<size_t>(timetable.epoch_of(progress.step));
-      const bool ends_epoch = timetable.cursor_after(progress.step).step == 0;
-      if (ends_epoch) trained.costs.push_back(progress.valid->cost(timetable.metric()));
+      if (timetable.record(progress, metrics) && timetable.keeps_best()) store_->keep_best();
+      // An epoch's cost is that of the first validation from its end on.
+      const auto epoch = static_cast<size_t>(timetable.cursor_after(progress.step).epoch);
+      const bool ends_epoch = epoch > trained.costs.size();
+      trained.costs.resize(epoch, progress.valid->cost(timetable.metric()));
       const bool is_poor = ends_epoch && epoch <= bar.size() && trained.costs.back() > bar[epoch - 1];
       trained.was_cut = !timetable.finished(progress) && (is_poor || has_passed(deadline));
     }

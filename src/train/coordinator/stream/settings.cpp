@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "train/coordinator/stream/supply.h"
+#include "train/options/defaults.h"
 
 namespace bivy::train {
 
@@ -27,7 +28,10 @@ void check_for_stream(const Job& job) {
             "Give --valid the files to validate on, in place of a share.");
   refuse_if(job.integer("patience").has_value(), "Leave out --patience.");
   refuse_if(job.text("cache").has_value(), "Leave out --cache.");
-  refuse_if(job.text("schedule") == "cosine" && !job.integer("steps"), "The cosine schedule needs --steps.");
+  if (const std::optional<std::string> needy = what_needs_length(job))
+    refuse_if(!job.integer("steps"), fmt::format("For {}, pass --steps.", *needy));
+  if (const std::optional<std::string> needy = what_needs_validation(job))
+    refuse_if(job.texts("valid").empty(), fmt::format("For {}, give --valid the files to validate on.", *needy));
 }
 
 Job job_for_rows_after(Job job, int64_t step) {
