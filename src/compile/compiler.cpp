@@ -3,6 +3,7 @@
 #include "compile/bands.h"
 #include "compile/memory.h"
 #include "compile/passes.h"
+#include "compile/rematerialize.h"
 #include "compile/row_updates.h"
 
 namespace bivy {
@@ -24,7 +25,8 @@ Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& 
   if (optimizations.band && backend.band_threads() > 0) {
     form_bands(lowered, backend.band_threads(), optimizations.least_band_bytes);
   }
-  return plan_memory(std::move(lowered), optimizations.reuse_memory);
+  if (!optimizations.reuse_memory) return plan_memory(std::move(lowered), /*reuse=*/false);
+  return plan_memory_within(std::move(lowered), optimizations.most_arena_bytes);
 }
 
 }  // namespace bivy

@@ -87,6 +87,8 @@ struct Plan {
   std::vector<View> fetches;
   size_t arena_bytes = 0;
   int live_lengths = 0;
+  /// Whether some steps run twice so that the arena stays within a limit.
+  bool recomputes_to_fit = false;
 };
 
 /// A step that copies one view's elements to another.

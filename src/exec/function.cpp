@@ -139,13 +139,26 @@ void Function::compile(const TensorMap& feeds, int64_t batch) {
   }
   compiled.buffers.resize(compiled.plan.buffers.size());
   compiled.live_lengths.resize(compiled.plan.live_lengths);
-  if (const size_t needed = compiled.plan.arena_bytes + compiled.scratch_bytes; needed > memory_bytes_) {
-    for (Compiled& other : plans_) other.results.clear();
-    memory_ = allocate_aligned(needed);
-    memory_bytes_ = needed;
-  }
   if (plans_.size() == kMostPlans) plans_.pop_back();
   plans_.emplace_front(std::move(compiled));
+}
+
+int64_t Function::growth_for(const TensorMap& feeds, int64_t batch, int64_t room, Profile* profile) {
+  const int64_t held = bytes_held();
+  const int64_t most = held + std::max<int64_t>(room, 0);
+  environment_.optimizations.most_arena_bytes = most - (most / 64);  // kernels need some scratch too
+  const Compiled& compiled = compiled_for(feeds, batch, profile);
+  return std::max<int64_t>(static_cast<int64_t>(compiled.plan.arena_bytes + compiled.scratch_bytes) - held, 0);
+}
+
+void Function::make_room(const Compiled& compiled) {
+  const size_t needed = compiled.plan.arena_bytes + compiled.scratch_bytes;
+  if (needed <= memory_bytes_) return;
+  for (Compiled& each : plans_) each.results.clear();
+  memory_.reset();  // first, since there may be no room for both
+  memory_bytes_ = 0;
+  memory_ = allocate_aligned(needed);
+  memory_bytes_ = needed;
 }
 
 void Function::bind(Compiled& compiled, const TensorMap& feeds) const {
@@ -186,6 +199,7 @@ void Function::run_steps(Compiled& compiled, const Frame& frame, Profile* profil
 
 const std::vector<Tensor>& Function::run(const TensorMap& feeds, int64_t batch, Profile* profile) {
   Compiled& compiled = compiled_for(feeds, batch, profile);
+  make_room(compiled);
   bind(compiled, feeds);
   const Frame frame{compiled.buffers, compiled.live_lengths, memory_.get() + compiled.plan.arena_bytes};
   const auto reset = [profile](Collectives* collectives) { collectives->reset(profile); };

@@ -43,6 +43,11 @@ class Function {
   /// collective ends.
   const std::vector<Tensor>& run(const TensorMap& feeds, int64_t batch = 0, Profile* profile = nullptr);
 
+  /// How many bytes of memory a run on such feeds would add to what the function holds. It makes their plan, and has
+  /// that and later ones recompute what they must to add no more than `room`.
+  int64_t growth_for(const TensorMap& feeds, int64_t batch, int64_t room, Profile* profile = nullptr);
+  int64_t bytes_held() const { return static_cast<int64_t>(memory_bytes_); }
+
   /// The plan that ran last.
   const Plan& plan() const;
 
@@ -61,6 +66,7 @@ class Function {
   Bindings lengths_in(const TensorMap& feeds, int64_t batch) const;
   Compiled& compiled_for(const TensorMap& feeds, int64_t batch, Profile* profile);
   void compile(const TensorMap& feeds, int64_t batch);
+  void make_room(const Compiled& compiled);
   void run_steps(Compiled& compiled, const Frame& frame, Profile* profile);
   void bind(Compiled& compiled, const TensorMap& feeds) const;
   bool split() const;

@@ -137,11 +137,39 @@ class TotalFlow {
   RowUse use_;
 };
 
+Value drawing_from_first_row(const Value& loss) {
+  const Graph& graph = loss.graph();
+  std::map<int, int> copies;
+  const auto mapped = [&](int id) { return copies.contains(id) ? copies.at(id) : id; };
+  for (const int id : graph.ancestors({&loss, 1})) {
+    const Node node = graph.node(id);  // NOLINT(performance-unnecessary-copy-initialization): the graph grows
+    const Graph::Context like_old(graph, node.scope, node.device);
+    std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const Port input : node.inputs) inputs.push_back(graph.value({mapped(input.node), input.output}));
+    if (node.op == Op::Random) inputs[0] = from_first_row(inputs[0]);
+    std::vector<int> after = node.after;
+    std::ranges::transform(after, after.begin(), mapped);
+    if (after == node.after && std::ranges::equal(inputs, node.inputs, {}, &Value::port)) continue;
+    copies[id] = graph.add(node.op, inputs, node.attributes, after).port().node;
+  }
+  return graph.value({mapped(loss.port().node), loss.port().output});
+}
+
 }  // namespace
+
+Value from_first_row(const Value& positions) {
+  const std::optional<Dim> per_row = product(positions.shape()).divided_by(kBatch);
+  if (!per_row || per_row->mentions(kBatch)) return positions;
+  const Graph& graph = positions.graph();
+  const Value first = graph.variable({kFirstRow, {}, init::Fill{0}, DType::Int64, Variable::Role::State});
+  return positions + first * graph.add(Op::Extent, {}, {{"shape", Shape{*per_row}}});
+}
 
 RowUse row_use(const Value& loss) { return TotalFlow(loss).use(); }
 
-PartLoss part_loss(const Value& loss) {
+PartLoss part_loss(const Value& whole_loss) {
+  const Value loss = drawing_from_first_row(whole_loss);
   const Graph& graph = loss.graph();
   const TotalFlow flow(loss);
   PartLoss part{loss};

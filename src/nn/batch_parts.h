@@ -33,7 +33,14 @@ struct PartLoss {
   std::vector<Total> totals;
 };
 
-/// Adds that to the loss's graph. A loss that mixes rows has no such form, and is given as it is.
-PartLoss part_loss(const Value& loss);
+/// Adds that to the loss's graph, with its draws counted from kFirstRow. A loss that mixes rows has no such form, and is given as it is.
+PartLoss part_loss(const Value& whole_loss);
+
+/// An int64 variable: where a part's rows begin in the whole batch.
+inline constexpr const char* kFirstRow = "batch/first_row";
+
+/// The positions of a random draw, counted from kFirstRow. A part then draws what the whole batch would for its rows,
+/// if they are the draw's first axis.
+Value from_first_row(const Value& positions);
 
 }  // namespace bivy::optim

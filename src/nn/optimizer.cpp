@@ -249,17 +249,6 @@ bool adds_over_rows(const Value& loss) {
   return is_linear && adds_over_rows(loss.operand(0));
 }
 
-// A part must not draw the random numbers that the one before it drew.
-std::vector<Value> turn_keys(const Graph& graph) {
-  std::vector<Value> effects;
-  for (const auto& [name, variable] : graph.variables()) {
-    if (!std::holds_alternative<init::Bits>(variable.initializer)) continue;
-    const Value key = graph.variable(variable);
-    effects.push_back(assign(key, key + 0x1p40));
-  }
-  return effects;
-}
-
 }  // namespace
 
 Value weight_of(Value loss) {
@@ -325,9 +314,8 @@ Accumulation Optimizer::accumulate(const Value& loss) const {
   const Value all_rows = graph.variable({.name = "optimizer/weights", .role = Variable::Role::State});
   const Value losses = graph.variable({.name = "optimizer/losses", .role = Variable::Role::State});
 
-  std::vector<Value> counting = turn_keys(graph);
-  std::vector<Value> adding = counting;
-  adding.push_back(assign(losses, losses + (part.loss * rows)));
+  std::vector<Value> counting;
+  std::vector<Value> adding = {assign(losses, losses + (part.loss * rows))};
   for (Update& update : updates) update.accumulate(rows, all_rows, adding);
   std::vector<Value> applying = take_step(*this, updates);
   for (const Value& sum : {all_rows, losses}) applying.push_back(assign(sum, zeros_like(sum)));

@@ -55,7 +55,7 @@ struct ParameterSettings {
 /// A step that is taken in parts, to need less memory.
 struct Accumulation {
   /// A target that adds up one part's totals, such as how many labels count. All parts run it before any runs `add`.
-  /// It moves the random keys as `add` does, so they must be put back in between.
+  /// It may change buffers as `add` does, so they must be put back in between. Both need kFirstRow (nn/batch_parts.h).
   Value count;
   /// A target that adds up one part's gradients.
   Value add;

@@ -4,20 +4,10 @@
 
 #include "graph/model_names.h"
 #include "graph/ops.h"
+#include "nn/batch_parts.h"
 #include "nn/optimizer.h"
 
 namespace bivy::params {
-namespace {
-
-Value from_first_row(const Value& positions) {
-  const std::optional<Dim> per_row = product(positions.shape()).divided_by(kBatch);
-  if (!per_row || per_row->mentions(kBatch)) return positions;
-  const Graph& graph = positions.graph();
-  const Value first = graph.variable({kFirstRow, {}, init::Fill{0}, DType::Int64, Variable::Role::State});
-  return positions + first * graph.add(Op::Extent, {}, {{"shape", Shape{*per_row}}});
-}
-
-}  // namespace
 
 Cut cut_at_tables(const Layout& layout, bool in_parts) {
   const Graph& model = layout.model();
@@ -43,7 +33,7 @@ Cut cut_at_tables(const Layout& layout, bool in_parts) {
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
     for (const Port input : node.inputs) inputs.push_back(mapped(input));
-    if (node.op == Op::Random && in_parts) inputs[0] = from_first_row(inputs[0]);
+    if (node.op == Op::Random && in_parts) inputs[0] = optim::from_first_row(inputs[0]);
     std::vector<int> after;
     for (const int earlier : node.after) {
       if (new_ids.contains(earlier)) after.push_back(new_ids.at(earlier));

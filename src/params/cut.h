@@ -7,9 +7,6 @@
 
 namespace bivy::params {
 
-/// A variable of a cut graph: where this worker's rows begin in the global batch.
-inline constexpr const char* kFirstRow = "batch/first_row";
-
 /// Where rows of a table enter a cut graph.
 struct Lookup {
   std::string table;
@@ -24,7 +21,7 @@ struct Cut {
   std::vector<Lookup> lookups;
 };
 
-/// With `in_parts`, a worker runs its rows as a batch of their own. Random ops then count from kFirstRow, and so give
+/// With `in_parts`, a worker runs its rows as a batch of their own. Random ops then count from optim::kFirstRow, and so give
 /// each row the numbers that it would have had in the whole batch. A loss that is a sum is scaled up to that of
 /// the whole batch, since the parts are averaged.
 Cut cut_at_tables(const Layout& layout, bool in_parts);

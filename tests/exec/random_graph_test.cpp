@@ -13,6 +13,7 @@ TEST(RandomGraphs, MatchTheReferenceWithAndWithoutEachPassAndOnAnyWorkers) {
       {.optimizations = {.reuse_memory = false}},
       {.workers = 2, .optimizations = {false, false, false}},
       {.workers = 3},
+      {.workers = 2, .optimizations = {.most_arena_bytes = 0}},
       {.threads = 2, .optimizations = {.least_band_bytes = 0}},
       {.workers = 2, .optimizations = {.fuse = false, .least_band_bytes = 0}},
   };

@@ -186,6 +186,16 @@ def test_accumulating_is_exact_for_any_function_of_sums_over_rows(tmp_path, loss
         np.testing.assert_allclose(in_parts.weights()[name], weights, atol=1e-5)
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_accumulating_drops_what_the_whole_batch_would(tmp_path, workers):
+    model = with_loss(lambda output, label: ops.mean(nn.dropout("drop", output, 0.5, "train") * label))
+    options = {"label": "y", "model": model, "batch": 23, "steps": 3, **PLAIN_SGD}
+    whole = bivy.train(PAIRS, out=tmp_path / "whole", **options)
+    in_parts = bivy.train(PAIRS, out=tmp_path / "parts", accumulate=4, workers=workers, **options)
+    for name, weights in whole.weights().items():
+        np.testing.assert_allclose(in_parts.weights()[name], weights, atol=1e-5)
+
+
 def test_accumulating_counts_the_same_random_mask_that_it_then_applies(tmp_path):
     def mean_of_ones(output, _):
         kept = ops.cast(nn.uniform("mask", output.graph, output.shape) < 0.5, "float32")

@@ -203,14 +203,26 @@ class Loop {
 
   // It leaves half of the free memory alone.
   double room_to_grow() const {
-    const auto spare = static_cast<double>(free_memory(settings_.granted_memory)) / 2;
+    const auto spare = static_cast<double>(free_memory(settings_.learner.memory.granted)) / 2;
     return 1 + (spare / static_cast<double>(std::max<int64_t>(strategy_->cost().step_bytes, 1)));
+  }
+
+  // The coordinator shows a note only once.
+  void note_thrift() const {
+    const StepCost cost = strategy_->cost();
+    if (cost.passes > settings_.learner.parts) {
+      coordinator_.send(Note{"To fit in memory, each batch runs in parts, which add up to the same update."});
+    }
+    if (cost.recomputes) {
+      coordinator_.send(Note{"To fit in memory, a step computes some values twice. More --memory would be faster."});
+    }
   }
 
   // From the end of the first step, which compiles.
   void report_pace() {
     const std::chrono::duration<double> now = Clock::now().time_since_epoch();
     if (paced_ && now.count() - paced_->seconds < Pace::kSecondsBetween && !is_over()) return;
+    note_thrift();
     const Pace so_far = pace_so_far();
     if (paced_) {
       Pace latest = so_far;

@@ -20,9 +20,9 @@ constexpr auto kReportPeriod = std::chrono::milliseconds(100);
 /// Null if there is no memory for a copy.
 std::optional<TensorMap> copy_of(TensorMap tensors) {
   // Past a control group's limit, the process is killed and no allocation fails.
-  int64_t bytes = resident_memory();
+  int64_t bytes = 0;
   for (const auto& [name, tensor] : tensors) bytes += std::ssize(tensor.bytes());
-  if (bytes > usable_memory() / 4 * 3) return std::nullopt;
+  if (resident_memory() + bytes > usable_memory() / 4 * 3 || bytes > free_memory(INT64_MAX) / 4 * 3) return std::nullopt;
   try {
     for (auto& [name, tensor] : tensors) tensor = tensor.clone();
     return tensors;

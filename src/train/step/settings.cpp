@@ -10,12 +10,25 @@
 namespace bivy::train {
 namespace {
 
-LearnerSettings learner_settings(const Job& job, const Graph& graph, int64_t last_step) {
-  LearnerSettings settings{.optimizer = optimizer_of(job, graph, last_step),
+MemoryBudget memory_budget(const Job& job, int64_t bytes_set_aside) {
+  const std::string on = *job.text("on");
+  const std::optional<int64_t> limit = parse_size(job.text("memory").value_or(""));
+  const bool is_granted = on == "yarn" || on.starts_with("spark");
+  return {.granted = is_granted ? launch::Needs{.memory = limit}.megabytes() << 20 : INT64_MAX,
+          .limit = job.text("device") == "cpu" ? limit.value_or(INT64_MAX) : INT64_MAX,
+          .set_aside = bytes_set_aside};
+}
+
+LearnerSettings learner_settings(const Job& job, const models::Model& model, const Timetable& timetable) {
+  const Graph& graph = model.graph;
+  const bool keeps_best_here = timetable.keeps_best() && job.servers() == 0;
+  LearnerSettings settings{.optimizer = optimizer_of(job, graph, timetable.horizon()),
                            .seed = static_cast<uint64_t>(*job.integer("seed")),
                            .parts = *job.integer("accumulate"),
+                           .may_add_parts = job.text("strategy") == "allreduce" && job.text("device") == "cpu",
                            .numerics = {.own_statistics = job.text("model.batch_norm") == "worker",
-                                        .narrow_wire = job.text("strategy.wire") == "bf16"}};
+                                        .narrow_wire = job.text("strategy.wire") == "bf16"},
+ .memory = memory_budget(job, keeps_best_here ? model.parameters() * int64_t{sizeof(float)} : 0)};
   settings.optimizer.parameters = parameter_settings(job, graph);
   return settings;
 }
@@ -38,17 +51,11 @@ int64_t too_few_rows(const Job& job, int64_t rows) {
   return std::clamp<int64_t>(((std::min(batch, rows) / parts) - 1) / 4, 1, 7);
 }
 
-int64_t granted_memory(const Job& job) {
-  const std::string on = *job.text("on");
-  if (on != "yarn" && !on.starts_with("spark")) return INT64_MAX;
-  return launch::Needs{.memory = parse_size(job.text("memory").value_or(""))}.megabytes() << 20;
-}
-
-StepSettings step_settings(const Job& job, const Graph& model, const Train& order) {
+StepSettings step_settings(const Job& job, const models::Model& model, const Train& order) {
   const Timetable timetable = timetable_of(job, order);
   const bool is_dry_run = job.flag("dry_run");
   return {.timetable = timetable,
-          .learner = learner_settings(job, model, timetable.horizon()),
+          .learner = learner_settings(job, model, timetable),
           .feed = {.order = order_settings(job), .augment = augment_settings(job), .repeats_first = is_dry_run},
           .strategy = strategy_settings(job),
           .servers = {.count = job.servers(), .pacing = pacing_of(job), .accumulates = job.integer("accumulate") > 1},
@@ -57,7 +64,6 @@ StepSettings step_settings(const Job& job, const Graph& model, const Train& orde
           .is_warm_start = job.text("init_from").has_value(),
           .is_dry_run = is_dry_run,
           .profiles = job.flag("profile") && !is_dry_run,
-          .granted_memory = granted_memory(job),
           .log_every = *job.integer("log_every"),
           .too_few_rows = too_few_rows(job, data::rows_in(order.rows))};
 }
@@ -67,6 +73,6 @@ StepSettings step_settings(const Job& job, const Graph& model, const Train& orde
 Assignment::Assignment(const Train& order)
     : job(job_from_string(order.plan.job)),
       model(model_of(order.plan)),
-      settings(step_settings(job, model.graph, order)) {}
+      settings(step_settings(job, model, order)) {}
 
 }  // namespace bivy::train

@@ -24,8 +24,6 @@ struct StepSettings {
   bool is_warm_start = false;
   bool is_dry_run = false;
   bool profiles = false;
-  /// By an engine that may end a larger process without a control group to show it.
-  int64_t granted_memory = INT64_MAX;
   int64_t log_every = 1;
   /// See keep_statistics_on_short_batches.
   int64_t too_few_rows = 0;

@@ -12,6 +12,9 @@ struct StepCost {
   int64_t state_bytes = 0;
   int64_t step_bytes = 0;
   int64_t sent_bytes = 0;
+  /// What it does to fit in memory.
+  int64_t passes = 1;
+  bool recomputes = false;
 };
 
 /// Of a step that runs `plan` this many times, in a group of `workers`.

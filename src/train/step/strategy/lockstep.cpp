@@ -2,6 +2,8 @@
 #include "params/updater.h"
 #include "train/step/strategy/served_gradients.h"
 
+#include "nn/batch_parts.h"
+
 namespace bivy::train {
 namespace {
 
@@ -19,7 +21,7 @@ class Lockstep final : public Strategy {
     for (const auto& [name, variable] : on_.served->layout.model().variables()) {
       if (variable.role != Variable::Role::Parameter) kept.erase(name);
     }
-    for (const char* name : {params::kFirstRow, optim::kAllRows}) kept.erase(name);
+    for (const char* name : {optim::kFirstRow, optim::kAllRows}) kept.erase(name);
     on_.backend.keep(kept, "");
   }
 

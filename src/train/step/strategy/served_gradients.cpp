@@ -2,7 +2,15 @@
 
 #include <array>
 
+#include "nn/batch_parts.h"
+
 namespace bivy::train {
+namespace {
+
+// Rows that are pulled from servers, and their gradients, lie outside the arena.
+size_t room_in(const MemoryBudget& memory) { return std::max<int64_t>(memory.room(), 0) / 4 * 3; }
+
+}  // namespace
 
 ServedGradients::ServedGradients(const Strategy::Setting& setting, TensorMap& variables, net::Group* group)
     : served_(*setting.served),
@@ -10,7 +18,7 @@ ServedGradients::ServedGradients(const Strategy::Setting& setting, TensorMap& va
       group_(group),
       parts_(setting.settings.parts),
       backward_(served_.layout, served_.cut, setting.settings.optimizer,
-                {setting.backend, variables, group, {}, group == nullptr ? Numerics() : setting.settings.numerics}) {}
+                {setting.backend, variables, group, {.most_arena_bytes = room_in(setting.settings.memory)}, group == nullptr ? Numerics() : setting.settings.numerics}) {}
 
 params::Contribution ServedGradients::run_part(const BatchPart& part, int64_t done, bool is_first,
                                                exec::Profile* profile) {
@@ -34,8 +42,8 @@ params::Contribution ServedGradients::run(const data::Batch& batch, int64_t done
   params::Contribution total;
   for (const BatchPart& part : parts) {
     const auto& declared = served_.cut.graph.variables();
-    if (declared.contains(params::kFirstRow)) {
-      variables_[params::kFirstRow] = Tensor::of<int64_t>({}, {first_row + part.rows_before});
+    if (declared.contains(optim::kFirstRow)) {
+      variables_[optim::kFirstRow] = Tensor::of<int64_t>({}, {first_row + part.shift});
     }
     if (declared.contains(optim::kAllRows)) {
       variables_[optim::kAllRows] = Tensor::scalar(DType::Float32, static_cast<double>(batch.global_rows));
