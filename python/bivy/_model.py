@@ -22,9 +22,9 @@ from bivy._staging import Stage, is_table, is_url, path_text
 
 READING_OPTIONS = ("column_names", "table", "csv", "libsvm", "threads")
 _OWN_OPTIONS = {
-    "predict": (*WORKER_OPTIONS, "threshold"),
-    "evaluate": (*WORKER_OPTIONS, "threshold", "label", "bad_rows"),
-    "explain": (*WORKER_OPTIONS, "label"),
+    "predict": (*WORKER_OPTIONS, "threshold", "device"),
+    "evaluate": (*WORKER_OPTIONS, "threshold", "label", "bad_rows", "device"),
+    "explain": (*WORKER_OPTIONS, "label", "device"),
     "compare": (*WORKER_OPTIONS, "metric"),
     "drift": (),
 }
@@ -57,8 +57,8 @@ class Model:
 
         Its columns are those named in `keep`, `prediction`, a classifier's `probability_<class>`, and a network's other
         results. Where a result is more than one number for a row, each cell holds a NumPy array.
-        `options` are `threshold`, `column_names`, `csv`, `threads`, the keys under `columns` that say how to read one,
-        and those that choose workers, such as `workers` and `on`.
+        `options` are `threshold`, `device`, `column_names`, `csv`, `threads`, the keys under `columns` that say how to
+        read one, and those that choose workers, such as `workers` and `on`.
         """
         return self._frame_from("predict", data, keep, verbose, options)
 

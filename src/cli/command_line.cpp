@@ -112,12 +112,14 @@ void add_judging_commands(CLI::App& app, Arguments& arguments) {
                                          {"table", "csv", "libsvm", "model"});
   borrow_option(evaluate, "label", arguments, "COLUMN");
   borrow_option(evaluate, "threshold", arguments, "X");
+  borrow_option(evaluate, "device", arguments, "NAME");
   evaluate.add_option("--by", arguments.by, "Also score the rows that have each value of this column.")
       ->type_name("COLUMN");
 
   CLI::App& explain = add_model_command(app, "explain", "Show how much each column matters, and to each prediction.",
                                         arguments, reading);
   add_output(explain, arguments, /*is_required=*/false);
+  borrow_option(explain, "device", arguments, "NAME");
   const auto set_label = [&](const std::string& text) { arguments.job.set("label", text, "--label"); };
   explain.add_option_function<std::string>("--label", set_label, "Which to explain, if the model has several.")
       ->type_name("COLUMN");
@@ -149,6 +151,7 @@ void add_check_command(CLI::App& app, Arguments& arguments) {
       ->type_name("RUN");
   add_worker_options(check, arguments);
   borrow_option(check, "transport", arguments, "NAME");
+  borrow_option(check, "device", arguments, "NAME");
   check.add_flag("--json", arguments.json, "Print JSON.");
 }
 
@@ -242,6 +245,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                /*is_required=*/true);
   }
   borrow_option(*app.get_subcommand("predict"), "threshold", arguments, "X");
+  borrow_option(*app.get_subcommand("predict"), "device", arguments, "NAME");
   add_judging_commands(app, arguments);
 
   CLI::App& exporting = *app.add_subcommand("export", "Write a model for other programs to run.");
@@ -273,7 +277,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("FILE");
   const auto set_device = [&](const std::string& text) { arguments.job.set("device", text, "--device"); };
-  bundle.add_option_function<std::string>("--device", set_device, "With gpu, pack NVIDIA's plugin and libraries too.")
+  bundle
+      .add_option_function<std::string>("--device", set_device, "With gpu or xla, pack its plugin and libraries too.")
       ->type_name("NAME");
 
   add_check_command(app, arguments);

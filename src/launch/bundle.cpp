@@ -51,14 +51,24 @@ std::string sha256_of_file(const fs::path& path) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-// The plugin finds its libraries by where they lie beside it.
-void link_gpu_packages(const fs::path& packages, const fs::path& into) {
-  if (!exists(packages / "nvidia")) {
-    throw InputError("{} has NVIDIA's plugin, but not the CUDA libraries. Install them with `pip install 'bivy[gpu]'`.",
-                     packages.string());
+/// Of NVIDIA's packages, what serves only to build programs, or only ops that Bivy never writes.
+constexpr std::array kUnusedByDevice = {"*.a",        "*.ltoir",    "*/include",   "*/nvshmem",      "*/bin/nvcc",
+                                        "*/bin/cicc", "*/cudafe++", "*/libcufft*", "*/libcusolver*", "*/libcusparse*"};
+
+/// Changes whenever the file does, or any file in the folder.
+std::string version_of(const fs::path& path) {
+  std::vector<std::string> files;
+  const auto add = [&](const fs::directory_entry& entry) {
+    if (!entry.is_regular_file() || entry.path().extension() == ".pyc") return;
+    files.push_back(fmt::format("{} {} {}", entry.path().string(), entry.file_size(),
+                                entry.last_write_time().time_since_epoch().count()));
+  };
+  add(fs::directory_entry(path));
+  if (is_directory(path)) {
+    std::ranges::for_each(fs::recursive_directory_iterator(path, fs::directory_options::follow_directory_symlink), add);
   }
-  fs::create_directories(into);
-  for (const char* name : {"jax_plugins", "nvidia"}) fs::create_directory_symlink(packages / name, into / name);
+  std::ranges::sort(files);
+  return fmt::format("{}\n", fmt::join(files, "\n"));
 }
 
 /// What it holds will run, so it must be the user's alone.
@@ -90,7 +100,7 @@ void remove_old_bundles(const fs::path& folder) {
 
 }  // namespace
 
-void write_bundle(const fs::path& program, const std::string& out, const fs::path& gpu_packages) {
+void write_bundle(const fs::path& program, const std::string& out, const DeviceFiles& device_files) {
   data::NewFile file(out);
   const data::ScratchFolder folder;
   const fs::path scratch = folder.path();
@@ -107,27 +117,32 @@ void write_bundle(const fs::path& program, const std::string& out, const fs::pat
   const bool from_bundle = fs::exists(prefix / "libexec/bivy");
   fs::copy_file(prefix / (from_bundle ? "libexec/bivy" : "bin/bivy"), root / "libexec/bivy");
   fs::create_symlink(prefix / "lib/bivy", root / "lib/bivy");  // tar follows it
-  if (!gpu_packages.empty()) link_gpu_packages(gpu_packages, root / "gpu");
+  for (const auto& [name, path] : device_files) {
+    fs::create_directories(root / "device");
+    fs::create_symlink(path, root / "device" / name);
+  }
 
   const fs::path archive = scratch / "bivy.tar.gz";
-  output_of({{need_program("tar"), "--exclude=bivy/gpu/*.a", "--exclude=bivy/gpu/*/include", "-czhf", archive, "-C",
-              scratch, "bivy"}});
+  // A GPU's code is compressed already.
+  Command tar{{need_program("tar"), device_files.empty() ? "--gzip" : "--use-compress-program=gzip -1"}};
+  for (const char* pattern : kUnusedByDevice) tar.add({fmt::format("--exclude=bivy/device/{}", pattern)});
+  output_of(tar.add({"-chf", archive, "-C", scratch, "bivy"}), std::chrono::hours(1));
   each_block(archive, [&](std::string_view block) { file.write(block); });
   file.commit();
 }
 
 Bundle cached_bundle(const fs::path& program, const std::function<void(std::string_view)>& note,
-                     const fs::path& gpu_packages) {
-  const data::FileInfo info = data::file_info(program.string());
-  const std::string key =
-      sha256_of(fmt::format("{} {} {} {}", info.path, info.size, info.modified,
-                            gpu_packages.empty() ? 0 : data::file_info(gpu_packages.string()).modified))
-          .substr(0, 16);
+                     const DeviceFiles& device_files) {
+  std::string versions = version_of(program);
+  for (const auto& [name, path] : device_files) versions += version_of(path);
+  const std::string key = sha256_of(versions).substr(0, 16);
   // Spark would unpack a file named .tar.gz, once more.
   const fs::path file = cache_folder() / fmt::format("bivy-{}.bundle", key);
   if (!fs::exists(file)) {
-    note("Packing Bivy for the nodes. This happens once.");
-    write_bundle(program, file, gpu_packages);
+    note(device_files.empty()
+             ? "Packing Bivy for the nodes. This happens once."
+             : "Packing Bivy and its device's files for the nodes. This happens once, and may take minutes.");
+    write_bundle(program, file, device_files);
     remove_old_bundles(file.parent_path());
   }
   fs::last_write_time(file, fs::file_time_type::clock::now());

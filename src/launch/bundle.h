@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -14,14 +15,15 @@ struct Bundle {
   std::string sha256;
 };
 
-/// Packs the installation of `program` into `out`, which may be on any storage. `gpu_packages`, if given, is a
-/// folder whose jax_plugins/ and nvidia/ go with it.
-void write_bundle(const std::filesystem::path& program, const std::string& out,
-                  const std::filesystem::path& gpu_packages = {});
+/// Files and folders, by the names that they get in a bundle's bivy/device.
+using DeviceFiles = std::map<std::string, std::filesystem::path>;
+
+/// Packs the installation of `program` into `out`, which may be on any storage.
+void write_bundle(const std::filesystem::path& program, const std::string& out, const DeviceFiles& device_files = {});
 
 /// The bundle of `program` in the user's cache. If it must be made first, `note` is told.
 Bundle cached_bundle(const std::filesystem::path& program, const std::function<void(std::string_view)>& note,
-                     const std::filesystem::path& gpu_packages = {});
+                     const DeviceFiles& device_files = {});
 
 /// A file of the installation's lib/bivy/launch.
 std::filesystem::path launch_file(const std::filesystem::path& program, std::string_view name);

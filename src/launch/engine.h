@@ -29,9 +29,9 @@ struct Needs {
   std::optional<int> cores;
   std::optional<int64_t> memory;
   bool rdma = false;
-  /// Whether each process needs a GPU, and where NVIDIA's packages are if the bundle is to carry them.
-  bool gpu = false;
-  std::filesystem::path gpu_packages;
+  /// "gpu" or "xla", and empty for the CPU. The bundle is to carry these files of it.
+  std::string device;
+  DeviceFiles device_files;
 
   std::string ports;
   std::string queue;
@@ -47,8 +47,11 @@ struct Needs {
   std::string target() const;
   /// Each further arena of glibc's allocator takes 64 MB of address space, which counts towards `memory`.
   bool wants_one_arena() const { return memory && *memory <= int64_t{2} << 30; }
-  /// For engines that must be told.
-  int64_t megabytes() const { return memory.value_or(int64_t{2} << 30) >> 20; }
+  bool wants_gpu() const { return device == "gpu"; }
+  /// For engines that must be told. A device's compiler and libraries take gigabytes of their own.
+  int64_t megabytes() const { return memory.value_or(int64_t{device.empty() ? 2 : 6} << 30) >> 20; }
+  /// How much longer than usual a worker may take to come. The CUDA libraries take this long at 2 MB/s.
+  std::chrono::minutes time_to_ship() const { return std::chrono::minutes(wants_gpu() ? 15 : 0); }
 };
 
 struct LaunchRequest {

@@ -32,7 +32,7 @@ Json pod_spec(const Needs& needs, const std::string& name, const std::string& sc
       {"env", Json::array({token})},
       {"resources", {{"requests", amounts}, {"limits", amounts}}},
       {"securityContext", {{"allowPrivilegeEscalation", false}, {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
-  if (needs.gpu) container["resources"]["limits"]["nvidia.com/gpu"] = 1;
+  if (needs.wants_gpu()) container["resources"]["limits"]["nvidia.com/gpu"] = 1;
   // As the submitter, who must be able to read and remove what the pods write to a volume.
   Json spec = {{"restartPolicy", "Never"},
                {"automountServiceAccountToken", false},

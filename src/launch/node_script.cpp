@@ -21,14 +21,21 @@ std::string worker_with(const Needs& needs, std::vector<std::string> arguments) 
   return set_arguments(arguments);
 }
 
+/// Packed and unpacked together.
+std::string room_for_bundle(const Needs& needs) {
+  if (needs.wants_gpu()) return "5 GB";
+  return needs.device.empty() ? "250 MB" : "1 GB";
+}
+
 }  // namespace
 
 std::string node_script(const Needs& needs, const Bundle& bundle, std::vector<std::string> places) {
   if (bundle.file.empty()) places = {needs.bundle};
   utsname system{};
   uname(&system);
-  std::string script = fmt::format("sum={} machine={} places={}\n", shell_word(bundle.sha256),
-                                   shell_word(system.machine), shell_word(fmt::format("{}", fmt::join(places, "\n"))));
+  std::string script = fmt::format("sum={} machine={} places={} room={} device={}\n", shell_word(bundle.sha256),
+                                   shell_word(system.machine), shell_word(fmt::format("{}", fmt::join(places, "\n"))),
+                                   shell_word(room_for_bundle(needs)), shell_word(needs.device));
   if (needs.wants_one_arena()) script += "export MALLOC_ARENA_MAX=1\n";
   return script + data::read_file(launch_file(needs.program, "start.sh").string());
 }

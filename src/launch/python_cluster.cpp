@@ -29,7 +29,7 @@ class PythonCluster final : public Engine {
   std::unique_ptr<Launcher> launch(const LaunchRequest& request) override {
     const Command tasks{.arguments = {python_, launch_file(needs().program, "tasks.py"), name_, needs().target(),
                                       std::to_string(needs().workers), std::to_string(needs().cores.value_or(1)),
-                                      std::to_string(needs().memory.value_or(0)), needs().gpu ? "1" : "0"},
+                                      std::to_string(needs().memory.value_or(0)), needs().wants_gpu() ? "1" : "0"},
                         .variables = {{"BIVY_TOKEN", request.secret}},
                         .input = (name_ == "ray" ? granted_cores() : "") + worker_script(needs(), request)};
     auto clients = std::make_unique<Clients>(request.logs, std::chrono::seconds(3));

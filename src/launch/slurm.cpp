@@ -134,7 +134,7 @@ class Slurm final : public Scheduler {
   }
 
   std::vector<std::string> gpus() const {
-    return needs().gpu ? std::vector<std::string>{"--gpus-per-task=1"} : std::vector<std::string>();
+    return needs().wants_gpu() ? std::vector<std::string>{"--gpus-per-task=1"} : std::vector<std::string>();
   }
 
   std::vector<std::string> step(int tasks) const {
@@ -146,7 +146,13 @@ class Slurm final : public Scheduler {
   std::vector<std::string> allocation() const {
     const int cpus = needs().cores.value_or(1);
     Command options{{"--job-name=bivy", fmt::format("--cpus-per-task={}", cpus)}};
-    if (needs().memory) options.add({fmt::format("--mem-per-cpu={}M", (needs().megabytes() + cpus - 1) / cpus)});
+    // A site's default is for tasks without a device. Slurm refuses two ways of asking.
+    const bool is_asked = std::ranges::any_of(needs().arguments, [](const std::string& word) {
+      return word == "--mem" || word.starts_with("--mem=") || word.starts_with("--mem-per-");
+    });
+    if (needs().memory || (needs().wants_gpu() && !is_asked)) {
+      options.add({fmt::format("--mem-per-cpu={}M", (needs().megabytes() + cpus - 1) / cpus)});
+    }
     if (!needs().queue.empty()) options.add({"--partition=" + needs().queue});
     return options.add(needs().arguments).arguments;
   }

@@ -99,8 +99,8 @@ class Spark final : public Scheduler {
     set("executor.cores", cores);
     set("task.cpus", cores);
     set("cores.max", cores * needs().workers);
-    if (needs().gpu) set("executor.resource.gpu.amount", 1);
-    if (needs().gpu) set("task.resource.gpu.amount", 1);
+    if (needs().wants_gpu()) set("executor.resource.gpu.amount", 1);
+    if (needs().wants_gpu()) set("task.resource.gpu.amount", 1);
     for (const std::string role : {"executor", "driver"}) {
       set(role + ".memory", fmt::format("{}m", kExecutorMegabytes));
       set(role + ".memoryOverhead", fmt::format("{}m", needs().megabytes() + kJvmOverheadMegabytes));

@@ -10,6 +10,8 @@
 namespace bivy::launch {
 namespace {
 
+using namespace std::chrono_literals;
+
 std::string hadoop_class_path() {
   for (const char* name : {"yarn", "hadoop"}) {
     // Node.js has a `yarn` too, which gives no answer to this.
@@ -40,7 +42,7 @@ class Yarn final : public Scheduler {
     Command client = application(submission.bundle, as_worker(needs(), submission) + node);
     client.add({"coordinator=" + as_coordinator(submission) + node, "uses=" + submission.run});
     for (const std::string& input : submission.inputs) client.add({"uses=" + input});
-    return last_match(output_of(client), "^Submitted (application_[0-9_]+)");
+    return last_match(output_of(client, 5min + needs().time_to_ship()), "^Submitted (application_[0-9_]+)");
   }
 
   JobState describe(const std::string& id) override {
@@ -56,12 +58,17 @@ class Yarn final : public Scheduler {
     return command.add(needs().arguments).add({"-cp", jar_ + ":" + class_path_, "bivy.yarn.Client"});
   }
 
+  /// A container's own folder would keep a node's workers from sharing a device's files. YARN clears this one too.
+  std::string shared_folder() const {
+    return needs().device.empty() ? "" : "BIVY_TMPDIR=${BIVY_TMPDIR:-${LOCAL_DIRS%%,*}}\n";
+  }
+
   Command application(const Bundle& bundle, const std::string& worker) const {
     return java().add(
         {"submit", "jar=" + jar_, "bundle=" + (bundle.file.empty() ? needs().bundle : bundle.file.string()),
          "queue=" + needs().queue, "label=" + needs().node_label, fmt::format("workers={}", needs().workers),
-         fmt::format("cores={}", needs().cores.value_or(1)), fmt::format("gpus={:d}", needs().gpu),
-         fmt::format("megabytes={}", needs().megabytes()), "worker=" + granted_cores() + worker});
+         fmt::format("cores={}", needs().cores.value_or(1)), fmt::format("gpus={:d}", needs().wants_gpu()),
+         fmt::format("megabytes={}", needs().megabytes()), "worker=" + granted_cores() + shared_folder() + worker});
   }
 
   std::string class_path_ = hadoop_class_path();

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "cpu/backend.h"
 #include "data/table/table_writer.h"
 #include "data/table/text_stream.h"
 #include "features/as_columns.h"
@@ -82,12 +81,13 @@ std::string group_of(const features::Cell& cell) {
 
 }  // namespace
 
-Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip)
+Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip,
+                     const Device& device)
     : trained_(std::move(trained)),
       table_(table),
       encoder_(encoder_for(trained_.model, table)),
       skip_(std::move(skip)),
-      backend_(cpu::make_backend(pool)) {
+      backend_(backend_on(device, pool)) {
   // A model is saved without its random keys, and some, such as a VAE, draw in use too.
   initialize(trained_.model.graph, 0, trained_.weights);
 }
@@ -105,6 +105,7 @@ void Predictor::encode(Range pieces, std::span<const std::string> columns, bool 
 // Batches run across chunks, so that a loss over a whole batch does not depend on how the files are cut.
 Score Predictor::evaluate(Range pieces, const std::string& by) {
   Score score(trained_.model);
+  backend_->keep(trained_.weights, "");
   if (!scoring_) scoring_.emplace(trained_.model.graph, score.outputs(), trained_.weights, *backend_);
   const auto run = [&](const TensorMap& rows) -> auto& { return scoring_->run(rows, rows.begin()->second.rows()); };
   Batches all(scoring_->rows_at_once(), [&](const TensorMap& rows) { score.add(run(rows), rows); });

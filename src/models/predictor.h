@@ -11,6 +11,7 @@
 #include "data/table/table.h"
 #include "data/table/table_writer.h"
 #include "features/encoder.h"
+#include "models/device.h"
 #include "models/inference.h"
 #include "models/model.h"
 #include "models/score.h"
@@ -21,7 +22,8 @@ namespace bivy::models {
 class Predictor {
  public:
   /// `table` must outlive it. With a `skip`, bad rows go there and get no result.
-  Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip);
+  Predictor(TrainedModel trained, const data::Table& table, ThreadPool& pool, features::Encoder::Skip skip,
+            const Device& device = {});
 
   /// The table holds the label too. With a column `by`, the rows that have each of its values are also scored apart.
   Score evaluate(Range pieces, const std::string& by = "");

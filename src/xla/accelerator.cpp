@@ -4,7 +4,7 @@ namespace bivy::xla {
 
 const DeviceBuffer& Accelerator::variable(const std::byte* place) {
   Variable& kept = variables_.at(place);
-  if (!kept.device) kept.device = client_->upload(kept.host.dtype(), kept.host.shape(), place);
+  if (!kept.device) kept.device = client_->shared_copy(kept.host);
   return kept.device;
 }
 

@@ -17,12 +17,14 @@ namespace {
 
 size_t place_in(std::string_view name) { return std::stoul(std::string(name.substr(name.find('/') + 1))); }
 
-/// With BIVY_XLA_DUMP, each module goes to that folder, with the bytes of its first arguments and results.
+/// With BIVY_XLA_DUMP, each module goes to that folder, with its options and the bytes of its first arguments and
+/// results.
 class Dump {
  public:
   Dump(const Client& client, const std::string& folder, const std::string& module) : client_(client) {
     const std::string path = fmt::format("{}/{:016x}-{}", folder, named_stream(0, module), std::random_device()());
     std::ofstream(path + ".mlir") << module;
+    std::ofstream(path + ".options", std::ios::binary) << compile_options();
     values_.open(path + ".bin", std::ios::binary);
     if (!values_) throw InputError("cannot write to {}. Set BIVY_XLA_DUMP to a folder, or unset it.", folder);
   }
@@ -30,6 +32,10 @@ class Dump {
   void add(const DeviceBuffer& buffer, const Type& type) {
     const Tensor value(type.dtype, fixed_extents(type.shape).value());
     client_.download(buffer, type.shape.size(), value.bytes());
+    add(value);
+  }
+
+  void add(const Tensor& value) {
     values_.write(reinterpret_cast<const char*>(value.bytes().data()), std::ssize(value.bytes()));
   }
 
@@ -47,16 +53,18 @@ class CallKernel final : public Kernel {
         accelerator_(accelerator),
         client_(accelerator.client()),
         meanwhile_(std::move(meanwhile)),
-        module_(module_of(body_, {.bfloat16 = bfloat16})) {
+        module_(module_of(body_, {.bfloat16 = bfloat16, .passes_constants = true})) {
     if (const std::string folder = environment("BIVY_XLA_DUMP"); !folder.empty())
       dump_.emplace(client_, folder, module_.text);
     executable_ = client_.compile(std::exchange(module_.text, {}));
+    for (const Tensor& constant : module_.constants) constants_.push_back(client_.shared_copy(constant));
   }
 
   void run(const Frame& frame) override {
     std::vector<DeviceBuffer> arguments;
-    arguments.reserve(module_.arguments.size());
+    arguments.reserve(module_.arguments.size() + constants_.size());
     for (const std::string& name : module_.arguments) arguments.push_back(argument(frame, name));
+    arguments.insert(arguments.end(), constants_.begin(), constants_.end());
     if (dump_) dump_arguments(arguments);
     const std::vector<DeviceBuffer> results =
         client_.start(executable_, arguments, module_.results.size() + (module_.lookups.empty() ? 0 : 1));
@@ -99,6 +107,7 @@ class CallKernel final : public Kernel {
     for (int id = 0, next = 0; id < body_.size(); ++id) {
       if (body_.node(id).op == Op::Input) dump_->add(arguments[next++], body_.type({id, 0}));
     }
+    for (const Tensor& constant : module_.constants) dump_->add(constant);
   }
 
   void dump_results(const std::vector<DeviceBuffer>& results) {
@@ -114,6 +123,7 @@ class CallKernel final : public Kernel {
   std::function<void()> meanwhile_;
   Module module_;
   Executable executable_;
+  std::vector<DeviceBuffer> constants_;
   std::optional<Dump> dump_;
 };
 

@@ -10,18 +10,14 @@
 namespace bivy::xla {
 namespace {
 
+/// A step has a module for each exchange, which with batch norm is two for each layer.
+constexpr size_t kMostCompiled = 256;
+
 std::string proto_field(int number, const std::string& contents) {
   return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(contents.size())} + contents;
 }
 
 std::string proto_flag(int number, bool value) { return {static_cast<char>(number << 3), static_cast<char>(value)}; }
-
-/// A CompileOptionsProto, for one replica on whichever device it is given. NaN must win a maximum.
-std::string compile_options() {
-  const std::string any_device = "\x08" + std::string(9, '\xff') + "\x01";
-  return proto_field(3, any_device + proto_flag(4, true) + proto_flag(5, true)) + proto_flag(4, true) +
-         proto_field(7, proto_field(1, "xla_cpu_enable_fast_min_max") + proto_field(2, proto_flag(2, false)));
-}
 
 pjrt::ElementType element_type(DType dtype) {
   using enum pjrt::ElementType;
@@ -33,20 +29,20 @@ pjrt::NamedValue named_value(std::string_view name, pjrt::NamedValue::Kind kind)
       .head = {sizeof(pjrt::NamedValue)}, .name = name.data(), .name_length = name.size(), .kind = kind, .count = 1};
 }
 
-int64_t number_of(std::string_view unit, int place, int64_t count) {
-  const size_t colon = unit.find(':');
-  const int64_t number = colon == std::string_view::npos ? place % std::max<int64_t>(count, 1)
-                                                         : std::stoll(std::string(unit.substr(colon + 1)));
-  if (number >= count) throw InputError("there is no device /{}. This process has {}.", unit, counted(count, "device"));
-  return number;
-}
-
 }  // namespace
 
-Client::Client(std::string_view unit, int place) : plugin_(unit.substr(0, unit.find(':'))) {
+// For one replica, on whichever device it is given. NaN must win a maximum.
+std::string compile_options() {
+  const std::string any_device = "\x08" + std::string(9, '\xff') + "\x01";
+  return proto_field(3, any_device + proto_flag(4, true) + proto_flag(5, true)) + proto_flag(4, true) +
+         proto_field(7, proto_field(1, "xla_cpu_enable_fast_min_max") + proto_field(2, proto_flag(2, false)));
+}
+
+Client::Client(std::string_view unit, std::function<void(bool)> on_compiling)
+    : plugin_(unit.substr(0, unit.find(':'))), on_compiling_(std::move(on_compiling)) {
   using enum pjrt::NamedValue::Kind;
   const bool is_gpu = unit.starts_with("gpu");
-  int64_t number = is_gpu ? number_of(unit, place, count_gpus()) : 0;
+  int64_t number = is_gpu ? choose(unit, visible_gpus()) : 0;
   std::array options = {named_value("preallocate", Bool), named_value("memory_fraction", Float),
                         named_value("visible_devices", Integers)};
   options[0].flag = false;
@@ -58,7 +54,12 @@ Client::Client(std::string_view unit, int place) : plugin_(unit.substr(0, unit.f
   create(std::span(options).first(sees_one ? 3 : is_gpu ? 2 : 0));
   try {
     const pjrt::ListDevices listed = plugin_.call(pjrt::ListDevices{client_});
-    if (!sees_one) number = number_of(unit, place, static_cast<int64_t>(listed.count));
+    if (listed.count == 0) throw InputError("{} finds no device. Check its driver.", plugin_.path());
+    if (!sees_one) {
+      std::vector<std::string> names(listed.count);
+      for (size_t i = 0; i < names.size(); ++i) names[i] = fmt::format("{}:{}", unit, i);
+      number = choose(unit, names);
+    }
     device_ = listed.devices[sees_one ? 0 : number];
     const pjrt::DeviceKind kind =
         plugin_.call(pjrt::DeviceKind{plugin_.call(pjrt::DescribeDevice{device_}).description});
@@ -69,7 +70,18 @@ Client::Client(std::string_view unit, int place) : plugin_(unit.substr(0, unit.f
   }
 }
 
-Client::~Client() { plugin_.call_quietly(pjrt::DestroyClient{client_}); }
+Client::~Client() {
+  compiled_.clear();
+  plugin_.call_quietly(pjrt::DestroyClient{client_});
+}
+
+int64_t Client::choose(std::string_view unit, std::span<const std::string> devices) {
+  const size_t colon = unit.find(':');
+  if (colon == std::string_view::npos) return static_cast<int64_t>(claim_.emplace(devices).index());
+  const int64_t number = std::stoll(std::string(unit.substr(colon + 1)));
+  if (number < std::ssize(devices)) return number;
+  throw InputError("there is no device /{}. This process has {}.", unit, counted(std::ssize(devices), "device"));
+}
 
 void Client::create(std::span<const pjrt::NamedValue> options) try {
   client_ = plugin_.call(pjrt::CreateClient{options.data(), options.size()}).client;
@@ -78,11 +90,22 @@ void Client::create(std::span<const pjrt::NamedValue> options) try {
                    error.what());
 }
 
-Executable Client::compile(std::string_view module) const {
+Executable Client::compile(const std::string& module) const {
+  const std::scoped_lock lock(compiled_mutex_);
+  if (const auto known = std::ranges::find(compiled_, module, &decltype(compiled_)::value_type::first);
+      known != compiled_.end()) {
+    compiled_.splice(compiled_.begin(), compiled_, known);
+    return known->second;
+  }
+  on_compiling_(true);
+  const auto tell_of_end = [](const Client* client) { client->on_compiling_(false); };
+  const std::unique_ptr<const Client, decltype(tell_of_end)> however_it_ends(this, tell_of_end);
   const pjrt::Program program{{sizeof(program)}, module.data(), module.size(), "mlir", 4};
   const std::string options = compile_options();
-  return {plugin_.call(pjrt::Compile{client_, &program, options.data(), options.size()}).executable,
-          [this](pjrt::Executable* unused) { plugin_.call_quietly(pjrt::DestroyExecutable{unused}); }};
+  const Executable made(plugin_.call(pjrt::Compile{client_, &program, options.data(), options.size()}).executable,
+                        [this](pjrt::Executable* unused) { plugin_.call_quietly(pjrt::DestroyExecutable{unused}); });
+  if (compiled_.size() == kMostCompiled) compiled_.pop_back();
+  return compiled_.emplace_front(module, made).second;
 }
 
 std::vector<DeviceBuffer> Client::start(const Executable& executable, std::span<const DeviceBuffer> arguments,
@@ -109,6 +132,19 @@ DeviceBuffer Client::upload(DType dtype, const Extents& shape, const std::byte* 
   DeviceBuffer buffer = owned(done.buffer);
   await(done.done);
   return buffer;
+}
+
+DeviceBuffer Client::shared_copy(const Tensor& tensor) const {
+  const std::scoped_lock lock(copies_mutex_);
+  std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<pjrt::Buffer>& known = copies_[{tensor.bytes().data(), tensor.dtype(), tensor.shape()}];
+  if (DeviceBuffer copy = known.lock()) return copy;
+  // It holds the tensor too, so that no other can come to have that address.
+  const auto both = std::make_shared<std::pair<Tensor, DeviceBuffer>>(
+      tensor, upload(tensor.dtype(), tensor.shape(), tensor.bytes().data()));
+  DeviceBuffer copy(both, both->second.get());
+  known = copy;
+  return copy;
 }
 
 void Client::download(const DeviceBuffer& buffer, size_t rank, std::span<std::byte> into) const {

@@ -1,5 +1,8 @@
 #include <fmt/ranges.h>
 
+#include <bit>
+#include <tuple>
+
 #include "xla/lowering.h"
 
 namespace bivy::xla {
@@ -33,16 +36,27 @@ class Indexer {
   }
 
   /// An id out of range changes nothing. Without an `op`, an update replaces what was there.
+  /// XLA makes updates in any order. So no id in range may come twice, unless `op` is "maximum" or the table has
+  /// integers.
   Ssa scatter(std::string_view op, const Ssa& table, const Ssa& ids, const Ssa& updates) const {
-    const Ssas in = {w_.reshape(table, table_), places_of(ids), w_.reshape(updates, picked_)};
+    const bool are_distinct = op.empty() || (op == "add" && table.element == "f32");
+    const Ssas in = {w_.reshape(table, table_), places_of(are_distinct ? apart_out_of_range(ids) : ids),
+                     w_.reshape(updates, picked_)};
     const std::string attributes = fmt::format(
         "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, inserted_window_dims = {1}, "
-        "scatter_dims_to_operand_dims = {1}, index_vector_dim = {2}>",
-        window_, indexed_, indexed_.size());
+        "scatter_dims_to_operand_dims = {1}, index_vector_dim = {2}>, unique_indices = {3}",
+        window_, indexed_, indexed_.size(), are_distinct);
     return w_.reshape(w_.one("scatter", in, in[0], attributes, w_.combiner(op, table.element)), table.shape);
   }
 
  private:
+  Ssa apart_out_of_range(const Ssa& ids) const {
+    const Ssa rows = w_.filled(ids, table_[indexed_.back()]);
+    const Ssa beyond = w_.map("add", {rows, w_.reshape(w_.iota({"i64", {ids.size()}}, 0), ids.shape)});
+    return w_.select(w_.map("or", {w_.compare(ids, "LT", w_.filled(ids, 0)), w_.compare(ids, "GE", rows)}), beyond,
+                     ids);
+  }
+
   Ssa places_of(const Ssa& ids) const {
     if (indexed_.size() == 1) return w_.reshape(ids, {picks_, 1});
     const Ssa column = w_.reshape(ids, {table_[0], picks_, 1});
@@ -70,7 +84,7 @@ void check_ids(Lowering& lowering, const Use& use, const Ssa& ids, const std::op
   lowering.fault = w.select(w.reduce("maximum", wrong, all), found, lowering.fault);
 }
 
-/// XLA makes updates in any order, so all but the last of each row's are sent out of range.
+/// All but the last of each row's are sent out of range.
 Ssa last_of_each(Writer& w, const Ssa& ids, int64_t batch, int64_t rows) {
   const Indexer indexer(w, {batch, 1, rows, 1}, ids.size() / batch);
   const Ssa numbers = w.reshape(w.iota({"i64", {ids.size()}}, 0), ids.shape);
@@ -90,6 +104,39 @@ Ssas sorted_with_positions(Writer& w, const Ssa& x) {
   });
   return w.several("sort", {x, positions}, {x, positions}, fmt::format("dimension = {} : i64, is_stable = true", axis),
                    comparison);
+}
+
+/// The same scatter-add, with each row's updates summed into one and the rest sent out of range. A GPU would add them
+/// in any order, and workers' copies of a table would then drift apart. `table` is as an Indexer sees it.
+std::pair<Ssa, Ssa> summed_in_order(Writer& w, const Extents& table, const Ssa& ids, const Ssa& updates) {
+  const int64_t picks = ids.size() / table[0];
+  const Ssas sorted = sorted_with_positions(w, w.reshape(ids, {table[0], picks}));
+  const Ssa& keys = sorted[0];
+  const Ssa places = w.iota(keys, 1);
+  const Extents all = {table[0], table[1], picks, table[3]};
+  const auto updates_at = [&](const Ssa& x, const Ssa& at) {
+    return w.reshape(Indexer(w, all, picks).take(x, at), all);
+  };
+  const auto has_same_key = [&](const Ssa& at) {
+    const Ssa theirs = w.reshape(Indexer(w, {table[0], 1, picks, 1}, picks).take(keys, at), keys.shape);
+    const Ssa is_there = w.map("and", {w.compare(at, "GE", w.filled(at, 0)), w.compare(at, "LT", w.filled(at, picks))});
+    return w.map("and", {is_there, w.compare(theirs, "EQ", keys)});
+  };
+
+  // After turn t, each update is the sum of up to 2^t of its row's, which end with its own.
+  const Ssas carried = {updates_at(updates, sorted[1]), w.filled({"i64", {}}, 0)};
+  const int64_t turns = std::bit_width(static_cast<uint64_t>(picks - 1));
+  const std::string goes_on =
+      w.region(carried, [&](const Ssas& now) { return Ssas{w.compare(now[1], "LT", w.filled(now[1], turns))}; });
+  const std::string body = w.region(carried, [&](const Ssas& now) {
+    const Ssa one = w.filled(now[1], 1);
+    const Ssa earlier = w.map("subtract", {places, w.broadcast(w.map("shift_left", {one, now[1]}), places.shape)});
+    const Ssa adds = w.reshape(has_same_key(earlier), {table[0], 1, picks, 1});
+    return Ssas{w.select(adds, w.map("add", {updates_at(now[0], earlier), now[0]}), now[0]),
+                w.map("add", {now[1], one})};
+  });
+  const Ssa sums = w.several("while", carried, carried, "", goes_on + ", " + body)[0];
+  return {w.select(has_same_key(w.map("add", {places, w.filled(places, 1)})), w.filled(keys, -1), keys), sums};
 }
 
 /// For each element of a vector that has no negative ones, `op` of it and all those before it.
@@ -127,7 +174,11 @@ Ssa lower_lookup(Lowering& lowering, const Use& use, const std::optional<Ssa>& c
   if (cancelled) ids = w.select(*cancelled, w.filled(ids, -1), ids);
   const bool distinct = use.graph.node(node.inputs[1].node).op == Op::Unique && node.inputs[1].output == 0;
   if (node.op == Op::ScatterSet && !distinct) ids = last_of_each(w, ids, seen[0], seen[2]);
-  return indexer.scatter(node.op == Op::ScatterAdd ? "add" : "", table, ids, use.in[2]);
+  Ssa updates = use.in[2];
+  if (node.op == Op::ScatterAdd && !distinct && table.element == "f32") {
+    std::tie(ids, updates) = summed_in_order(w, seen, ids, updates);
+  }
+  return indexer.scatter(node.op == Op::ScatterAdd ? "add" : "", table, ids, updates);
 }
 
 // Sorting brings equal ids together, with the first to appear at their head.

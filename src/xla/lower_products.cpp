@@ -72,18 +72,17 @@ Ssa lower_product(Lowering& lowering, const Use& use) {
   const Ssa result = lowering.type_of(use.node.types[0]);
   Ssas in = use.in;
   if (result.size() == 0 || in[0].size() == 0 || in[1].size() == 0) return w.filled(result, 0);
-  std::string attributes =
+  const std::string attributes =
       op == Op::Matmul             ? matmul_attributes(std::ssize(result.shape))
       : op == Op::Convolution      ? convolution_attributes(use.node, in[0].shape, in[1].shape, result.shape)
       : op == Op::ConvolutionInput ? convolution_attributes(use.node, result.shape, in[1].shape, in[0].shape)
                                    : convolution_attributes(use.node, in[0].shape, result.shape, in[1].shape);
   if (op == Op::ConvolutionInput) in[1] = backward_weight(w, in[1], use.node.get<int64_t>("groups"));
-  if (lowering.options.bfloat16) {
-    for (Ssa& operand : in) operand = w.convert(operand, "bf16");
-  } else {
-    attributes += fmt::format(", {}", kFullPrecision);
-  }
-  return w.one(op == Op::Matmul ? "dot_general" : "convolution", in, result, attributes);
+  const std::string_view name = op == Op::Matmul ? "dot_general" : "convolution";
+  if (!lowering.options.bfloat16) return w.one(name, in, result, fmt::format("{}, {}", attributes, kFullPrecision));
+  for (Ssa& operand : in) operand = w.convert(operand, "bf16");
+  // cuDNN's result has its operands' type, so for a float32 one XLA would widen them again.
+  return w.convert(w.one(name, in, op == Op::Matmul ? result : result.of("bf16"), attributes), result.element);
 }
 
 }  // namespace bivy::xla

@@ -17,6 +17,12 @@ Ssa lower_reduction(Lowering& lowering, const Use& use) {
   return w.reshape(w.reduce(sums ? "add" : "maximum", x, axes), lowering.extents(use.node.types[0].shape));
 }
 
+Ssa lower_constant(Lowering& lowering, const Tensor& value) {
+  constexpr int64_t kMostWritten = 1024;
+  if (!lowering.options.passes_constants || value.size() <= kMostWritten) return lowering.w.constant(value);
+  return lowering.constants.emplace_back(lowering.w.named({element_of(value.dtype()), value.shape()}), value).first;
+}
+
 Ssas lower_node(Lowering& lowering, const Use& use) {
   const Op op = use.node.op;
   const Form form = primitive(op).form;
@@ -25,7 +31,7 @@ Ssas lower_node(Lowering& lowering, const Use& use) {
   if (form == Form::View || op == Op::Pad || op == Op::Concat) return {lower_layout(lowering, use)};
   switch (op) {
     case Op::Constant:
-      return {lowering.w.constant(use.node.get<Tensor>("value"))};
+      return {lower_constant(lowering, use.node.get<Tensor>("value"))};
     case Op::Matmul:
     case Op::Convolution:
     case Op::ConvolutionInput:

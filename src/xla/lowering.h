@@ -30,6 +30,8 @@ struct Lowering {
   Writer w;
   std::map<std::string, RunTimeLength, std::less<>> lengths;
   std::vector<Module::Lookup> lookups;
+  /// Those that are to be arguments.
+  std::vector<std::pair<Ssa, Tensor>> constants;
   /// See Module.
   Ssa fault;
 };

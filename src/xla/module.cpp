@@ -68,6 +68,11 @@ Module module_of(const Graph& graph, const ModuleOptions& options) {
     arguments.push_back(fmt::format("{}: {} {{{}{}}}", value.name, value.type(), name_attribute(name), donation));
   }
   lowering.write(graph, roots, values);
+  for (const auto& [argument, value] : lowering.constants) {
+    const std::string name = fmt::format("constant/{}", module.constants.size());
+    arguments.push_back(fmt::format("{}: {} {{{}}}", argument.name, argument.type(), name_attribute(name)));
+    module.constants.push_back(value);
+  }
 
   Ssas results;
   std::vector<std::string> declared;

@@ -20,6 +20,8 @@ struct Module {
   /// The names of its arguments, which are the graph's inputs, and of its results, which are the outputs.
   std::vector<std::string> arguments;
   std::vector<std::string> results;
+  /// The values of further arguments, which come after those.
+  std::vector<Tensor> constants;
   /// If there are any, there is one more result of two int64s. The first is 0, or one more than the place of a lookup
   /// that was given an id out of range. The second is that id.
   std::vector<Lookup> lookups;
@@ -32,6 +34,8 @@ struct ModuleOptions {
   bool checks_ids = true;
   /// An output that has an input's name takes over its memory, and stays as it was if an id is out of range.
   bool donates = true;
+  /// Large constants, such as a trained model's weights, are arguments. Modules then share one copy of each.
+  bool passes_constants = false;
 };
 
 /// Whether `module_of` can write the node.

@@ -1,19 +1,23 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "xla/pjrt.h"
 
 namespace bivy::xla {
 
-/// The folder that holds jax_plugins/, with NVIDIA's plugin, and nvidia/, with the CUDA libraries. It is in the bundle,
-/// or is a Python's site-packages. Without one, it throws an InputError that says what to install.
-std::filesystem::path find_gpu_packages();
+/// What a bundle must carry for the device "gpu" or "xla", by their names in its folder device/. For "gpu" they are
+/// NVIDIA's plugin and the CUDA libraries, and their absence is an InputError that says what to install. For "xla" it
+/// is the plugin, unless only the nodes have that.
+std::map<std::string, std::filesystem::path> files_of_device(std::string_view kind);
 
-/// How many GPUs NVIDIA's driver shows this process. No driver, or no GPU, is an InputError.
-int count_gpus();
+/// The GPUs that NVIDIA's driver shows this process, by names that hold for the whole host. No driver, or no GPU, is an
+/// InputError.
+std::vector<std::string> visible_gpus();
 
 /// A PJRT plugin. It stays loaded for the life of the process, since its threads do.
 class Plugin {

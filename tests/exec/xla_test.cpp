@@ -1,5 +1,8 @@
-// These need a device: `make test-xla` installs a plugin for the CPU, and `make check-device` takes a GPU.
+// Those of Xla need a device: `make test-xla` installs a plugin for the CPU, and `make check-device` takes a GPU.
+#include <unistd.h>
+
 #include <cmath>
+#include <list>
 
 #include "base/environment.h"
 #include "exec/machine.h"
@@ -8,6 +11,7 @@
 #include "support/expect.h"
 #include "xla/backend.h"
 #include "xla/client.h"
+#include "xla/module.h"
 
 namespace bivy::testing {
 namespace {
@@ -42,6 +46,20 @@ void avoid_subnormals(const TensorMap& feeds) {
   }
 }
 
+TEST(Claim, EachProcessGetsADeviceOfItsOwnHoweverTheyAreListed) {
+  const auto devices_from = [](int first) {
+    std::vector<std::string> names(4);
+    for (int i = 0; i < 4; ++i) names[i] = fmt::format("{} of test {}", (first + i) % 4, getpid());
+    return names;
+  };
+  std::list<xla::Claim> claims;
+  // Dask-CUDA rotates the list, so that each worker's own is first.
+  for (const int own : {2, 0, 3, 1}) EXPECT_EQ(claims.emplace_back(devices_from(own)).index(), 0U);
+  claims.pop_back();
+  EXPECT_EQ(claims.emplace_back(devices_from(0)).index(), 1U);
+  for (size_t shared = 0; shared < 4; ++shared) EXPECT_EQ(claims.emplace_back(devices_from(0)).index(), shared);
+}
+
 TEST_F(Xla, EveryRowAgreesWithTheCpu) {
   for (const int64_t batch : {0, 37}) {
     for_each_use(batch, true, [](const Trial& trial, Op op) {
@@ -50,6 +68,14 @@ TEST_F(Xla, EveryRowAgreesWithTheCpu) {
       EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, std::max(slack_for(trial, op), 1e-6)));
     });
   }
+}
+
+TEST_F(Xla, EveryProductInBfloat16IsCloseToTheCpus) {
+  for_each_use(37, false, [](const Trial& trial, Op op) {
+    if (op != Op::Matmul && op != Op::Convolution && op != Op::ConvolutionInput && op != Op::ConvolutionWeight) return;
+    const Setting setting{.optimizations = {false}, .make_backend = device_backend<true>};
+    EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, 0.2));
+  });
 }
 
 TEST_F(Xla, CollectivesGoThroughTheHost) {
@@ -65,6 +91,30 @@ TEST_F(Xla, RandomGraphsTrainAsOnTheCpu) {
     const Setting setting{.workers = 1 + static_cast<int>(seed % 2), .make_backend = device_backend};
     EXPECT_TRUE(trial.gives(cpu_outcome(trial), setting, 5e-5)) << "seed " << seed;
   }
+}
+
+TEST_F(Xla, AScatterAddSumsLongRunsOfOneRow) {
+  for (const int64_t batch : {1, 2, 64, 65, 1000}) {
+    Trial trial(batch, 0);
+    const Value table = ops::zeros(trial.graph, {DType::Float32, {5, 3}}) + 1;
+    trial.fetches = {ops::scatter_add(table, trial.ids({kBatch}, 3), trial.input({kBatch, 3}))};
+    EXPECT_TRUE(trial.gives(cpu_outcome(trial), {.make_backend = device_backend}, 1e-4)) << batch << " rows";
+  }
+}
+
+TEST_F(Xla, AModuleIsCompiledOnceAndATensorIsCopiedOnce) {
+  int compilations = 0;
+  const xla::Client client(environment("BIVY_TEST_DEVICE"), [&](bool begins) { compilations += begins ? 1 : 0; });
+  const Graph graph;
+  const Tensor weight(DType::Float32, {2000});
+  graph.set_output("y", graph.input("x", {2000}) + graph.constant(weight));
+  const xla::Module module = xla::module_of(graph, {.passes_constants = true});
+  EXPECT_LT(module.text.size(), 1000U);
+  EXPECT_EQ(client.compile(module.text), client.compile(module.text));
+  EXPECT_EQ(compilations, 1);
+  const xla::DeviceBuffer copy = client.shared_copy(weight);
+  EXPECT_EQ(client.shared_copy(module.constants.at(0)), copy);
+  EXPECT_NE(client.shared_copy(weight.clone()), copy);
 }
 
 TEST_F(Xla, ASortLeavesOutWhatLiesBeyondARunTimeLength) {

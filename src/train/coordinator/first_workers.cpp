@@ -72,7 +72,7 @@ std::vector<JoinedWorker> FirstWorkers::wait() const {
 
     const Seconds waited = Clock::now() - start;
     const Seconds quiet = Clock::now() - grew;
-    const bool over = limit ? waited > *limit : quiet > usual_wait(traits, most);
+    const bool over = limit ? waited > *limit : quiet > usual_wait(traits, most) + needs.time_to_ship();
     if (count >= needs.min_workers && (over || (!limit && quiet > kGrace))) break;
     if (over) give_up(*this, count, std::nullopt, waited);
     observer.progress({.phase = "waiting for workers", .done = count, .total = needs.workers});

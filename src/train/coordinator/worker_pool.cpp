@@ -32,14 +32,14 @@ WorkerPool::WorkerPool(const PoolSettings& settings, launch::Engine& engine, Run
       servers_(settings.servers),
       wanted_(engine.needs().workers),
       fewest_(settings.fewest_workers + servers_),
-      patience_(settings.wait.value_or(kUsualPatience)),
+      patience_(settings.wait.value_or(kUsualPatience + engine.needs().time_to_ship())),
       setup_{.job = settings.job, .probe = net::random_token(), .sends_log = !engine.traits().keeps_logs} {
   setup_.withheld_permissions = data::withheld_permissions();
   const launch::Needs& needs = engine.needs();
   reserve_descriptors(needs.workers);
   launch::LaunchRequest request{.secret = cluster::job_secret(), .logs = folder.logs().local()};
   if (engine.traits().ships_bundle && needs.bundle.empty())
-    request.bundle = launch::cached_bundle(needs.program, observer.note, needs.gpu_packages);
+    request.bundle = launch::cached_bundle(needs.program, observer.note, needs.device_files);
   // Asking makes a signal a request to stop, so that from here on it leaves no worker or secret file behind.
   if (observer.wants_stop()) throw Interrupted();
 
@@ -90,12 +90,6 @@ void WorkerPool::set_up(const JoinedWorker& newcomer) {
   const auto now = std::ranges::count(workers_, cores, cores_of) + std::ranges::count(arriving_, cores, cores_of);
   setup_.neighbours = sharing_[cores] = std::max(sharing_[cores], static_cast<int>(now));
   setup_.id = newcomer.member.rank;
-  std::erase_if(places_, [&](const auto& worker) {
-    return worker.first == setup_.id || (!workers_.contains(worker.first) && !arriving_.contains(worker.first));
-  });
-  std::pair place(newcomer.member.host, 0);
-  while (std::ranges::count(places_ | std::views::values, place) > 0) ++place.second;
-  setup_.place = (places_[setup_.id] = place).second;
   send(setup_.id, setup_);
 }
 

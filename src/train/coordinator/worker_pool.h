@@ -104,8 +104,6 @@ class WorkerPool {
   std::map<int, JoinedWorker> arriving_;
   /// The most workers that have shared each set of cores.
   std::map<std::string, int> sharing_;
-  /// The host and the place there of each worker.
-  std::map<int, std::pair<std::string, int>> places_;
   std::string coordinators_host_;
   /// The number of each server, by worker, as last published.
   std::map<int, int> serving_;

@@ -106,9 +106,9 @@ bool gives_each_thread_pieces(const models::Model& model, const data::Table& tab
 }
 
 void apply_on_threads(const models::TrainedModel& trained, const data::Table& table, const Apply& order,
-                      ThreadPool& pool, const Observer& observer, Collector& into) {
+                      ThreadPool& pool, const models::Device& device, const Observer& observer, Collector& into) {
   const data::ScratchFolder scratch(order.out.empty() ? std::nullopt : std::optional(order.out));
-  const Work work = apply_work(order, trained, table, scratch.path());
+  const Work work = apply_work(order, trained, table, scratch.path(), device);
   const int64_t pieces = std::ssize(table.pieces());
   const auto check_in = [&] {
     if (observer.wants_stop()) throw Interrupted();
@@ -167,18 +167,20 @@ Applied apply_model(const models::TrainedModel& trained, const data::Table& tabl
     throw InputError("the model takes a fixed number of rows at a time, which workers cannot share. Use one process.");
   }
   ThreadPool pool(is_here ? static_cast<int>(job.integer("threads").value_or(usable_cores())) : 1);
+  // With workers, only they need have the device.
+  const models::Device device = models::open_device(is_here ? *job.text("device") : "cpu");
   if (order.keeps_parts()) order.out = data::join_path(data::absolute_path(order.out), "");
   order.skips_bad_rows = job.text("bad_rows").has_value();
   Collector all(trained.model, order, job);
   models::Predictor predictor(trained, table, pool,
-                              if_wanted(order, [&](const std::string& fault) { all.bad_rows.add(fault); }));
+                              if_wanted(order, [&](const std::string& fault) { all.bad_rows.add(fault); }), device);
   const bool is_by_thread = is_here && gives_each_thread_pieces(trained.model, table, order, pool.size());
   if (!is_here || is_by_thread) {
     // Asking makes a signal a request to stop, so that from here on it leaves nothing behind.
     if (observer.wants_stop()) throw Interrupted();
     if (all.parts) order.probe = all.parts->write_probe();
   }
-  if (is_by_thread) apply_on_threads(trained, table, order, pool, observer, all);
+  if (is_by_thread) apply_on_threads(trained, table, order, pool, device, observer, all);
   if (!is_here) apply_elsewhere(trained, table, order, job, open_engine, observer, all);
   const Range left{0, is_here && !is_by_thread ? std::ssize(table.pieces()) : 0};
   if (all.score && is_here) all.score = predictor.evaluate(left, order.by);

@@ -47,7 +47,7 @@ std::string submit_job(const Job& job, const std::filesystem::path& program, con
     for (const std::string& path : job.texts("valid")) {
       if (const std::optional<data::LakeTable> table = data::lake_at(path)) read_options(job).resolve_lake(*table);
     }
-    if (needs.bundle.empty()) submission.bundle = launch::cached_bundle(program, observer.note, needs.gpu_packages);
+    if (needs.bundle.empty()) submission.bundle = launch::cached_bundle(program, observer.note, needs.device_files);
     folder.begin(checked.job());  // with the model's optimizer, since a job file names one
   }
   data::write_file(paths.still_wanted(), "");

@@ -10,8 +10,7 @@ launch::Needs needs_of(const Job& job, const std::filesystem::path& program) {
   const auto text = [&](std::string_view key) { return job.text(key).value_or(""); };
   net::PortRange::parse(text("ports"));  // a detached job would refuse it only in the cluster
   const auto workers = static_cast<int>(*job.integer("workers"));
-  const bool gpu = text("device") == "gpu";
-  const bool ships = text("on") != "manual" && text("cluster.bundle").empty();
+  const bool ships = text("on") != "local" && text("on") != "manual" && text("cluster.bundle").empty();
   return {.program = program,
           .on = text("on"),
           .workers = workers + job.servers(),
@@ -19,8 +18,8 @@ launch::Needs needs_of(const Job& job, const std::filesystem::path& program) {
           .cores = job.integer("threads"),
           .memory = parse_size(text("memory")),
           .rdma = text("transport") == "rdma",
-          .gpu = gpu,
-          .gpu_packages = gpu && ships ? xla::find_gpu_packages() : "",
+          .device = text("device") == "cpu" ? "" : text("device"),
+          .device_files = ships ? xla::files_of_device(text("device")) : launch::DeviceFiles(),
           .ports = text("ports"),
           .queue = text("cluster.queue"),
           .node_label = text("cluster.node_label"),

@@ -34,8 +34,6 @@ struct Setup {
   std::string probe;
   /// Whether to send its log as LogLines.
   bool sends_log = false;
-  /// Its number among the workers of its host, which decides its device.
-  int place = 0;
   /// The same as `probe`, for the folder of the option `cache`.
   std::string cache_probe;
   /// See data/storage/privacy.h.

@@ -27,12 +27,13 @@ std::string folder_for_parts(const Apply& order, const std::string& cache) {
 /// Each thread takes a piece, and a predictor that no other is using.
 class PieceApplier {
  public:
-  PieceApplier(Apply order, models::TrainedModel trained, data::Table table, std::string cache)
+  PieceApplier(Apply order, models::TrainedModel trained, data::Table table, std::string cache, models::Device device)
       : order_(std::move(order)),
         table_(std::move(table)),
         cache_(std::move(cache)),
         parts_(folder_for_parts(order_, cache_)),
-        trained_(std::move(trained)) {
+        trained_(std::move(trained)),
+        device_(std::move(device)) {
     // The threads share the graph, so what scoring adds to it must be there before they start.
     if (order_.task == Apply::Task::Evaluate) const models::Score first(trained_.model);
   }
@@ -41,7 +42,7 @@ class PieceApplier {
     check_in();
     std::list<Slot> own;
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) own.splice(own.end(), idle_, idle_.begin());
-    if (own.empty()) own.emplace_back(trained_, table_, order_);
+    if (own.empty()) own.emplace_back(trained_, table_, order_, device_);
     models::Predictor& predictor = own.front().predictor;
     const Range pieces{static_cast<int64_t>(piece), static_cast<int64_t>(piece) + 1};
     PieceResult result;
@@ -67,9 +68,10 @@ class PieceApplier {
 
  private:
   struct Slot {
-    Slot(const models::TrainedModel& trained, const data::Table& table, const Apply& order)
+    Slot(const models::TrainedModel& trained, const data::Table& table, const Apply& order,
+         const models::Device& device)
         : predictor(trained, table, pool,
-                    if_wanted(order, [this](const std::string& fault) { bad_rows.push_back(fault); })) {}
+                    if_wanted(order, [this](const std::string& fault) { bad_rows.push_back(fault); }), device) {}
 
     std::vector<std::string> bad_rows;
     ThreadPool pool{1};
@@ -81,15 +83,17 @@ class PieceApplier {
   std::string cache_;
   std::string parts_;
   models::TrainedModel trained_;
+  models::Device device_;
   std::mutex mutex_;
   std::list<Slot> idle_;
 };
 
 }  // namespace
 
-Work apply_work(const Apply& order, models::TrainedModel trained, data::Table table, const std::string& cache) {
+Work apply_work(const Apply& order, models::TrainedModel trained, data::Table table, const std::string& cache,
+                const models::Device& device) {
   return std::bind_front(&PieceApplier::apply,
-                         std::make_shared<PieceApplier>(order, std::move(trained), std::move(table), cache));
+                         std::make_shared<PieceApplier>(order, std::move(trained), std::move(table), cache, device));
 }
 
 }  // namespace bivy::train

@@ -14,7 +14,8 @@ MemoryBudget memory_budget(const Job& job, int64_t bytes_set_aside) {
   const std::string on = *job.text("on");
   const std::optional<int64_t> limit = parse_size(job.text("memory").value_or(""));
   const bool is_granted = on == "yarn" || on.starts_with("spark");
-  return {.granted = is_granted ? launch::Needs{.memory = limit}.megabytes() << 20 : INT64_MAX,
+  const launch::Needs needs{.memory = limit, .device = job.text("device") == "cpu" ? "" : *job.text("device")};
+  return {.granted = is_granted ? needs.megabytes() << 20 : INT64_MAX,
           .limit = job.text("device") == "cpu" ? limit.value_or(INT64_MAX) : INT64_MAX,
           .set_aside = bytes_set_aside};
 }

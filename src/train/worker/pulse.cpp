@@ -11,7 +11,7 @@ std::optional<Activity> PulseMeter::read() {
   const bool has_slept = std::exchange(last_sleeps_, sleeps) != sleeps;
 
   Activity activity = Activity::Busy;
-  if (has_advanced) {
+  if (has_advanced || compiles_) {
     activity = Activity::Advancing;
   } else if (idle_threads_ > 0 || (has_slept && !serves_)) {
     activity = Activity::Waiting;

@@ -30,6 +30,8 @@ class PulseMeter {
   const std::shared_ptr<net::WaitCounts>& waits() const { return waits_; }
   /// A server always has some thread waiting for a request, which says nothing of the one that does the work.
   void set_serving(bool serves) { serves_ = serves; }
+  /// A device's compiler may take minutes, while peers that have compiled already wait. That counts as advancing.
+  void set_compiling(bool compiles) { compiles_ = compiles; }
 
   /// What it has done since the last call, unless it was advancing then and still is.
   std::optional<Activity> read();
@@ -38,6 +40,7 @@ class PulseMeter {
   std::atomic<uint64_t> check_ins_ = 0;
   std::atomic<int> idle_threads_ = 0;
   std::atomic<bool> serves_ = false;
+  std::atomic<bool> compiles_ = false;
   std::shared_ptr<net::WaitCounts> waits_ = std::make_shared<net::WaitCounts>();
 
   uint64_t last_advances_ = 0;

@@ -217,7 +217,8 @@ class Worker {
     reserve_descriptors(settings_.servers > 0 ? settings_.workers + settings_.servers
                                               : std::min(settings_.workers, kMostNeighbours));
     if (settings_.device) {
-      device_ = std::make_shared<const xla::Client>(*settings_.device, setup.place);
+      device_ = std::make_shared<const xla::Client>(*settings_.device,
+                                                    [this](bool compiles) { pulse_.set_compiling(compiles); });
       log(fmt::format("Steps run on {}.", device_->description()));
     }
     if (settings_.memory) limit_memory(*settings_.memory);
@@ -260,7 +261,7 @@ class Worker {
 
   void obey(const Apply& apply) {
     const std::string cache = paths_.cache();
-    work_ = apply_work(apply, models::load_model(model_file_in(cache)), within_reach(apply.table), cache);
+    work_ = apply_work(apply, models::load_model(model_file_in(cache)), within_reach(apply.table), cache, device_);
   }
 
   void obey(const Trials& trials) {
@@ -419,7 +420,7 @@ class Worker {
   std::string folder_fault_;
   Clock::time_point folder_checked_;
   std::optional<ThreadPool> pool_;
-  std::shared_ptr<const xla::Client> device_;
+  models::Device device_;
   Work work_;
   /// Of the table that the work is on.
   int64_t columns_ = 0;
