@@ -6,6 +6,7 @@
 
 #include "compile/cut.h"
 #include "compile/memory.h"
+#include "compile/rematerialize.h"
 
 namespace bivy {
 namespace {
@@ -35,6 +36,7 @@ class Candidate {
         if (at > members_.back() + kLongestGap) break;
         continue;
       }
+      if (region_of(step) != region_of(plan.steps[first])) break;  // it may run again, and only as a whole
       std::optional<Cut> next = cut(step, parts);
       if (!next || !admit(plan, *next)) break;
       members_.push_back(at);

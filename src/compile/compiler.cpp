@@ -20,13 +20,20 @@ Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& 
   Program program = backend.offload(specialize(prepared, lengths), variables);
   if (optimizations.fuse) program = fuse_lookups(program);
   if (optimizations.simplify) program = simplify(regroup(program), /*lengths_known=*/true);
-  Lowered lowered = lower(program, schedule(program, optimizations.fuse), backend);
-  if (optimizations.fuse) fuse_row_updates(lowered);
-  if (optimizations.band && backend.band_threads() > 0) {
-    form_bands(lowered, backend.band_threads(), optimizations.least_band_bytes);
-  }
-  if (!optimizations.reuse_memory) return plan_memory(std::move(lowered), /*reuse=*/false);
-  return plan_memory_within(std::move(lowered), optimizations.most_arena_bytes);
+  const std::vector<Group> groups = schedule(program, optimizations.fuse);
+  const auto plan_with = [&](bool bands) {
+    Lowered lowered = lower(program, groups, backend);
+    if (optimizations.fuse) fuse_row_updates(lowered);
+    if (bands) form_bands(lowered, backend.band_threads(), optimizations.least_band_bytes);
+    if (!optimizations.reuse_memory) return plan_memory(std::move(lowered), /*reuse=*/false);
+    return plan_memory_within(std::move(lowered), optimizations.most_arena_bytes);
+  };
+  const bool has_bands = optimizations.band && backend.band_threads() > 0;
+  Plan plan = plan_with(has_bands);
+  if (!has_bands || plan.arena_bytes <= optimizations.most_arena_bytes) return plan;
+  // A band may span many layers, and can be repeated only as a whole.
+  Plan without_bands = plan_with(false);
+  return without_bands.arena_bytes < plan.arena_bytes ? std::move(without_bands) : std::move(plan);
 }
 
 }  // namespace bivy

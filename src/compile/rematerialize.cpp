@@ -21,12 +21,6 @@ bool is_repeatable(const Step& step) {
          std::ranges::none_of(step.inputs, is_live) && std::ranges::none_of(step.outputs, is_live);
 }
 
-std::string_view region_of(const Step& step) {
-  if (const auto* band = std::get_if<Band>(&step.work)) return region_of(band->part->steps.front());
-  const std::string_view scope = step.scope;
-  return scope.starts_with(kRecomputedRegion) ? scope.substr(0, scope.find('.')) : "";
-}
-
 /// The peak is the step at which most bytes are in use. In training, it is where the backward pass begins.
 class Rematerializer {
  public:
@@ -170,6 +164,12 @@ Plan plan_as_marked(Lowered lowered) {
 }
 
 }  // namespace
+
+std::string_view region_of(const Step& step) {
+  if (const auto* band = std::get_if<Band>(&step.work)) return region_of(band->part->steps.front());
+  const std::string_view scope = step.scope;
+  return scope.starts_with(kRecomputedRegion) ? scope.substr(0, scope.find('.')) : "";
+}
 
 Plan plan_memory_within(Lowered lowered, size_t most_bytes) {
   if (most_bytes == SIZE_MAX) return plan_as_marked(std::move(lowered));

@@ -33,7 +33,8 @@ struct PartLoss {
   std::vector<Total> totals;
 };
 
-/// Adds that to the loss's graph, with its draws counted from kFirstRow. A loss that mixes rows has no such form, and is given as it is.
+/// Adds that to the loss's graph, with its draws counted from kFirstRow. A loss that mixes rows has no such form, and
+/// is given as it is.
 PartLoss part_loss(const Value& whole_loss);
 
 /// An int64 variable: where a part's rows begin in the whole batch.

@@ -21,8 +21,8 @@ struct Cut {
   std::vector<Lookup> lookups;
 };
 
-/// With `in_parts`, a worker runs its rows as a batch of their own. Random ops then count from optim::kFirstRow, and so give
-/// each row the numbers that it would have had in the whole batch. A loss that is a sum is scaled up to that of
+/// With `in_parts`, a worker runs its rows as a batch of their own. Random ops then count from optim::kFirstRow, and so
+/// give each row the numbers that it would have had in the whole batch. A loss that is a sum is scaled up to that of
 /// the whole batch, since the parts are averaged.
 Cut cut_at_tables(const Layout& layout, bool in_parts);
 

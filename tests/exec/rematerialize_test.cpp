@@ -48,7 +48,8 @@ TEST(Rematerialization, HonoursMarkedRegionsWithoutALimit) {
 
 TEST(Rematerialization, ChangesNoBit) {
   const Trial trial = deep_network("layer");
-  for (Setting setting : {Setting{.workers = 2}, Setting{.threads = 2, .optimizations = {.least_band_bytes = 0}}}) {
+  for (Setting setting : {Setting{.workers = 2}, Setting{.threads = 2}}) {
+    setting.optimizations.band = false;  // a plan may do without bands to fit, and they round sums in another order
     const Outcome usual = trial.on_cpu(setting)[0];
     setting.optimizations.most_arena_bytes = 0;
     const Outcome thrifty = trial.on_cpu(setting)[0];

@@ -35,7 +35,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Surveyed, memory, free_disk, run_folder_fault
                                    latency_seconds, bytes_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, plan, addresses, rows, valid_rows, resumed_step, first_weights, source,
-                                   copies_tensors, share_weights, folds)
+                                   copies_tensors, share_weights, folds, is_reviewed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trials::Training, job, fold, name, is_needed, may_be_cut)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trials, base, trainings, bar, deadline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trained, progress, costs, seconds, was_cut)

@@ -125,6 +125,8 @@ struct Train {
   std::vector<int64_t> share_weights;
   /// For a tuning that cross-validates: `rows`, fold by fold.
   std::vector<std::vector<data::CacheFile>> folds;
+  /// Whether the first worker waits for kReviewed after each validation that it reports.
+  bool is_reviewed = false;
 };
 
 /// In place of a UseTable: each of the pieces that follow is one of these trainings, for one thread to do alone.
@@ -319,6 +321,8 @@ using cluster::kDismissal;
 inline constexpr const char* kHalt = "halt";
 /// Answers a Saved, with its step. The next checkpoint waits for that, so they cannot pile up.
 inline constexpr const char* kCommitted = "committed";
+/// Answers the report of a validation, with its step. See Observer::review.
+inline constexpr const char* kReviewed = "reviewed";
 /// Has the first worker of that generation save what there is, and end its training.
 inline constexpr const char* kStop = "stop";
 

@@ -97,7 +97,8 @@ bool Timetable::finished(const Progress& progress) const {
 int64_t Timetable::last_step(const Progress& progress) const {
   if (length_) return *length_;
   const int64_t validations = (progress.step * validations_ / period_) + patience_ - progress.stale;
-  const double step = static_cast<double>(validations) * static_cast<double>(period_) / static_cast<double>(validations_);
+  const double step =
+      static_cast<double>(validations) * static_cast<double>(period_) / static_cast<double>(validations_);
   return std::max(progress.step, static_cast<int64_t>(std::min(step, 1e18)));
 }
 

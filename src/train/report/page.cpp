@@ -7,10 +7,10 @@
 
 #include "base/text.h"
 #include "data/storage/storage.h"
+#include "train/options/defaults.h"
 #include "train/report/html.h"
 #include "train/report/model_sections.h"
 #include "train/report/plot.h"
-#include "train/options/defaults.h"
 #include "train/report/style.h"
 
 namespace bivy::train {

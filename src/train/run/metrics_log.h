@@ -23,6 +23,9 @@ struct MetricsLine {
   int64_t order = 0;
   std::string text;
 
+  int64_t step() const { return order / 2; }
+  bool is_validation() const { return order % 2 == 1; }
+
   static MetricsLine of_loss(const Position& position, double loss);
   static MetricsLine of_validation(const Position& position, const Json& metrics);
 };

@@ -60,6 +60,9 @@ struct Observer {
   /// Set if the data is to be read again for each epoch. It asks for that in the same way. The answer is a file at this
   /// path, with a JSON list of the files that hold the rows.
   std::function<void(const std::string&)> read_again;
+  /// Set if training is to wait after each validation. Given its step and its line of metrics, it says whether training
+  /// should end there. While it says nothing, it is asked again.
+  std::function<std::optional<bool>(int64_t, std::string_view)> review;
 };
 
 }  // namespace bivy::train

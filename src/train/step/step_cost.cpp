@@ -17,7 +17,10 @@ int64_t bytes_sent(const Plan& plan, int64_t workers) {
 }  // namespace
 
 StepCost cost_of(const TensorMap& variables, const Plan& plan, int64_t passes, int64_t workers) {
-  StepCost cost{.step_bytes = static_cast<int64_t>(plan.arena_bytes), .sent_bytes = passes * bytes_sent(plan, workers), .passes = passes, .recomputes = plan.recomputes_to_fit};
+  StepCost cost{.step_bytes = static_cast<int64_t>(plan.arena_bytes),
+                .sent_bytes = passes * bytes_sent(plan, workers),
+                .passes = passes,
+                .recomputes = plan.recomputes_to_fit};
   for (const auto& [name, tensor] : variables) cost.state_bytes += std::ssize(tensor.bytes());
   return cost;
 }

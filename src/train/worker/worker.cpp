@@ -78,11 +78,13 @@ class Worker {
     member_.on_message(
         kHalt, [this](const std::string& generation) { halt(std::stoll(generation), "the group is forming again."); });
     member_.on_message(kStop, [this](const std::string& generation) { stopped_through_ = std::stoll(generation); });
-    member_.on_message(kCommitted, [this](const std::string& step) {
-      const std::scoped_lock lock(mutex_);
-      committed_ = std::stoll(step);
-      news_.notify_all();
-    });
+    for (const auto& [kind, last] : {std::pair(kCommitted, &committed_), std::pair(kReviewed, &reviewed_)}) {
+      member_.on_message(kind, [this, last](const std::string& step) {
+        const std::scoped_lock lock(mutex_);
+        *last = std::stoll(step);
+        news_.notify_all();
+      });
+    }
     if (options.run.empty()) mirror_.emplace(member_.route().local);
     member_.send(pack(introduction()));
     member_.with_heartbeats([this]() -> std::optional<cluster::Message> {
@@ -172,10 +174,10 @@ class Worker {
     news_.notify_all();
   }
 
-  void await_commit(int64_t step) {
+  void await_step(const int64_t& last, int64_t step) {
     const PulseMeter::Idle idle(pulse_);
     std::unique_lock lock(mutex_);
-    news_.wait(lock, [&] { return committed_ >= step || halted_through_ >= generation_; });
+    news_.wait(lock, [&] { return last >= step || halted_through_ >= generation_; });
   }
 
   void fail(Failure::Cause cause, const std::string& message) {
@@ -374,7 +376,8 @@ class Worker {
     };
     const CoordinatorLink coordinator = {.check_in = told_to_stop,
                                          .send = [this](const Reply& reply) { member_.send(pack(reply)); },
-                                         .await_commit = [this](int64_t step) { await_commit(step); },
+                                         .await_commit = [this](int64_t step) { await_step(committed_, step); },
+                                         .await_review = [this](int64_t step) { await_step(reviewed_, step); },
                                          .check_folder =
                                              [this] {
                                                check_folder();
@@ -406,6 +409,7 @@ class Worker {
   std::mutex mutex_;
   std::condition_variable news_;
   int64_t committed_ = 0;
+  int64_t reviewed_ = -1;
   std::function<void(std::string)> abort_;
 
   PulseMeter pulse_;

@@ -1,8 +1,7 @@
+#include "nn/batch_parts.h"
 #include "params/clipper.h"
 #include "params/updater.h"
 #include "train/step/strategy/served_gradients.h"
-
-#include "nn/batch_parts.h"
 
 namespace bivy::train {
 namespace {

@@ -18,7 +18,11 @@ ServedGradients::ServedGradients(const Strategy::Setting& setting, TensorMap& va
       group_(group),
       parts_(setting.settings.parts),
       backward_(served_.layout, served_.cut, setting.settings.optimizer,
-                {setting.backend, variables, group, {.most_arena_bytes = room_in(setting.settings.memory)}, group == nullptr ? Numerics() : setting.settings.numerics}) {}
+                {setting.backend,
+                 variables,
+                 group,
+                 {.most_arena_bytes = room_in(setting.settings.memory)},
+                 group == nullptr ? Numerics() : setting.settings.numerics}) {}
 
 params::Contribution ServedGradients::run_part(const BatchPart& part, int64_t done, bool is_first,
                                                exec::Profile* profile) {
