@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 
 from bivy._errors import InputError
-from bivy._torch.lowering import needed
+from bivy._torch.nodes import needed
 from bivy._torch.tracing import Trace
 from bivy._torch.values import op_name
 

@@ -12,7 +12,8 @@ from bivy._dim import Dim
 from bivy._errors import InputError
 from bivy._torch import classifier
 from bivy._torch.lengths import Length, Shape
-from bivy._torch.lowering import Lowering, layer_of
+from bivy._torch.lowering import Lowering
+from bivy._torch.nodes import layer_of
 from bivy._torch.noise import Noise
 from bivy._torch.padding import Padding
 from bivy._torch.tensors import to_numpy, type_name

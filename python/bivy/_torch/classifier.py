@@ -11,7 +11,8 @@ from bivy import nn, ops
 from bivy._core import Value
 from bivy._errors import InputError
 from bivy._torch.lengths import Shape
-from bivy._torch.lowering import Lowering, needed
+from bivy._torch.lowering import Lowering
+from bivy._torch.nodes import needed
 from bivy._torch.tracing import Trace
 from bivy._torch.values import size
 

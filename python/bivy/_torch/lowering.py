@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,9 @@ from bivy._errors import InputError
 from bivy._torch import scalars
 from bivy._torch.decomposing import decompose, decomposition
 from bivy._torch.lengths import FixedBatchError, Lengths, UnknownLengthError
+from bivy._torch.nodes import layer_of, needed
 from bivy._torch.noise import Noise
+from bivy._torch.regions import region_of
 from bivy._torch.rules.call import Call, Rule, find_rule
 from bivy._torch.selections import Selections
 from bivy._torch.tensors import is_plain, to_numpy, type_name
@@ -30,27 +32,7 @@ _STORAGE_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format"
 # no rule can compute it at each step.
 _SMALL, _LARGE = 1 << 14, 1 << 24
 _NARROW = (torch.uint8, torch.int8, torch.int16)
-_LENGTHS = (torch.ops.aten.sym_size, torch.ops.aten.sym_numel)
 _LOST = object()
-
-
-def needed(roots: Iterable[Node | None], shapes: bool = True) -> set[Node]:
-    """The nodes that `roots` depend on: with `shapes`, also those of which they take only a length."""
-    found = {root for root in roots if isinstance(root, Node)}
-    waiting = list(found)
-    while waiting:
-        node = waiting.pop()
-        is_length = getattr(node.target, "overloadpacket", None) in _LENGTHS
-        fresh = [source for source in node.all_input_nodes if source not in found and (shapes or not is_length)]
-        found.update(fresh)
-        waiting += fresh
-    return found
-
-
-def layer_of(node: Node) -> tuple[str, str]:
-    """The path and the class of the module that made the call."""
-    path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
-    return path.removeprefix("model").removeprefix("."), str(kind).rpartition(".")[2]
 
 
 class Lowering:
@@ -82,9 +64,11 @@ class Lowering:
         wanted = needed([*trace.outputs, trace.loss, *changes.values()])
         for node in trace.graph.nodes:
             if node in wanted and node.op == "call_function":
-                path, _ = layer_of(node)
+                path = ".".join(filter(None, [region_of(node), layer_of(node)[0]]))
                 with self.graph.scope(path) if path else contextlib.nullcontext():
                     self._results[node] = self._lower_or_note(node)
+                if node in trace.branches:
+                    self._results[node] = self.noise.branch(trace.branches.index(node), self._results[node])
         if not self.unsupported:
             self.changes |= {weight: self.value(node) for weight, node in changes.items()}
 

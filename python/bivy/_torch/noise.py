@@ -35,6 +35,10 @@ class Noise:
     def bernoulli(self, chance: Value, shape: Shape) -> Value:
         return self.uniform(shape) < chance
 
+    def branch(self, number: int, flips: Value) -> Value:
+        """Whether a random branch goes its less likely way."""
+        return flips
+
     def dropout_name(self) -> str | None:
         """A name for a dropout layer, or None if there is to be none."""
         return self._name()
@@ -58,8 +62,16 @@ class SteadyNoise(Noise):
     def bernoulli(self, chance: Value, shape: Shape) -> Value:
         return ops.broadcast(ops.stop_gradient(chance), shape)
 
+    def branch(self, number: int, flips: Value) -> Value:
+        return self._graph.input(branch_input(number), (), "bool")
+
     def dropout_name(self) -> str | None:
         return None
+
+
+def branch_input(number: int) -> str:
+    """The input by which the check steers a random branch."""
+    return f"branch/{number}"
 
 
 def _between(low: float, high: float) -> float:

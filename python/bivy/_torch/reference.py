@@ -4,6 +4,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ from bivy._arrays import Array
 from bivy._core import Value
 from bivy._dim import Dim
 from bivy._errors import InputError
+from bivy._torch.branches import RandomBranches
 from bivy._torch.building import Built, Traced
-from bivy._torch.network import Loan
-from bivy._torch.noise import SteadyTorch
+from bivy._torch.network import Loan, Network
+from bivy._torch.noise import SteadyTorch, branch_input
 from bivy._torch.tensors import to_numpy
 from bivy._torch.weights import LOSS_PREFIX, Weight, named_tensors
 
@@ -30,12 +32,16 @@ def check(loan: Loan, traced: Traced, built: Built) -> None:
         name: value for name, value in built.graph.outputs.items() if name.endswith("loss") or name in built.sources
     }
     objective = results["loss"] if "loss" in results else _probed(results["training_output"])
+    # Each random branch goes one way in each trial, and with another mix of its neighbours than in any trace.
+    branches = range(max(len(traced.training.branches), len(traced.in_use.branches)))
+    flips = (set(branches[::3]), set(branches) - set(branches[::3]))
     trials = (
         _parity.Trial(
-            dict(zip(traced.examples, map(to_numpy, batch), strict=True)),
-            functools.partial(_step, loan, built, batch, scale),
+            dict(zip(traced.examples, map(to_numpy, batch), strict=True))
+            | {branch_input(number): np.array(number in flipped) for number in branches},
+            functools.partial(_step, loan, built, batch, scale, flipped if branches else None),
         )
-        for batch, scale in zip(_batches(traced), _GRADIENT_SCALES, strict=True)
+        for batch, scale, flipped in zip(_batches(traced), _GRADIENT_SCALES, flips, strict=True)
     )
     _parity.check(_parity.Subject(built.graph, results, objective, built.parameters), trials, "PyTorch")
 
@@ -74,7 +80,11 @@ def blaming_the_module() -> Iterator[None]:
         ) from error
 
 
-def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], scale: float, nudge: _parity.Nudge) -> _parity.Step:
+def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], scale: float, flipped: set[int] | None, nudge: _parity.Nudge) -> _parity.Step:
+    def run(network: Network) -> Any:
+        with contextlib.nullcontext() if flipped is None else RandomBranches(flipped):
+            return network(*map(nudged, batch))
+
     def nudged(tensor: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(np.array(nudge(tensor.numpy())))
 
@@ -86,14 +96,14 @@ def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], scale: float,
     outputs, step = built.graph.outputs, _parity.Step({}, {}, {})
     with loan.lent(False, nudged) as network, SteadyTorch(), blaming_the_module():
         network.with_loss = "validation_loss" in outputs
-        *tensors, loss = network(*map(nudged, batch))
+        *tensors, loss = run(network)
         step.results = {name: to_numpy(result(name, tensors)) for name in built.sources if name.startswith("output")}
         if loss is not None:
             step.results["validation_loss"] = to_numpy(loss)
 
     with loan.lent(True, nudged) as network, SteadyTorch(), blaming_the_module():
         versions = {weight: weight.tensors[0].detach().clone() for weight in loan.weights if weight.trainable}
-        *tensors, loss = network(*map(nudged, batch))
+        *tensors, loss = run(network)
         if loss is None:
             output = result("training_output", tensors)
             step.results["training_output"] = to_numpy(output)

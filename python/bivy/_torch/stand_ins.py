@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
@@ -15,8 +15,10 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 from torch.utils._pytree import tree_map_only
 
+from bivy._torch.branches import RandomBranches
 from bivy._torch.counting import BUILTINS, with_counted_rows
 from bivy._torch.places import users_line
+from bivy._torch.regions import marking_regions
 from bivy._torch.rewritten import REWRITTEN
 from bivy._torch.rules.norms import CUMULATIVE
 
@@ -104,6 +106,8 @@ class Seen:
     batch_fixed_at: str | None = None
     unpacks_to_longest: bool = False
     """pad_packed_sequence had no total_length, and gave all the steps that were packed."""
+    branches: int = 0
+    """The network gives the condition of each random branch, before its own results."""
 
 
 class StandIns(torch.overrides.TorchFunctionMode):
@@ -174,8 +178,8 @@ class _ModeWatch:
 
 
 @contextlib.contextmanager
-def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
-    """Prepares a lent network for one trace."""
+def standing_in(network: torch.nn.Module, flipped: Container[int]) -> Iterator[Seen]:
+    """Prepares a lent network for one trace, in which these random branches go their less likely way."""
     seen = Seen(mode_matters=any(type(module).train is not torch.nn.Module.train for module in network.modules()))
     mode, forward = StandIns(seen), network.forward
 
@@ -183,10 +187,12 @@ def standing_in(network: torch.nn.Module) -> Iterator[Seen]:
         mode.batches = [tensor.shape[0] for tensor in tensors if isinstance(tensor.shape[0], torch.SymInt)]
         with mode, mock.patch.object(torch.nn.Module, "training", _ModeWatch(seen), create=True):
             buffers = [(module, dict(module._buffers)) for module in network.modules()]
-            result = forward(*tensors)
+            with RandomBranches(flipped) as branches, marking_regions():
+                result = forward(*tensors)
             for module, before in buffers:
                 _change_in_place(module, before)
-            return result
+            seen.branches = len(branches.conditions)
+            return *branches.conditions, *result
 
     network.forward = traced_forward
     for module in network.modules():

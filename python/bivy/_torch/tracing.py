@@ -1,12 +1,13 @@
 """Exports the network as a graph of ATen ops without side effects."""
 
 import contextlib
+import functools
 import io
 import logging
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from bivy._errors import InputError
 from bivy._torch.lengths import FixedBatchError
+from bivy._torch.merging import merge_branches
 from bivy._torch.network import Loan
 from bivy._torch.places import users_line
 from bivy._torch.stand_ins import standing_in
@@ -36,6 +38,8 @@ class Trace:
     changes: dict[Weight, Node]
     depends_on_mode: bool = True
     unpacks_to_longest: bool = False
+    branches: list[Node] = field(default_factory=list)
+    """For each Python branch on a random number: whether it goes its less likely way."""
 
 
 class TraceError(InputError):
@@ -46,10 +50,25 @@ def trace(
     loan: Loan, examples: Sequence[torch.Tensor], training: bool, free_axes: Sequence[int], with_loss: bool
 ) -> Trace:
     """`free_axes` says how many of each example's first axes may have any length."""
+    trace_with = functools.partial(_trace_one_way, loan, examples, training, free_axes, with_loss)
+    usual = trace_with(())
+    if usual.branches:
+        merge_branches(usual, trace_with)
+    return usual
+
+
+def _trace_one_way(
+    loan: Loan,
+    examples: Sequence[torch.Tensor],
+    training: bool,
+    free_axes: Sequence[int],
+    with_loss: bool,
+    flipped: Container[int],
+) -> Trace:
     any_batch = any(free_axes)
     axes = tuple(dict.fromkeys(range(count), torch.export.Dim.AUTO) for count in free_axes)
     first_axes = (axes,) if any_batch else None
-    with loan.lent(training) as network, standing_in(network) as seen, quietly():
+    with loan.lent(training) as network, standing_in(network, flipped) as seen, quietly():
         network.with_loss = with_loss
         try:
             copies = tuple(example.clone() for example in examples)  # it leaves marks on them when it fails
@@ -62,6 +81,7 @@ def trace(
         by_place = {place_of(weight.tensors[0]): weight for weight in loan.weights}
         result = _read(program, dict(named_tensors(network)), by_place)
         result.depends_on_mode, result.unpacks_to_longest = seen.mode_matters, seen.unpacks_to_longest
+        result.branches, result.outputs = result.outputs[: seen.branches], result.outputs[seen.branches :]
     if any_batch:
         _require_any_batch(program, result.inputs, seen.batch_fixed_at)
     return result
