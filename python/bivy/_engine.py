@@ -33,7 +33,7 @@ _EXIT_SECONDS = 5
 _POLL_MILLISECONDS = 200
 
 # Is given each message that comes before the reply: {"note": line}, {"shown": text}, {"launch": order},
-# {"pull": request} or {"read_again": path}.
+# {"pull": request}, {"read_again": path} or {"validated": line}.
 # While none comes, it is given {} a few times a second.
 Listener: TypeAlias = Callable[[dict[str, Any]], None]
 

@@ -53,8 +53,9 @@ class Epochs:
 def _why_rows_must_stay(options: Mapping[str, Any]) -> str | None:
     if "cache" in options:
         return "they cannot be cached. Leave out cache"
-    # Stopping early holds out a share by default.
-    valid = options.get("valid", 0 if "epochs" in options else 0.1)
+    # As in src/train/options/defaults.cpp.
+    stops_early = "epochs" not in options and "steps" not in options
+    valid = options.get("valid", 0.1 if stops_early or options.get("keep_best") or "valid_every" in options else 0)
     if isinstance(valid, list) or valid in (0, "0"):
         return None
     return "no share of them can be held out. Give valid its own data, such as a second DataLoader"

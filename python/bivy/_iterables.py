@@ -14,6 +14,7 @@ from bivy._errors import InputError
 
 _MOST_BYTES = 128 << 20
 _ROWS_AT_ONCE = 256
+_ITEMS_AT_ONCE = 64
 
 
 class Rows:
@@ -92,6 +93,29 @@ class Rows:
             while rows := list(itertools.islice(copies, _ROWS_AT_ONCE)):
                 names = dict.fromkeys(name for row in rows for name in row)
                 yield _columns.to_table({name: [row.get(name) for row in rows] for name in names}, self.name)
+
+
+class IndexedRows:
+    """A map-style Dataset as an iterable of batches, so that a row of arrays is not taken for a batch itself."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __iter__(self) -> Iterator[Any]:
+        count = len(self._dataset)
+        for first in range(0, count, _ITEMS_AT_ONCE):
+            rows = [_cells_of(self._dataset[index]) for index in range(first, min(first + _ITEMS_AT_ONCE, count))]
+            columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(itertools.chain(*rows))}
+            yield tuple(columns.values()) if list(columns) == list(range(len(columns))) else columns
+
+
+def _cells_of(item: Any) -> dict[Any, Any]:
+    """By name, or else by position."""
+    if hasattr(item, "_asdict"):
+        item = item._asdict()
+    if not isinstance(item, Mapping):
+        item = dict(enumerate(item if isinstance(item, tuple | list) else [item]))
+    return {name: _own(cell) for name, cell in item.items()}
 
 
 def _is_row(item: Any) -> bool:

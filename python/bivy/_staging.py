@@ -45,8 +45,22 @@ def path_text(path: Any) -> str:
     return text if is_url(text) else os.path.expanduser(text)  # noqa: PTH111 (a Path would turn "" into ".")
 
 
+def is_map_style(given: object) -> bool:
+    """As PyTorch calls a Dataset that gives each row by its number."""
+    return hasattr(given, "__getitem__") and hasattr(given, "__len__") and not hasattr(given, "__iter__")
+
+
+def iterable_of(data: Any) -> Any:
+    if not is_map_style(data) or is_table(data):
+        return data
+    from bivy._iterables import IndexedRows
+
+    return IndexedRows(data)
+
+
 def looked_into(data: Any) -> tuple[Iterable[Any], bool]:
     """The items of `data`, and whether they are rows or batches of them."""
+    data = iterable_of(data)
     if is_path(data) or is_table(data) or hasattr(data, "shape") or not hasattr(data, "__iter__"):
         return [data], False
     items = iter(data)

@@ -6,8 +6,9 @@ import contextlib
 import dataclasses
 import hashlib
 import itertools
+import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -18,13 +19,15 @@ from bivy._options import dotted, flatten
 from bivy._screen import Screen
 from bivy._spark_session import active_context
 from bivy._spark_tasks import SparkTasks
-from bivy._staging import TEMPORARY_SUFFIX, Stage, answer_pull, is_table, looked_into, path_text
+from bivy._staging import TEMPORARY_SUFFIX, Stage, answer_pull, is_map_style, is_table, iterable_of, looked_into, path_text
 
 if TYPE_CHECKING:
     from bivy._iterables import Rows
 
 # As in src/train/options/job.h.
 _FROM_CALLER = "<iterable>"
+
+Callback = Callable[[dict[str, Any]], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +52,14 @@ class Estimate:
 def train(data: Any, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
 @overload
 def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **options: Any) -> Run: ...
-def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **options: Any) -> Run | Estimate:
+def train(
+    data: Any,
+    *,
+    out: str | Path | None = None,
+    verbose: bool = True,
+    on_validation: Callback | None = None,
+    **options: Any,
+) -> Run | Estimate:
     """Trains a model, and gives its `Run`.
 
     `data`, like `valid`, is a path, a glob, a list of those, a pandas DataFrame, an Arrow table, or a dict of arrays
@@ -57,7 +67,7 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
 
     A generator or other iterable of such batches, or of dicts that are single rows, is trained on once, as it comes.
     With more than one of `epochs`, it is first written to temporary files, and so must end. A DataLoader, or any other
-    iterable that can start again, is read anew for each epoch.
+    iterable that can start again, is read anew for each epoch. So is a map-style Dataset, which is never a stream.
 
     `out` is the run folder. Without it, the run goes to a new folder in the temporary directory, and stays there.
 
@@ -65,13 +75,16 @@ def train(data: Any, *, out: str | Path | None = None, verbose: bool = True, **o
     keys are dicts, as in `optimizer={"name": "sgd", "momentum": 0.9}`, or dotted, in `set={"model.dim": 8}`.
     `model` is a name, a path, a `Model` or a `Run`. `dry_run=True` trains nothing, and gives an `Estimate`.
 
+    `on_validation` is called after each validation with its line of `Run.metrics`, while training waits. If it gives a
+    true value, training ends there.
+
     `on="spark"` uses this process's Spark session, if it has one. With `detach=True` the call returns once the job is
     submitted, and the `Run` has `status()` and `stop()`.
 
     Progress goes to standard error, unless `verbose` is false. Ctrl-C stops the job after a checkpoint and then raises
     KeyboardInterrupt; a second Ctrl-C stops it at once.
     """
-    return _run_job(data, dotted({"out": out, **options}), verbose, tunes=False)
+    return _run_job(data, dotted({"out": out, **options}), verbose, tunes=False, callback=on_validation)
 
 
 def tune(data: Any, *, out: str | Path | None = None, verbose: bool = True, **options: Any) -> Run:
@@ -85,10 +98,13 @@ def tune(data: Any, *, out: str | Path | None = None, verbose: bool = True, **op
     return run
 
 
-def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool) -> Run | Estimate:
+def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool, callback: Callback | None = None) -> Run | Estimate:
+    if callback is not None and not callable(callback):
+        raise InputError(f"on_validation must be a function of one argument, but is {callback!r}.")
     if options.get("mlflow"):
         from bivy import mlflow  # now, so that the job need not end before a missing package is known
-    data, rows = _with_rows(data, options)
+    streams = _streams(options) and not is_map_style(data)
+    data, rows = _with_rows(iterable_of(data), options, streams)
     if options.get("detach"):
         _refuse_data_in_memory(data, rows is not None, options)
     key = next((key for key in ("model.name", "model") if isinstance(options.get(key), Model)), None)
@@ -105,13 +121,15 @@ def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool) -> 
         epochs = None
         if rows is None:
             request["data"] = stage.paths(data)
-        elif _streams(options):
+        elif streams:
             request["data"] = [_FROM_CALLER]
         else:
             from bivy._epochs import Epochs
 
-            epochs = Epochs(rows, stage, dict(request["options"]))
+            epochs = Epochs(rows, stage, ({"valid": 0.1} if callback else {}) | dict(request["options"]))
             request |= {"data": epochs.first, "reads_again": epochs.reads_again}
+        if callback:
+            request["answers"] = stage.file("", "the answer of on_validation")
         spare = ""
         if "out" not in options:  # a job file may still name one
             spare = tempfile.mkdtemp(TEMPORARY_SUFFIX, "bivy-run-")
@@ -124,6 +142,9 @@ def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool) -> 
                 answer_pull(rows, *message["pull"])
             if epochs is not None and "read_again" in message:
                 epochs.answer(message["read_again"])
+            if callback and "validated" in message:
+                line = json.loads(message["validated"])
+                Path(f"{request['answers']}-{line['step']}-{'stop' if callback(line) else 'go'}").touch()
             watch(message)
 
         engine = stack.enter_context(Engine())
@@ -142,7 +163,7 @@ def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool) -> 
     return estimate
 
 
-def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
+def _with_rows(data: Any, options: dict[str, Any], streams: bool) -> tuple[Any, Rows | None]:
     """Of an iterable of rows or batches, a sample and all its rows."""
     items, has_rows = looked_into(data)
     if not has_rows:
@@ -150,7 +171,7 @@ def _with_rows(data: Any, options: dict[str, Any]) -> tuple[Any, Rows | None]:
     from bivy._iterables import Rows
 
     source = None if isinstance(data, Iterator) else data
-    if source is not None and "steps" in options and "epochs" not in options:
+    if streams and source is not None and "steps" in options and "epochs" not in options:
         items = itertools.chain(items, _readings_of(source))
     rows = Rows(items, "the data", options.get("column_names"), source)
     return rows.peek(), rows

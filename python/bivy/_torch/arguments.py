@@ -18,8 +18,14 @@ class Arguments:
     positional: Sequence[str]
     keywords: Sequence[str]
 
-    def call(self, module: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> Any:
-        return module(*(tensors[name] for name in self.positional), **{name: tensors[name] for name in self.keywords})
+    def call(self, module: torch.nn.Module, tensors: Mapping[str, torch.Tensor], /, **more: torch.Tensor) -> Any:
+        keywords = {name: tensors[name] for name in self.keywords}
+        return module(*(tensors[name] for name in self.positional), **keywords, **more)
+
+
+def takes_keyword(module: torch.nn.Module, name: str) -> bool:
+    """Whether forward() has such a parameter, and can do without it."""
+    return any(p.name == name and p.default is not p.empty for p in _parameters_reached(module, [name]))
 
 
 def arguments_of(module: torch.nn.Module, names: Sequence[str]) -> Arguments:

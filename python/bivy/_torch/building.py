@@ -16,12 +16,11 @@ from bivy._torch.lowering import Lowering
 from bivy._torch.nodes import layer_of
 from bivy._torch.noise import Noise
 from bivy._torch.padding import Padding
+from bivy._torch.targets import LABEL
 from bivy._torch.tensors import to_numpy, type_name
 from bivy._torch.tracing import Trace
 from bivy._torch.values import as_value, size
 from bivy._torch.weights import Weight
-
-LABEL = "label"
 
 
 @dataclass
@@ -29,7 +28,7 @@ class Traced:
     """All that is needed to build the graph."""
 
     examples: Mapping[str, torch.Tensor]
-    """By the graph's input names. Any label is last."""
+    """By the graph's input names. Any targets are last."""
     batch: Length
     weights: Sequence[Weight]
     training: Trace
@@ -87,7 +86,8 @@ def build(traced: Traced, noise_kind: type[Noise]) -> Built:
         graph.set_output("loss", ops.after(training.value(traced.training.loss), updates))
         if traced.in_use.loss is not None:
             graph.set_output("validation_loss", in_use.value(traced.in_use.loss))
-        chances = classifier.probabilities(traced.in_use, in_use, first, traced.examples[LABEL])
+        labels = traced.examples.get(LABEL)
+        chances = None if labels is None else classifier.probabilities(traced.in_use, in_use, first, labels)
         if chances is not None:
             graph.set_output("probabilities", chances)
         return built

@@ -12,11 +12,12 @@ from bivy._errors import InputError
 from bivy._model import Model
 from bivy._torch import classifier, hooks, reference
 from bivy._torch.broadcasting import refuse_broadcast
-from bivy._torch.building import LABEL, Built, Traced, build
+from bivy._torch.building import Built, Traced, build
 from bivy._torch.lengths import FixedBatchError
-from bivy._torch.network import Loan, Loss, Network
+from bivy._torch.network import Loan, Network
 from bivy._torch.noise import Noise, SteadyNoise
 from bivy._torch.padding import NO_PADDING, Padding
+from bivy._torch.targets import LABEL, Loss, sorted_out
 from bivy._torch.tensors import is_plain
 from bivy._torch.tracing import TraceError, trace
 from bivy._torch.trials import Trials
@@ -39,9 +40,11 @@ def from_torch(
         inputs: An example batch for each of forward()'s arguments, under the name of the column that will feed it.
             Those that forward() has no such name for go by their order. The first axis is the batch. The other axes
             keep the example's lengths, unless `padding` names the input.
-        target: An example batch of labels.
-        loss: A function or a module, called as `loss(output, target)`, that gives one number. Without it,
-            training chooses a loss from the label.
+        target: An example batch of labels, or a dict or a tuple of several.
+        loss: A function or a module that gives one number. It is called as `loss(output, target)`, or as
+            `loss(output)` if there is no target. Without it, a forward() that has a parameter `labels`, or one for
+            each name in a dict of targets, gets them in training and gives its own loss. Otherwise training chooses
+            a loss from the label.
         padding: The inputs whose rows differ in length, along the second axis, each with the value that pads it.
             The target goes by the name "label". The model's results must not depend on how much padding there is.
         max_length: The most that such a row may have.
@@ -54,13 +57,12 @@ def from_torch(
     _check_arguments(module, inputs, loss)
     if check:
         hooks.refuse_registered(module, loss)
-    varying = Padding(dict(padding or {}), max_length)
-    loan, traced, built = translate(module, inputs, target, loss, varying)
+    loan, traced, built = translate(module, inputs, target, loss, Padding(dict(padding or {}), max_length))
     trials = Trials(loan, traced)
     trials.refuse_forgotten_train()
     model = Model(built.graph)
     model._classes = classifier.class_names(module)
-    model._conventions = {"padding": {name: [float(value), max_length] for name, value in varying.values.items()}}
+    model._conventions = {"padding": {name: [float(value), max_length] for name, value in traced.padding.values.items()}}
     trials.refuse_use_of_padding()
     if check:
         trials.refuse_hooks_and_state()
@@ -77,10 +79,11 @@ def translate(
     padding: Padding = NO_PADDING,
 ) -> tuple[Loan, Traced, Built]:
     """Traces the module and builds its graph: for any batch if that can be done, and else for the example's."""
-    if loss is not None and target is None:
-        raise InputError("a loss needs an example of its second argument. Pass a batch of labels as target.")
-    loan = Loan(Network(module, loss, list(inputs)))
-    labelled = {**inputs, LABEL: target} if loss is not None else inputs
+    inputs, targets, loss = sorted_out(module, inputs, target, loss)
+    loan = Loan(Network(module, loss, list(inputs), targets))
+    names = {own: name for own, name in targets.input_names().items() if own not in inputs}
+    padding = Padding({names.get(name, name): value for name, value in padding.values.items()}, padding.longest)
+    labelled = {**inputs, **dict(zip(targets.input_names().values(), targets.examples.values(), strict=True))}
     examples = padding.fitted(_examples(labelled, loan.float_type))
     rows = len(next(iter(examples.values())))
     try:
@@ -105,8 +108,8 @@ def _check_arguments(module: object, inputs: object, loss: object) -> None:
             raise InputError(f'"{name or "the module"}" is TorchScript. Use the module that it was scripted from.')
     if not isinstance(inputs, Mapping) or not inputs or not all(isinstance(name, str) and name for name in inputs):
         raise InputError('inputs must give an example batch for each column by name, as in inputs={"x": x}.')
-    if LABEL in inputs:
-        raise InputError(f'an input cannot be called "{LABEL}", which is the name of the model\'s target. Rename it.')
+    if taken := [name for name in inputs if name.partition("/")[0] == LABEL]:
+        raise InputError(f'an input cannot be called "{taken[0]}", which is the name of the model\'s target. Rename it.')
     if isinstance(loss, type):
         raise InputError(f"the loss is a class. Pass an instance, as in loss={loss.__name__}().")
     if loss is not None and not callable(loss):
@@ -117,7 +120,7 @@ def _examples(given: Mapping[str, Any], float_type: torch.dtype) -> dict[str, to
     """Copies on the CPU, with floats in the module's own type."""
     examples: dict[str, torch.Tensor] = {}
     for name, example in given.items():
-        what = "the target" if name == LABEL else f'the input "{name}"'
+        what = "the target" if name == LABEL else f'the input "{name}"'.replace(f'input "{LABEL}/', 'target "')
         try:
             tensor = example if isinstance(example, torch.Tensor) else torch.from_numpy(np.array(example))
         except (TypeError, ValueError) as error:

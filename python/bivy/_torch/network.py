@@ -5,18 +5,16 @@ import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
-from torch.utils.checkpoint import CheckpointFunction
 
 from bivy._errors import InputError
 from bivy._torch.arguments import arguments_of
+from bivy._torch.regions import plain_checkpoints
+from bivy._torch.targets import Loss, Targets
 from bivy._torch.tensors import tensors_in
 from bivy._torch.weights import LOSS_PREFIX, named_tensors, weights_of
-
-Loss = Callable[..., torch.Tensor]
 
 
 class _LossFunction(torch.nn.Module):
@@ -31,25 +29,32 @@ class _LossFunction(torch.nn.Module):
 
 
 class Network(torch.nn.Module):
-    """Takes the inputs and then any target. Gives the model's tensors, and then the loss or None."""
+    """Takes the inputs and then any targets. Gives the model's tensors, and then the loss or None."""
 
-    def __init__(self, model: torch.nn.Module, loss: Loss | None, inputs: Sequence[str]) -> None:
+    def __init__(self, model: torch.nn.Module, loss: Loss | None, inputs: Sequence[str], targets: Targets) -> None:
         super().__init__()
         self.model = model
         self.loss = loss if loss is None or isinstance(loss, torch.nn.Module) else _LossFunction(loss)
         self.inputs = list(inputs)
+        self.targets = targets
         self.arguments = arguments_of(model, self.inputs)
         self.with_loss = loss is not None
 
     def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
-        inputs, target = tensors[: len(self.inputs)], tensors[len(self.inputs) :]
-        result = self.arguments.call(self.model, dict(zip(self.inputs, inputs, strict=True)))
+        inputs, targets = dict(zip(self.inputs, tensors, strict=False)), tensors[len(self.inputs) :]
+        keywords = self.targets.for_forward(targets) if self.with_loss else {}
+        # In use, the outputs are what it gives without targets.
+        calls_twice = bool(keywords) and not self.model.training
+        result = self.arguments.call(self.model, inputs, **({} if calls_twice else keywords))
         # Copies, since the loss may change its argument in place.
         outputs = [tensor.clone() for tensor in tensors_in(result)]
         if not outputs:
             raise InputError(f"the module gave a {type(result).__name__} with no tensor in it.")
-        loss = _scalar(self.loss(result, *target)) if self.with_loss and self.loss is not None else None
-        return *outputs, loss
+        if not self.with_loss or self.loss is None:
+            return *outputs, None
+        if calls_twice:
+            result = self.arguments.call(self.model, inputs, **keywords)
+        return *outputs, _scalar(self.loss(result, *self.targets.for_loss(targets)))
 
 
 def _scalar(loss: object) -> torch.Tensor:
@@ -57,7 +62,8 @@ def _scalar(loss: object) -> torch.Tensor:
         if all(isinstance(length, int) and length == 1 for length in loss.shape):
             return loss.reshape(())
         raise InputError(f"the loss must be one number, but has {loss.ndim} axes of them. Take its mean.")
-    raise InputError(f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.")
+    hint = " To have forward() take the target as labels=, and give its own loss, leave out loss." if loss is None else ""
+    raise InputError(f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.{hint}")
 
 
 class Loan:
@@ -82,8 +88,7 @@ class Loan:
             # In use, attention would take a fused path, which cannot be traced and zeroes what is masked.
             undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
             torch.backends.mha.set_fastpath_enabled(False)
-            # Checkpointing only saves memory, and its reentrant kind hides its ops from autograd.
-            undo.enter_context(mock.patch.object(CheckpointFunction, "apply", lambda run, _rng, *args: run(*args)))
+            undo.enter_context(plain_checkpoints())
             for module in self.network.modules():
                 undo.callback(_refill, vars(module), dict(vars(module)))
                 for held in vars(module).values():

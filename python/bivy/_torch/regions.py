@@ -7,7 +7,7 @@ from typing import Any
 from unittest import mock
 
 from torch.fx import Node
-from torch.fx.traceback import annotate
+from torch.fx.traceback import annotate, preserve_node_meta
 from torch.utils import checkpoint
 
 # As in src/compile/rematerialize.h.
@@ -15,22 +15,36 @@ _PREFIX = "checkpoint#"
 
 
 @contextlib.contextmanager
-def marking_regions() -> Iterator[None]:
-    numbers = itertools.count(1)
+def plain_checkpoints(around: Callable[[], Any] = contextlib.nullcontext) -> Iterator[None]:
+    """Within it, a checkpoint only calls its function, inside `around()`.
+
+    PyTorch's reentrant kind hides its ops from autograd, and either kind updates buffers twice.
+    """
 
     def reentrant(run: Callable[..., Any], _keeps_random_state: bool, *args: Any) -> Any:
-        with annotate({_PREFIX: next(numbers)}):
+        with around():
             return run(*args)
 
-    def around_the_call(*_args: Any, **_kwargs: Any) -> Iterator[None]:
-        with annotate({_PREFIX: next(numbers)}):
+    def before_and_after(*_args: Any, **_kwargs: Any) -> Iterator[None]:
+        with around():
             yield
 
     with (
         mock.patch.object(checkpoint.CheckpointFunction, "apply", reentrant),
-        mock.patch.object(checkpoint, "_checkpoint_without_reentrant_generator", around_the_call),
+        mock.patch.object(checkpoint, "_checkpoint_without_reentrant_generator", before_and_after),
     ):
         yield
+
+
+def marking_regions() -> contextlib.AbstractContextManager[None]:
+    numbers = itertools.count(1)
+
+    @contextlib.contextmanager
+    def region() -> Iterator[None]:
+        with preserve_node_meta(), annotate({_PREFIX: next(numbers)}):
+            yield
+
+    return plain_checkpoints(region)
 
 
 def region_of(node: Node) -> str:
