@@ -13,7 +13,7 @@ include(cmake/settings.cmake)
 include(cmake/rooms.cmake)
 
 # Bottom row first: see docs/architecture.md.
-foreach(room base graph nn compile onnx_builder cpu xla net data exec cluster params features launch models onnx serve
+foreach(room base graph nn compile onnx_builder cpu xla net data exec cluster keyed params features launch models onnx serve
              session train cli api)
   add_subdirectory(src/${room})
 endforeach()

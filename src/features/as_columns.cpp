@@ -32,12 +32,15 @@ Tensor EncodedColumn::id(int64_t index) const { return part_of<int32_t>(encoded,
 Tensor EncodedColumn::bag(int64_t length) const {
   return part_of<int32_t>(encoded, bag_tensor(first_bag), 0, length, true);
 }
+Tensor EncodedColumn::keys(int64_t length, bool as_list) const {
+  return part_of<int64_t>(encoded, key_tensor(first_keyed), 0, length, as_list);
+}
 
 std::vector<data::NewColumn> as_columns(const Preprocessing& preprocessing, const TensorMap& encoded) {
   std::vector<data::NewColumn> columns;
   Layout layout;
   for (const Feature& feature : preprocessing.features) {
-    const EncodedColumn own{encoded, layout.values.size(), layout.ids.size(), layout.bags.size()};
+    const EncodedColumn own{encoded, layout.values.size(), layout.ids.size(), layout.bags.size(), layout.keys.size()};
     layout.add(feature);
     std::ranges::move(feature.how->as_columns(feature.column, own), std::back_inserter(columns));
   }

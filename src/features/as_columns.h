@@ -13,11 +13,13 @@ struct EncodedColumn {
   Tensor values(int64_t count) const;
   Tensor id(int64_t index) const;
   Tensor bag(int64_t length) const;
+  Tensor keys(int64_t length, bool as_list) const;
 
   const TensorMap& encoded;
   size_t first_value;
   size_t first_id;
   size_t first_bag;
+  size_t first_keyed;
 };
 
 /// What an Encoder gave, under names that other tools can use. With no tensors, the columns have no rows.

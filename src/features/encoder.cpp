@@ -25,6 +25,8 @@ struct Plan {
   size_t id = 0;
   /// Which of the bags it has, if any.
   std::optional<size_t> bag;
+  /// The same for the keyed columns.
+  std::optional<size_t> keyed;
   ColumnTransform::Encode encode;
 };
 
@@ -139,6 +141,11 @@ struct Encoder::Tables {
         tensors[bag_tensor(*plan.bag)] = own;
         target.ids = strip<int32_t>(own, 0);
       }
+      if (plan.keyed) {
+        const Tensor own(DType::Int64, {rows, layout.keys[*plan.keyed].length});
+        tensors[key_tensor(*plan.keyed)] = own;
+        target.keys = strip<int64_t>(own, 0);
+      }
       fill(i, target);
     }
     return tensors;
@@ -151,7 +158,9 @@ Encoder::Encoder(Preprocessing preprocessing) {
   for (const Feature& feature : tables->preprocessing.features) {
     Plan& plan = tables->features.emplace_back(layout.values.size(), layout.bins.size(), layout.ids.size());
     const size_t bags = layout.bags.size();
+    const size_t keyed = layout.keys.size();
     layout.add(feature);
+    if (layout.keys.size() > keyed) plan.keyed = keyed;
     if (layout.bags.size() > bags) plan.bag = bags;
     plan.encode = feature.how->encoder();
   }
@@ -216,6 +225,7 @@ int64_t Encoder::width() const {
   const Layout& layout = tables_->layout;
   int64_t total = std::ssize(layout.values) + std::ssize(layout.bins) + std::ssize(layout.ids);
   for (const Layout::Bag& bag : layout.bags) total += bag.length;
+  for (const Layout::Keyed& keyed : layout.keys) total += int64_t{2} * keyed.length;
   for (const Raw& raw : preprocessing().raw) total += element_count(raw.shape);
   return total;
 }

@@ -101,8 +101,8 @@ Categories undercounted_categories(const Profile& profile, const Settings& setti
   const Judge judge(profile, settings);
   Categories categories;
   for (const ColumnProfile& column : profile.columns()) {
-    if (column.values.exact()) continue;
     const ColumnSettings given = settings.of(column.name);
+    if (column.values.exact() || given.encoding == Encoding::Keyed) continue;
     const bool is_in_doubt = vocabulary_is_in_doubt(column, given);
     if ((!column.lost_room && !is_in_doubt) || judge.judge(column, given.kind).kind != kCategory) continue;
     // With room to spare, since the number of values is an estimate.

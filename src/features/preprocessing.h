@@ -114,7 +114,7 @@ struct Weight {
 
 /// A column that one input of a user's network takes as it is.
 struct Raw {
-  bool is_label() const { return input == "label"; }
+  bool is_label() const { return input == "label" || input.starts_with("label/"); }
 
   std::string column;
   std::string input;
@@ -153,6 +153,15 @@ struct Layout {
     int32_t buckets;
     int32_t length;
   };
+  /// A column for a keyed table. Its keys are int64, and 0 is none.
+  struct Keyed {
+    std::string column;
+    /// 1, unless it is a bag.
+    int32_t length;
+    bool is_bag;
+    /// How many of `ids`, or for a bag of `bags`, come before it.
+    size_t place;
+  };
 
   /// Gives the feature the next positions of each tensor.
   void add(const Feature& feature);
@@ -166,9 +175,11 @@ struct Layout {
   std::vector<Id> ids;
   /// Each has a tensor of its own.
   std::vector<Bag> bags;
+  std::vector<Keyed> keys;
 };
 
 inline std::string bag_tensor(size_t index) { return "bag" + std::to_string(index); }
+inline std::string key_tensor(size_t index) { return "keys" + std::to_string(index); }
 
 struct Preprocessing {
   /// Versioned, and kept in models for good.

@@ -8,7 +8,7 @@
 namespace bivy::features {
 namespace {
 
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 constexpr std::array<std::string_view, 4> kLabelTypeNames = {"text", "integer", "real", "boolean"};
 void check(const Label& label) {
   const size_t classes = label.classes.size();

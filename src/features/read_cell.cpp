@@ -32,6 +32,15 @@ Column column_of_vectors(const data::Chunk& chunk, const std::string& name) {
   return is_text ? column : column_shaped(chunk, name, Column::Shape::Lists);
 }
 
+Column column_of_bags(const data::Chunk& chunk, const std::string& name) {
+  Column column(chunk, name);
+  if (column.shape() == Column::Shape::Unsupported) {
+    throw InputError("{}: column {} has the type {}, but a bag is text or a list. Convert the column.", chunk.file,
+                     quote(name), quote(column.type_name()));
+  }
+  return column;
+}
+
 double read_number(const Cell& cell, const std::string& column, const NumberFormat& format) {
   if (is_missing(cell.text)) return kNoValue;
   const NumberText number = parse_number(cell.text, cell.typed);

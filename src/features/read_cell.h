@@ -21,6 +21,9 @@ Column column_shaped(const data::Chunk& chunk, const std::string& name, Column::
 /// The column of that name, which must hold lists of numbers, or text that may spell them.
 Column column_of_vectors(const data::Chunk& chunk, const std::string& name);
 
+/// The column of that name, which must hold text or lists.
+Column column_of_bags(const data::Chunk& chunk, const std::string& name);
+
 /// kNoValue when the cell is missing or infinite.
 double read_number(const Cell& cell, const std::string& column, const NumberFormat& format);
 

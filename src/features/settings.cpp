@@ -26,17 +26,22 @@ std::vector<Kind> kind_names() {
 }
 
 /// All but `kind`.
-constexpr std::array<ColumnKey, 11> kKeys = {{
+constexpr std::array<ColumnKey, 14> kKeys = {{
     {"missing", "mean, median or a constant", "What stands in for a missing number, date or element. Default mean."},
     {"scale", "standard, minmax, quantile or none", "How numbers, dates and vectors are scaled. Default standard."},
-    {"encoding", "embedding, onehot or hash",
-     "How a category reaches the model. By default it is embedded, and values beyond max_vocabulary are hashed."},
+    {"encoding", "embedding, onehot, hash or keyed",
+     "How a category reaches the model. By default it is embedded, and values beyond max_vocabulary are hashed. With "
+     "keyed, its table or a bag's grows a row for each value that training meets."},
     {"min_count", "a whole number",
      "A category value seen less often counts as rare. Default 3, less in small tables."},
     {"max_vocabulary", "a whole number",
      "The most category values with an id of their own. Default 30,000, or 0 with encoding hash."},
     {"buckets", "a whole number",
      "How many ids the hashed values of a category or a bag share. The default follows the data."},
+    {"admit_after", "a whole number", "A keyed table gives a value a row once it has been seen this often. Default 1."},
+    {"evict_after", "a whole number", "A keyed table forgets a value that has not been seen for this many steps."},
+    {"max_megabytes", "a whole number",
+     "The memory of a keyed table, over all servers. Beyond it, the values that were seen longest ago are forgotten."},
     {"decimal", "point or comma", "The decimal mark of a number column that does not show it, as in 1,234.", true},
     {"date_order", "day-first or month-first", "The order in a date column that does not show it, as in 01/02/2024.",
      true},
@@ -125,6 +130,15 @@ std::optional<Kind> apply(std::string_view key, const Entry& entry, ColumnSettin
   } else if (key == "buckets") {
     settings.buckets = entry.count(1);
     return kCategory;
+  } else if (key == "admit_after") {
+    settings.admit_after = entry.count(1);
+    return kCategory;
+  } else if (key == "evict_after") {
+    settings.evict_after = entry.count(1);
+    return kCategory;
+  } else if (key == "max_megabytes") {
+    settings.max_megabytes = entry.count(1);
+    return kCategory;
   } else if (key == "decimal") {
     settings.decimal = entry.choice<Decimal>(kDecimalNames);
     return kNumber;
@@ -148,6 +162,22 @@ std::optional<Kind> apply(std::string_view key, const Entry& entry, ColumnSettin
   return std::nullopt;
 }
 
+/// Refuses keys that are for another encoding, and gives the keyed one to a column that has keys of it.
+void settle_keyed(const std::string& name, const Json& table, ColumnSettings& settings) {
+  for (const char* key : {"admit_after", "evict_after", "max_megabytes"}) {
+    if (!table.contains(key)) continue;
+    if (!settings.encoding) settings.encoding = Encoding::Keyed;
+    if (settings.encoding == Encoding::Keyed) continue;
+    throw InputError("The key {} of column {} is for a keyed table. Remove it, or pass {}.", key, quote(name),
+                     set_option(name, "encoding", "keyed"));
+  }
+  for (const char* key : {"min_count", "max_vocabulary", "buckets"}) {
+    if (settings.encoding != Encoding::Keyed || !table.contains(key)) continue;
+    throw InputError("Column {} is keyed, and has no use for the key {}. Use admit_after or max_megabytes.",
+                     quote(name), key);
+  }
+}
+
 ColumnSettings parse_column(const std::string& name, const Json& table) {
   if (!table.is_object()) {
     throw InputError("The settings of column {} need a key, as in {}.", quote(name),
@@ -158,9 +188,11 @@ ColumnSettings parse_column(const std::string& name, const Json& table) {
   for (const auto& [key, value] : table.items()) {
     if (const auto owner = apply(key, Entry(name, key, value), settings)) owners[key] = *owner;
   }
+  settle_keyed(name, table, settings);
   for (const auto& [key, owner] : owners) {
+    const bool suits_bag = key == "buckets" || (owner == kCategory && settings.encoding == Encoding::Keyed);
     if (!settings.kind) settings.kind = owner;
-    if (settings.kind != owner && settings.kind != kIgnore && (settings.kind != kBag || key != "buckets")) {
+    if (settings.kind != owner && settings.kind != kIgnore && (settings.kind != kBag || !suits_bag)) {
       throw InputError("Column {} is set to be a {}, but its key {} is for a {}. Remove one of the two.", quote(name),
                        *settings.kind, key, owner);
     }

@@ -27,7 +27,7 @@ inline constexpr Kind kIgnore = "ignore";
 
 enum class Fill : uint8_t { Mean, Median, Constant };
 enum class Scale : uint8_t { Standard, MinMax, Quantile, None };
-enum class Encoding : uint8_t { Embedding, OneHot, Hash };
+enum class Encoding : uint8_t { Embedding, OneHot, Hash, Keyed };
 enum class Decimal : uint8_t { Point, Comma };
 enum class DateOrder : uint8_t { DayFirst, MonthFirst };
 /// What a number without the sign means, in a column of percentages.
@@ -36,7 +36,7 @@ enum class Mismatch : uint8_t { Stop, Allow };
 
 // How job files and saved models spell each value, in the order of its enum.
 inline constexpr std::array<std::string_view, 4> kScaleNames = {"standard", "minmax", "quantile", "none"};
-inline constexpr std::array<std::string_view, 3> kEncodingNames = {"embedding", "onehot", "hash"};
+inline constexpr std::array<std::string_view, 4> kEncodingNames = {"embedding", "onehot", "hash", "keyed"};
 inline constexpr std::array<std::string_view, 2> kDecimalNames = {"point", "comma"};
 inline constexpr std::array<std::string_view, 2> kDateOrderNames = {"day-first", "month-first"};
 inline constexpr std::array<std::string_view, 2> kPlainNumberNames = {"percent", "fraction"};
@@ -54,6 +54,10 @@ struct ColumnSettings {
   std::optional<int64_t> min_count;
   std::optional<int64_t> max_vocabulary;
   std::optional<int64_t> buckets;
+  /// For Encoding::Keyed, which they imply.
+  std::optional<int64_t> admit_after;
+  std::optional<int64_t> evict_after;
+  std::optional<int64_t> max_megabytes;
   std::optional<Decimal> decimal;
   std::optional<DateOrder> date_order;
   std::optional<TimeZone> time_zone;

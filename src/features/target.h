@@ -23,8 +23,10 @@ struct Target {
   Strip<float> values;
   Strip<float> bins;
   Strip<int32_t> ids;
+  Strip<int64_t> keys = {};
 
   Column cells() const { return column_shaped(chunk, column, Column::Shape::Scalars); }
+  Column bags() const { return column_of_bags(chunk, column); }
   void note_unseen(const Cell& cell) const {
     if (counts.example.empty()) counts.example = cell.text;
   }

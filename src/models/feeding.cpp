@@ -82,6 +82,9 @@ Value fitted_input(const Graph& graph, const GraphInput& input, const std::vecto
       add(cast(graph.input(features::bag_tensor(index), {batch, layout.bags[index].length}, DType::Int32),
                input.type.dtype));
     }
+    if (const auto [index, found] = positions_of(layout.keys, column); found > 0) {
+      add(graph.input(features::key_tensor(index), {batch, layout.keys[index].length}, DType::Int64));
+    }
     widths.push_back(fmt::format("{} {}", quote(column), to_string(width - before)));
   }
   if (width != product(input.type.shape, 1)) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "models/network.h"
+#include "params/saved_lookups.h"
 
 namespace bivy::models {
 namespace {
@@ -16,17 +17,22 @@ std::vector<Value> values_of(const Graph& graph, const std::vector<std::string>&
 }
 
 int64_t suitable_rows(const Graph& graph) {
-  constexpr int64_t kMostRows = 512;
   constexpr int64_t kMostElements = int64_t{1} << 23U;
   int64_t widest = 1;
   for (int id = 0; id < graph.size(); ++id) {
     const std::optional<Dim> per_row = product(graph.node(id).types[0].shape).divided_by(kBatch);
     if (per_row) widest = std::max(widest, per_row->fixed().value_or(1));
   }
-  return std::clamp<int64_t>(kMostElements / widest, 1, kMostRows);
+  return std::clamp<int64_t>(kMostElements / widest, 1, Forward::kMostRows);
 }
 
 }  // namespace
+
+std::shared_ptr<params::SavedLookups> lookups_of(const Graph& graph, const std::vector<std::string>& outputs,
+                                                 const TensorMap& weights, Backend& backend) {
+  if (keyed::tables_in(graph).empty()) return nullptr;
+  return std::make_shared<params::SavedLookups>(graph, outputs, weights, backend);
+}
 
 TensorMap slice_rows(const TensorMap& tensors, int64_t first, int64_t count) {
   TensorMap views;
@@ -50,19 +56,21 @@ TensorMap with_rows(const TensorMap& tensors, int64_t count) {
   return zeros;
 }
 
-Forward::Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap& weights, Backend& backend)
+Forward::Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap& weights, Backend& backend,
+                 const std::shared_ptr<params::SavedLookups>& cut_by)
     : graph_(graph),
       outputs_(std::move(outputs)),
       fixed_batch_(fixed_batch(graph)),
       rows_at_once_(fixed_batch_ ? *fixed_batch_ : suitable_rows(graph)),
-      function_(values_of(graph, outputs_), {}, {backend, weights}) {}
+      lookups_(cut_by ? cut_by : lookups_of(graph, outputs_, weights, backend)),
+      function_(values_of(lookups_ && !cut_by ? lookups_->graph() : graph, outputs_), {}, {backend, weights}) {}
 
 const TensorMap& Forward::run(const TensorMap& rows, int64_t count) {
   if (fixed_batch_ && count != fixed_batch_) {
     throw InputError("the model takes exactly {} at a time, and {} left over. Give it a multiple of that.",
                      counted(*fixed_batch_, "row"), count == 1 ? "1 is" : with_commas(count) + " are");
   }
-  const std::vector<Tensor>& results = function_.run(rows, count);
+  const std::vector<Tensor>& results = function_.run(lookups_ ? lookups_->feeds(rows) : rows, count);
   for (size_t i = 0; i < results.size(); ++i) results_[outputs_[i]] = results[i];
   return results_;
 }

@@ -1,18 +1,28 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "exec/function.h"
 
+namespace bivy::params {
+class SavedLookups;
+}
+
 namespace bivy::models {
 
 /// Computes some of a model's outputs, in this process alone.
 class Forward {
  public:
-  /// `weights` must outlive it, and each run sees them as they are then.
-  Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap& weights, Backend& backend);
+  /// `rows_at_once` is no more than this, unless the model has a fixed batch.
+  static constexpr int64_t kMostRows = 512;
+
+  /// `weights` must outlive it, and each run sees them as they are then, but for keyed tables.
+  /// `cut_by` is for a graph whose keyed tables it has cut out already.
+  Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap& weights, Backend& backend,
+          const std::shared_ptr<params::SavedLookups>& cut_by = nullptr);
 
   /// How many rows to give `run`: few enough that the activations stay small, or the only number that the model takes.
   int64_t rows_at_once() const { return rows_at_once_; }
@@ -29,9 +39,14 @@ class Forward {
   std::vector<std::string> outputs_;
   std::optional<int64_t> fixed_batch_;
   int64_t rows_at_once_;
+  std::shared_ptr<params::SavedLookups> lookups_;
   exec::Function function_;
   TensorMap results_;
 };
+
+/// Null if the graph has no keyed table.
+std::shared_ptr<params::SavedLookups> lookups_of(const Graph& graph, const std::vector<std::string>& outputs,
+                                                 const TensorMap& weights, Backend& backend);
 
 /// `count` of each tensor's rows, as views.
 TensorMap slice_rows(const TensorMap& tensors, int64_t first, int64_t count);

@@ -5,6 +5,7 @@
 #include "graph/primitives/primitive.h"
 #include "models/network.h"
 #include "models/results.h"
+#include "params/saved_lookups.h"
 
 namespace bivy::models {
 namespace {
@@ -154,9 +155,10 @@ bool needs_whole_batch(const Program& program) try {
 
 Inference::Inference(const Graph& graph, TensorMap weights, Backend& backend) {
   const std::vector<std::string> names = outputs_by_row(graph);
+  const std::shared_ptr<params::SavedLookups> lookups = lookups_of(graph, names, weights, backend);
   std::vector<Value> outputs;
   outputs.reserve(names.size());
-  for (const std::string& name : names) outputs.push_back(graph.output(name));
+  for (const std::string& name : names) outputs.push_back((lookups ? lookups->graph() : graph).output(name));
   const Program given = prepare(extract_program(outputs, {}), /*split=*/false, {});
   mixes_rows_ = fixed_batch(graph) || needs_whole_batch(given);
 
@@ -167,7 +169,7 @@ Inference::Inference(const Graph& graph, TensorMap weights, Backend& backend) {
   for (const auto& [name, type] : inputs_of(graph)) {
     if (std::ranges::count(used, name, &GraphInput::name) == 0) frozen.graph.input(name, type.shape, type.dtype);
   }
-  forward_.emplace(frozen.graph, names, no_variables_, backend);
+  forward_.emplace(frozen.graph, names, no_variables_, backend, lookups);
 }
 
 }  // namespace bivy::models

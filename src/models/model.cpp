@@ -10,7 +10,9 @@
 #include "data/storage/storage.h"
 #include "features/column_kind.h"
 #include "graph/file.h"
+#include "keyed/saved_table.h"
 #include "models/model_files.h"
+#include "models/table_files.h"
 
 namespace bivy::models {
 namespace {
@@ -32,6 +34,11 @@ Json describe(const Model& model) {
                       {"header", {{"names", model.header.names}, {"given", model.header.given}}}};
   if (!model.kind.empty()) description["kind"] = model.kind;
   if (!model.design.empty()) description["design"] = model.design;
+  for (const auto& [table, policy] : model.key_policies) {
+    description["key_policies"][table] = {{"admit_after", policy.admit_after},
+                                          {"evict_after", policy.evict_after},
+                                          {"megabytes", policy.max_bytes >> 20}};
+  }
   if (const auto& numbering = model.header.numbering) {
     description["header"]["libsvm"] = {{"first_index", numbering->first_index}, {"length", numbering->length}};
   }
@@ -88,6 +95,10 @@ Model parse(std::string_view text, std::string_view source, const ReadGraph& gra
     Model model{.graph = graph_of(description), .header = {header.at("names"), header.at("given")}};
     model.kind = description.value("kind", "");
     model.design = description.value("design", "");
+    for (const auto& [table, policy] : description.value("key_policies", Json::object_t())) {
+      model.key_policies[table] = {std::max<int64_t>(count_in(policy, "admit_after"), 1),
+                                   count_in(policy, "evict_after"), count_in(policy, "megabytes") << 20};
+    }
     if (const auto libsvm = header.find("libsvm"); libsvm != header.end()) {
       model.header.numbering = {count_in(*libsvm, "first_index", 1), count_in(*libsvm, "length")};
     }
@@ -117,20 +128,26 @@ std::string find_model(std::string_view path) {
                    path);
 }
 
-StoredModel open_folder(const std::string& folder) {
+/// Without `mapped`, plain tables are read on demand.
+StoredModel open_folder(const std::string& folder, TableFiles* mapped) {
   const ModelFiles files = files_in(folder);
   StoredModel stored;
   data::Metadata expected;
   data::Metadata found;
+  std::vector<std::string> table_files;
   stored.model = parse(data::read_file(files.description, kMostMegabytes), files.description, [&](const Json& json) {
     stored.version = version_in(json);
     expected = json.value(kChecksums, expected);
+    table_files = json.value(kTablesKey, table_files);
     const std::string graph = data::read_file(files.graph, kMostMegabytes);
     found[kGraphFile] = checksum_of_text(graph);
     return read_graph(graph, kGraphFile);
   });
   data::Metadata metadata;
   stored.weights = data::open_safetensors(files.weights, /*verify=*/true, &metadata);
+  if (mapped != nullptr) mapped->map_plain(files.weights, stored.model.graph, stored.weights);
+  TableFiles own;
+  stored.weights.merge((mapped != nullptr ? *mapped : own).open_keyed(folder, table_files));
   // Weights that another program wrote have no checksum, and were put there on purpose.
   if (metadata.contains(data::kValuesChecksum)) found[kWeightsFile] = metadata[data::kValuesChecksum];
   // A description from before there were checksums vouches for any files of its time.
@@ -143,7 +160,7 @@ StoredModel open_folder(const std::string& folder) {
   return stored;
 }
 
-StoredModel open_file(std::string_view path) {
+StoredModel open_file(std::string_view path, const TableFiles* mapped) {
   TensorSources weights;
   try {
     weights = data::open_safetensors(path, /*verify=*/true);
@@ -159,6 +176,7 @@ StoredModel open_file(std::string_view path) {
     version = version_in(json);
     return graph_within(json);
   });
+  if (mapped != nullptr) mapped->map_plain(path, model.graph, weights);
   return {std::move(model), std::move(weights), version};
 }
 
@@ -193,16 +211,17 @@ void check_parts(const Model& model, const TensorSources& weights, std::string_v
   for (const auto& [name, variable] : model.graph.variables()) {
     if (variable.role == Variable::Role::State) continue;
     const auto found = weights.find(name);
-    if (found == weights.end() || found->second.dtype != variable.dtype || found->second.shape != variable.shape) {
+    if (found == weights.end() || found->second.dtype != variable.dtype || found->second.shape != variable.shape ||
+        (keyed::is_keyed(variable) && !keyed::segments_fit(weights, name, variable.shape[1]))) {
       throw InputError("the weights of {} lack {} as {}, so they are not this model's. Copy the whole model again.",
                        source, quote(name), to_string(Type{variable.dtype, shape_of(variable.shape)}));
     }
   }
 }
 
-StoredModel open_checked(std::string_view path) {
-  StoredModel stored =
-      data::file_info(path).kind == data::FileKind::File ? open_file(path) : open_folder(find_model(path));
+StoredModel open_checked(std::string_view path, TableFiles* mapped) {
+  StoredModel stored = data::file_info(path).kind == data::FileKind::File ? open_file(path, mapped)
+                                                                          : open_folder(find_model(path), mapped);
   check_parts(stored.model, stored.weights, path);
   return stored;
 }
@@ -259,8 +278,10 @@ std::string to_string(const Model& model) { return describe_with_graph(model).du
 
 Model model_from_string(std::string_view text, std::string_view source) { return parse(text, source, graph_within); }
 
-void save_model(std::string_view folder, const Model& model, const TensorSources& weights) {
+void save_model(std::string_view folder, const Model& model, const TensorSources& weights,
+                const std::vector<std::string>& table_files) {
   Json description = describe(model);
+  if (!table_files.empty()) description[kTablesKey] = table_files;
   description[kChecksums][kWeightsFile] =
       data::write_safetensors(data::join_path(folder, kWeightsFile), weights, {{kBound, "true"}});
   const std::string graph = write_graph(model.graph);
@@ -286,13 +307,30 @@ void check_whole(const TrainedModel& trained, std::string_view source) {
 }
 
 StoredModel open_model(std::string_view path) {
-  return while_unchanged(path, [&] { return open_checked(path); });
+  return while_unchanged(path, [&] { return open_checked(path, nullptr); });
+}
+
+StoredModel open_model(std::string_view path, TableFiles& files) {
+  return while_unchanged(path, [&] { return open_checked(path, &files); });
+}
+
+TensorMap weights_of(const StoredModel& stored) {
+  TensorMap weights;
+  for (const std::string& name : large_tables_among(stored.weights, stored.model.graph)) {
+    weights[name] = stored.weights.at(name).read({0, stored.weights.at(name).rows()});
+  }
+  for (const auto& [name, source] : stored.weights) {
+    if (!weights.contains(name)) weights[name] = source.copy();
+  }
+  return weights;
 }
 
 TrainedModel load_model(std::string_view path) {
+  TableFiles files;
   return while_unchanged(path, [&] {
-    StoredModel stored = open_checked(path);
-    return TrainedModel{std::move(stored.model), copy_all(stored.weights), stored.version};
+    StoredModel stored = open_checked(path, &files);
+    TensorMap weights = weights_of(stored);
+    return TrainedModel{std::move(stored.model), std::move(weights), stored.version};
   });
 }
 

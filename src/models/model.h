@@ -11,8 +11,11 @@
 #include "features/preprocessing.h"
 #include "graph/graph.h"
 #include "graph/model_names.h"
+#include "keyed/lookup.h"
 
 namespace bivy::models {
+
+class TableFiles;
 
 /// The columns of the table that a model was trained on.
 struct Header {
@@ -53,6 +56,7 @@ struct Model {
   std::string kind;
   /// Whatever the kind needs in order to build the graph again.
   std::string design;
+  keyed::Policies key_policies;
 
   /// Whether it has been trained on a table. A network that has only been imported has not.
   bool connected() const { return !header.names.empty(); }
@@ -68,7 +72,7 @@ Model model_from_string(std::string_view text, std::string_view source);
 
 struct TrainedModel {
   Model model;
-  /// A value for each of the graph's parameters and buffers.
+  /// A value for each of the graph's parameters and buffers, and the segments of its keyed tables.
   TensorMap weights;
   /// A run numbers its models from 1.
   int64_t version = 1;
@@ -84,12 +88,19 @@ struct StoredModel {
 /// Refuses parts that are not of one model. `source` names it.
 void check_whole(const TrainedModel& trained, std::string_view source);
 
-/// As a folder, or as one file. docs/run-folder.md gives the formats.
-void save_model(std::string_view folder, const Model& model, const TensorSources& weights);
+/// As a folder, or as one file. docs/run-folder.md gives the formats. A folder's `table_files` hold segments of its
+/// keyed tables that are not among the weights, and whoever publishes it must bring them.
+void save_model(std::string_view folder, const Model& model, const TensorSources& weights,
+                const std::vector<std::string>& table_files = {});
 void save_model_file(std::string_view path, const TrainedModel& trained);
 /// Takes a run folder, the model/ folder of one, or a model file. A missing, damaged or newer model is an InputError.
 /// One that is being replaced opens as the old model or the new.
 StoredModel open_model(std::string_view path);
+/// The same, with its large tables mapped by `files`.
+StoredModel open_model(std::string_view path, TableFiles& files);
+/// Copies, but for large tables, which stay mapped if they are. Those are for reading only.
+TensorMap weights_of(const StoredModel& stored);
+/// Opens it, maps its large tables, and takes those weights.
 TrainedModel load_model(std::string_view path);
 
 }  // namespace bivy::models

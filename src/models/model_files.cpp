@@ -16,6 +16,10 @@ ModelFiles files_in(std::string_view folder) {
   return {find(kDescriptionFile), find(kGraphFile), find(kWeightsFile)};
 }
 
+std::string table_file_in(std::string_view folder, std::string_view name) {
+  return data::join_path(data::join_path(folder, kTablesFolder), name);
+}
+
 bool holds_model(std::string_view folder) {
   return data::file_info(folder).kind == data::FileKind::Folder && data::exists(files_in(folder).description);
 }
@@ -23,8 +27,16 @@ bool holds_model(std::string_view folder) {
 std::vector<std::string> files_of_model(std::string_view path) {
   if (data::file_info(path).kind != data::FileKind::Folder) return {std::string(path)};
   const std::string inner = data::join_path(path, "model");
-  const ModelFiles files = files_in(data::file_info(inner).kind == data::FileKind::Folder ? inner : path);
-  return {files.description, files.graph, files.weights};
+  const std::string folder(data::file_info(inner).kind == data::FileKind::Folder ? inner : path);
+  const ModelFiles files = files_in(folder);
+  std::vector<std::string> all = {files.description, files.graph, files.weights};
+  if (const std::string tables = data::join_path(folder, kTablesFolder);
+      data::file_info(tables).kind == data::FileKind::Folder) {
+    for (const data::FileInfo& file : data::list_folder(tables)) {
+      if (file.path.ends_with(".safetensors")) all.push_back(file.path);
+    }
+  }
+  return all;
 }
 
 std::string stamp_of_model(std::string_view path) {

@@ -14,6 +14,10 @@ namespace bivy::models {
 inline constexpr const char* kDescriptionFile = "model.json";
 inline constexpr const char* kGraphFile = "graph.json";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
+/// The files of keyed tables are there before any description lists them, and never change.
+inline constexpr const char* kTablesFolder = "tables";
+/// The description's key for that list.
+inline constexpr const char* kTablesKey = "table_files";
 inline constexpr const char* kNextFolder = ".next";
 /// The description's key for the model's own version, which is not that of its format.
 inline constexpr const char* kVersionKey = "model_version";
@@ -26,6 +30,7 @@ struct ModelFiles {
 
 /// Of a model folder, whether or not they exist.
 ModelFiles files_in(std::string_view folder);
+std::string table_file_in(std::string_view folder, std::string_view name);
 bool holds_model(std::string_view folder);
 
 /// The same for a run folder, a model folder or a model file.

@@ -1,5 +1,6 @@
 #include "models/stablehlo.h"
 
+#include "base/text.h"
 #include "compile/passes.h"
 #include "models/results.h"
 #include "xla/module.h"
@@ -9,6 +10,11 @@ namespace bivy::models {
 std::string stablehlo_of(TrainedModel trained, int64_t rows) {
   const Graph& graph = trained.model.graph;
   if (trained.model.vocabulary) throw InputError("word vectors have no StableHLO form. Export them as word2vec.");
+  if (const auto tables = keyed::tables_in(graph); !tables.empty()) {
+    throw InputError(
+        "the table {} is keyed, which StableHLO cannot hold. Use `bivy serve`, or train with another encoding.",
+        quote(*tables.begin()));
+  }
   initialize(graph, 0, trained.weights);  // the keys of random ops
   const std::vector<std::string> names = outputs_by_row(graph);
   std::vector<Value> outputs;

@@ -6,7 +6,7 @@ namespace bivy::params {
 
 Backward::Backward(const Layout& layout, const Cut& cut, const optim::Optimizer& optimizer,
                    const exec::Environment& environment)
-    : lookups_(layout, cut, {cut.graph.output(kLoss)}, environment.backend) {
+    : lookups_(layout, cut, {kLoss}, environment.backend) {
   // As a pure function, whose assignments are results like any other.
   std::vector<Value> roots = {cut.graph.output(kLoss)};
   for (const Lookup& lookup : lookups_.all()) roots.push_back(lookup.rows);

@@ -31,13 +31,19 @@ std::vector<Message> Client::divide(const Message::Fields& fields, const Slices&
   }
   for (const auto& [table, all] : slices.ids) {
     const std::span<int64_t> ids = all.values<int64_t>();
+    const bool is_keyed = layout_.is_keyed(table);
+    const auto place_of = [is_keyed](int64_t id) { return is_keyed ? keyed::bucket_of(id) : id; };
     for (int server = 0; server < layout_.servers(); ++server) {
-      const Range rows = layout_.rows_on(table, server);
-      const int64_t first = std::ranges::lower_bound(ids, rows.begin) - ids.begin();
-      const int64_t count = std::ranges::lower_bound(ids, rows.end) - ids.begin() - first;
+      const Range places = is_keyed ? layout_.buckets_on(server) : layout_.rows_on(table, server);
+      const int64_t first = std::ranges::lower_bound(ids, places.begin, {}, place_of) - ids.begin();
+      const int64_t count = std::ranges::lower_bound(ids, places.end, {}, place_of) - ids.begin() - first;
       Slices& own = requests[server].slices;
-      own.ids[table] = all.slice_rows(first, count).clone();
-      for (int64_t& id : own.ids[table].values<int64_t>()) id -= rows.begin;
+      own.ids[table] = all.slice_rows(first, count);
+      if (!is_keyed) {
+        own.ids[table] = own.ids[table].clone();
+        for (int64_t& id : own.ids[table].values<int64_t>()) id -= places.begin;
+      }
+      if (slices.sightings.contains(table)) own.sightings[table] = slices.sightings.at(table).slice_rows(first, count);
       if (slices.values.contains(table)) own.values[table] = slices.values.at(table).slice_rows(first, count);
     }
   }
@@ -85,9 +91,12 @@ TensorMap Client::agree_on_measure(int64_t done, TensorMap own) {
 
 void Client::keep_best(int64_t done) { call_all({.kind = KeepBest, .known = done}); }
 
-std::vector<std::string> Client::save(int64_t done) {
+void Client::save(int64_t done) { call_all({.kind = Save, .known = done}); }
+
+std::optional<std::vector<std::string>> Client::saved(bool waits) {
   std::vector<std::string> notes;
-  for (Message& answer : call_all({.kind = Save, .known = done})) notes.push_back(std::move(answer.text));
+  for (Message& answer : call_all({.kind = Saved, .waits = waits})) notes.push_back(std::move(answer.text));
+  if (std::ranges::any_of(notes, &std::string::empty)) return std::nullopt;
   return notes;
 }
 

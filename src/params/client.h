@@ -40,9 +40,11 @@ class Client {
 
   // For when training is at rest.
   void keep_best(int64_t done);
-  /// Has each server write its part of a checkpoint, and gives their notes.
-  std::vector<std::string> save(int64_t done);
-  /// Every weight that the servers hold. It must not outlive this.
+  /// Has each server begin to write its part of a checkpoint. Training may then go on.
+  void save(int64_t done);
+  /// Their notes of that, once all have finished. This may come at any time.
+  std::optional<std::vector<std::string>> saved(bool waits);
+  /// Every weight that the servers hold, with keyed tables empty. It must not outlive this.
   TensorSources weights(int64_t done, Reading reading);
 
   /// The bytes that steps have moved since the last call.

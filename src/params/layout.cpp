@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+#include "keyed/lookup.h"
+#include "params/cut.h"
+
 namespace bivy::params {
 namespace {
 
@@ -11,6 +15,11 @@ constexpr int64_t kLargeElements = int64_t{1} << 18;
 bool is_lookup_by_batch(const Graph& graph, const Node& node, const std::vector<bool>& needs_variables) {
   if (node.op != Op::Take || node.get<int64_t>("axis") != 0 || node.get<int64_t>("batch_axes") != 0) return false;
   const Shape& ids = graph.type(node.inputs[1]).shape;
+  const Node& table = graph.node(node.inputs[0].node);
+  if (table.op == Op::Read && keyed::is_keyed(graph.variables().at(table.get<std::string>("variable"))) &&
+      (graph.type(node.inputs[1]).dtype != DType::Int64 || ids_for_row(ids) == 0)) {
+    return false;
+  }
   return !needs_variables[node.inputs[1].node] && !ids.empty() && ids[0].divided_by(kBatch).has_value();
 }
 
@@ -47,6 +56,15 @@ std::set<std::string, std::less<>> find_tables(const Graph& graph) {
     return !worth_it || otherwise_used.contains(name) || variable.role == Variable::Role::State ||
            variable.dtype != DType::Float32 || element_count(variable.shape) == 0;
   });
+  for (const std::string& name : keyed::tables_in(graph)) {
+    if (otherwise_used.contains(name)) {
+      throw InputError(
+          "the table {} is keyed, so the model may only look up the keys of a batch in it, as many for each row. It "
+          "uses the table in another way too, as tied weights do. Give its column another encoding.",
+          quote(name));
+    }
+    tables.insert(name);
+  }
   return tables;
 }
 
@@ -68,12 +86,19 @@ Layout::Layout(Graph model, int servers, bool holds_all)
   }
 }
 
+bool Layout::is_keyed(std::string_view table) const { return keyed::is_keyed(model_.variables().find(table)->second); }
+
+Range Layout::buckets_on(int server) const { return share_of(keyed::kBuckets, server, servers_); }
+
 Range Layout::rows_on(std::string_view table, int server) const {
   return share_of(model_.variables().find(table)->second.shape[0], server, servers_);
 }
 
 std::string_view Layout::owner_of(std::string_view tensor) const {
   if (model_.variables().contains(tensor)) return tensor;
+  if (const std::optional<keyed::PartName> part = keyed::PartName::parse(tensor)) {
+    return tensor.substr(part->is_best ? kBest.size() : 0, part->table.size());
+  }
   if (tensor.starts_with(kBest) && model_.variables().contains(tensor.substr(kBest.size()))) {
     return tensor.substr(kBest.size());
   }
@@ -83,5 +108,7 @@ std::string_view Layout::owner_of(std::string_view tensor) const {
 bool Layout::serves(std::string_view tensor) const {
   return tables_.contains(owner_of(tensor)) || whole_.contains(owner_of(tensor));
 }
+
+void check_keyed_lookups(const Graph& model) { find_tables(model); }
 
 }  // namespace bivy::params

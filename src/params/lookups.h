@@ -9,11 +9,11 @@
 
 namespace bivy::params {
 
-/// The lookups that some values of a cut graph need. It turns a batch into distinct ids, the rows of those into feeds,
+/// The lookups that some outputs of a cut graph need. It turns a batch into distinct ids, the rows of those into feeds,
 /// and the feeds' gradients back into rows.
 class Lookups {
  public:
-  Lookups(const Layout& layout, const Cut& cut, const std::vector<Value>& values, Backend& backend);
+  Lookups(const Layout& layout, const Cut& cut, const std::vector<std::string>& outputs, Backend& backend);
 
   const std::vector<Lookup>& all() const { return lookups_; }
 
@@ -32,6 +32,7 @@ class Lookups {
   TensorMap no_variables_;
   std::optional<exec::Function> ids_of_;
   TensorMap distinct_;
+  TensorMap sightings_;
   /// For each lookup, where each of its ids is among the distinct ones.
   std::vector<Tensor> positions_;
   TensorMap feeds_;

@@ -53,6 +53,9 @@ void Server::serve_one(int worker, net::Communicator& pair, const Duties& duties
 
 Message Server::answer(int worker, Message& request, const Duties& duties) {
   const Message::Fields& fields = request.fields;
+  if (fields.kind == Saved) {
+    return {.text = fields.waits || saving_.wait_for(0s) != std::future_status::timeout ? saving_.get() : ""};
+  }
   std::unique_lock lock(mutex_);
   if (fields.kind == Ask) return dispatch(worker, fields, lock);
   if (fields.kind == Measure) return {.slices = {.values = shard_.measure(fields.known)}};
@@ -63,7 +66,7 @@ Message Server::answer(int worker, Message& request, const Duties& duties) {
   shard_.settle(fields.known);
   if (fields.kind == Pull)
     return {.slices = {.values = shard_.pull(request.slices.ids, fields.with_whole, fields.reading)}};
-  if (fields.kind == Save) return {.text = duties.save(fields.known, shard_.tensors())};
+  if (fields.kind == Save) saving_ = duties.save(fields.known, shard_);
   if (fields.kind == KeepBest) shard_.keep_best(fields.known);
   if (fields.kind == Push) {
     shard_.push(fields.ticket, fields.weight, std::move(request.slices));

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <span>
 
@@ -15,8 +16,9 @@ class Server {
   struct Duties {
     /// Called several times a second. It throws to end the service.
     std::function<void()> check_in;
-    /// Writes this server's part of a step's checkpoint, and gives a note of it.
-    std::function<std::string(int64_t step, const TensorMap& tensors)> save;
+    /// Begins to write this server's part of a step's checkpoint. What is left to do needs nothing of the shard, and
+    /// gives a note of it.
+    std::function<std::future<std::string>(int64_t step, const Shard& shard)> save;
   };
 
   /// `layout` must outlive it.
@@ -47,6 +49,8 @@ class Server {
   Dispatcher dispatcher_;
   int64_t bytes_ = 0;
   std::vector<Tally> told_;
+  /// Only the first worker's thread uses it.
+  std::shared_future<std::string> saving_;
 };
 
 }  // namespace bivy::params

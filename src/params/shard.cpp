@@ -30,10 +30,18 @@ Shard::Shard(const Layout& layout, int server, Pacing::Mode mode, const optim::O
              const Origin& origin, Backend& backend)
     : layout_(layout),
       mode_(mode),
-      held_(layout.tables().begin(), layout.tables().end()),
       updater_(layout.model(), optimizer, variables_, backend),
+      keyed_({layout.model(), origin.policies, optimizer, origin.seed, layout.buckets_on(server)}),
       clipper_(layout.model(), optimizer),
       applied_through_(origin.step) {
+  keyed_.restore(origin.tensors, origin.step);
+  for (const std::string& name : layout.tables()) {
+    if (keyed_.contains(name)) {
+      keyed_updaters_.emplace_back(keyed_.at(name), layout.model(), optimizer, backend);
+    } else {
+      held_.push_back(name);
+    }
+  }
   for (const auto& [name, holder] : layout.whole()) {
     if (holder == server) held_.push_back(name);
   }
@@ -70,6 +78,7 @@ std::vector<ScaledSlices> Shard::scaled(const std::map<int64_t, Pushed>& parts) 
 
 void Shard::apply(int64_t step, std::span<const ScaledSlices> parts) {
   updater_.apply(step, parts);
+  for (KeyedUpdater& updater : keyed_updaters_) updater.apply(step, parts);
   applied_later_.insert(step);
   while (applied_later_.erase(applied_through_ + 1) > 0) ++applied_through_;
 }
@@ -126,6 +135,12 @@ const Tensor& Shard::read(const std::string& name, Reading reading) const {
 
 TensorMap Shard::pull(const TensorMap& ids, bool with_whole, Reading reading) const {
   TensorMap values;
+  for (const auto& [name, keys] : ids) {
+    if (!keyed_.contains(name)) continue;
+    const keyed::Table& table = keyed_.at(name);
+    const Tensor& rows = values[name] = Tensor(DType::Float32, {keys.size(), table.width()});
+    table.read(keys.values<int64_t>(), /*in_training=*/reading == Reading::Live, rows.values<float>().data());
+  }
   for (const std::string& name : held_) {
     if (ids.contains(name)) values[name] = rows_of(read(name, reading), ids.at(name));
     if (with_whole && !layout_.tables().contains(name)) values[name] = read(name, reading).clone();
@@ -136,6 +151,7 @@ TensorMap Shard::pull(const TensorMap& ids, bool with_whole, Reading reading) co
 void Shard::keep_best(int64_t step) {
   if (step <= best_step_) return;
   best_step_ = step;
+  keyed_.keep_best(step);
   for (const std::string& name : held_) {
     variables_.erase(best_of(name));
     variables_[best_of(name)] = read(name, Reading::Saved).clone();

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 
 #include "base/tensor_source.h"
+#include "keyed/tables.h"
 #include "params/clipper.h"
+#include "params/keyed_updater.h"
 #include "params/layout.h"
 #include "params/updater.h"
 #include "params/wire.h"
@@ -17,6 +20,7 @@ struct Origin {
   /// A checkpoint's, or the first weights. What they lack follows from the seed.
   TensorSources tensors;
   uint64_t seed = 0;
+  keyed::Policies policies;
 };
 
 /// One server's share of the variables, and the gradients that wait to be applied to it.
@@ -46,6 +50,7 @@ class Shard {
   void keep_best(int64_t step);
   /// What a checkpoint holds.
   TensorMap tensors() const;
+  const keyed::Tables& keyed_tables() const { return keyed_; }
 
  private:
   struct Pushed {
@@ -60,10 +65,12 @@ class Shard {
 
   const Layout& layout_;
   Pacing::Mode mode_;
-  /// The model's variables that are here, wholly or in part.
+  /// The model's variables that are here, wholly or in part, but for the keyed tables.
   std::vector<std::string> held_;
   TensorMap variables_;
   Updater updater_;
+  keyed::Tables keyed_;
+  std::list<KeyedUpdater> keyed_updaters_;
   Clipper clipper_;
   /// Of the last step that was measured. Another server may not have applied it yet.
   TensorMap measure_;

@@ -32,6 +32,17 @@ Tensor sum_of_rows(const std::string& table, std::span<const int64_t> ids, std::
   return sum;
 }
 
+Tensor sum_of_sightings(const std::string& table, std::span<const int64_t> ids, std::span<const ScaledSlices> parts) {
+  const Tensor sum(DType::Int32, {std::ssize(ids)});
+  for (const ScaledSlices& part : parts) {
+    const int32_t* from = part.slices->sightings.at(table).values<int32_t>().data();
+    for (const int64_t id : part.slices->ids.at(table).values<int64_t>()) {
+      sum.values<int32_t>()[std::ranges::lower_bound(ids, id) - ids.begin()] += *from++;
+    }
+  }
+  return sum;
+}
+
 }  // namespace
 
 void add_scaled(std::span<const float> from, double scale, float* to) {
@@ -46,6 +57,9 @@ Slices sum_of(const Graph& model, std::span<const ScaledSlices> parts) {
     if (parts[0].slices->ids.contains(name)) {
       const Tensor& ids = sum.ids[name] = all_ids(name, parts);
       sum.values[name] = sum_of_rows(name, ids.values<int64_t>(), parts);
+      if (parts[0].slices->sightings.contains(name)) {
+        sum.sightings[name] = sum_of_sightings(name, ids.values<int64_t>(), parts);
+      }
     } else if (model.variables().at(name).role != Variable::Role::Parameter) {
       sum.values[name] = first.clone();
     } else {

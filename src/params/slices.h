@@ -12,6 +12,8 @@ namespace bivy::params {
 struct Slices {
   TensorMap ids;
   TensorMap values;
+  /// With the gradients of a keyed table: how often each id was looked up, as int32.
+  TensorMap sightings;
 };
 
 struct ScaledSlices {

@@ -64,7 +64,7 @@ void Updater::apply(int64_t step, std::span<const ScaledSlices> parts) {
   std::vector<std::string> parameters;
   for (const auto& [name, first] : parts.empty() ? TensorMap() : parts[0].slices->values) {
     if (parts[0].slices->ids.contains(name)) {
-      apply_table(step, name, parts);
+      if (variables_.contains(name)) apply_table(step, name, parts);
     } else if (!is_parameter(name)) {
       std::ranges::copy(first.bytes(), variables_.at(name).bytes().begin());
     } else if (parameters.push_back(name); parts.size() == 1 && parts[0].scale == 1) {

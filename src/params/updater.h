@@ -24,6 +24,7 @@ class Updater {
   /// Whether it has made, or steps, that variable.
   bool uses(const std::string& name) const { return used_.contains(name); }
   /// Takes step number `step` on the scaled sum of the parts' gradients. Buffers take the first part's values.
+  /// It passes over tables that are not among its variables.
   void apply(int64_t step, std::span<const ScaledSlices> parts);
 
  private:

@@ -17,7 +17,7 @@ enum class Reading : uint8_t {
 };
 
 struct Message {
-  enum class Kind : uint8_t { Pull, Push, Ask, KeepBest, Save, Measure, SetMeasure };
+  enum class Kind : uint8_t { Pull, Push, Ask, KeepBest, Save, Saved, Measure, SetMeasure };
 
   /// Which of these matter depends on the kind: see Client.
   struct Fields {
@@ -25,6 +25,7 @@ struct Message {
     Reading reading = Reading::Live;
     bool with_whole = false;
     bool at_rest = false;
+    bool waits = false;
     Ticket ticket;
     /// The last step that the worker knows to be complete.
     int64_t known = 0;

@@ -15,7 +15,7 @@ ROWS = {
         {"cpu", "xla", "net"},
         {"data"},
         {"exec"},
-        {"cluster"},
+        {"cluster", "keyed"},
         {"params", "features"},
         {"launch", "models", "onnx"},
         {"session", "serve"},

@@ -181,7 +181,7 @@ TEST(SavedForm, DamageIsRefusedOrHarmless) {
     }
   }
   EXPECT_TRUE(refused([] { Preprocessing::from_json(Json::array()); }, {"damaged"}));
-  EXPECT_TRUE(refused([] { Preprocessing::from_json({{"version", 3}}); }, {"version 3", "newer"}));
+  EXPECT_TRUE(refused([] { Preprocessing::from_json({{"version", 4}}); }, {"version 4", "newer"}));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "base/nesting.h"
 #include "base/text.h"
 #include "data/storage/arrow_status.h"
+#include "data/storage/mapped_file.h"
 #include "data/storage/storage.h"
 
 // The format: the header's length in 8 bytes, a JSON header, then the tensors' bytes with no gaps between them.
@@ -160,6 +161,13 @@ class Opened {
     return tensors;
   }
 
+  /// `file` is the one that this reads. Another program may have left a tensor unaligned, and that one is copied.
+  Tensor view(const Entry& entry, const MappedFile& file) const {
+    const int64_t offset = start_ + entry.begin;
+    if (offset % size_of(entry.dtype) != 0 || entry.dtype == DType::Bool) return read(entry, entry.shape, 0);
+    return {entry.dtype, entry.shape, {file.bytes, file.bytes.get() + offset}};
+  }
+
   Metadata metadata() const {
     Metadata texts;
     const auto found = header_.find(kMetadata);
@@ -199,6 +207,12 @@ Opened open_path(std::string_view path) {
   return blaming(path, [&] { return Opened(size, read); });
 }
 
+Opened open_bytes(std::string_view bytes) {
+  return {bytes.size(), [bytes](int64_t at, std::span<std::byte> into) {
+            std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(at, into.size()), into.begin());
+          }};
+}
+
 /// Gives the checksum.
 std::string emit(const TensorSources& tensors, Metadata metadata, const std::function<void(std::string_view)>& sink) {
   BIVY_CHECK(!tensors.contains(kMetadata));
@@ -233,10 +247,16 @@ void emit_safetensors(const TensorMap& tensors, const std::function<void(std::st
 }
 
 TensorMap parse_safetensors(std::string_view bytes, std::string_view path) {
-  const ReadAt read = [&](int64_t at, std::span<std::byte> into) {
-    std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(at, into.size()), into.begin());
-  };
-  return blaming(path, [&] { return Opened(bytes.size(), read).read_all(); });
+  return blaming(path, [&] { return open_bytes(bytes).read_all(); });
+}
+
+TensorMap view_safetensors(const MappedFile& file, std::string_view path) {
+  return blaming(path, [&] {
+    const Opened opened = open_bytes(file.text());
+    TensorMap tensors;
+    for (const Entry& entry : opened.entries()) tensors.emplace(entry.name, opened.view(entry, file));
+    return tensors;
+  });
 }
 
 void write_safetensors(std::string_view path, const TensorMap& tensors) {

@@ -9,6 +9,8 @@
 
 namespace bivy::data {
 
+struct MappedFile;
+
 using Metadata = std::map<std::string, std::string, std::less<>>;
 /// The metadata's key for the checksum of the values.
 inline constexpr const char* kValuesChecksum = "bivy.xxh3";
@@ -23,6 +25,9 @@ TensorMap read_safetensors(std::string_view path);
 
 /// The same file, kept open and read on demand. To verify its checksum, all of it is read once now.
 TensorSources open_safetensors(std::string_view path, bool verify, Metadata* metadata = nullptr);
+
+/// Views of a mapped file's tensors, which are not verified. `path` is for messages.
+TensorMap view_safetensors(const MappedFile& file, std::string_view path);
 
 /// Hands the file's bytes to `sink`, piece by piece.
 void emit_safetensors(const TensorMap& tensors, const std::function<void(std::string_view)>& sink);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "features/as_columns.h"
 #include "features/fit_column.h"
+#include "features/kinds/keyed.h"
 #include "features/resemblance.h"
 #include "features/saved_form.h"
 #include "features/spelling.h"
@@ -22,12 +23,7 @@ void fields(Is<BagFeature> auto& x, auto& io) {
   io.since(2, "folds", x.folds, x.folds);
 }
 void encode_bags(const BagFeature& bag, const Target& target) {
-  const Column column(target.chunk, target.column);
-  if (column.shape() == Column::Shape::Unsupported) {
-    throw InputError("{}: column {} has the type {}, but a bag is text or a list. Convert the column.",
-                     target.chunk.file, quote(target.column), quote(column.type_name()));
-  }
-  column.for_each_bag(!bag.of_lists, bag.folds, [&](const Cell& cell, std::span<const std::string> items) {
+  target.bags().for_each_bag(!bag.of_lists, bag.folds, [&](const Cell& cell, std::span<const std::string> items) {
     target.counts.missing += items.empty() ? 1 : 0;
     std::ranges::transform(
         items.first(std::min<size_t>(items.size(), bag.length)), target.ids.row(cell.row),
@@ -61,10 +57,12 @@ class BagKind final : public ColumnKind {
     bag->length = static_cast<int32_t>(std::min(std::ceil(room), kLongestBag));
     bag->of_lists = of_lists;
     bag->folds = true;
+    if (brief.given.encoding == Encoding::Keyed) return keyed_bag(bag->length, of_lists);
     return bag;
   }
 
   std::shared_ptr<const ColumnTransform> load(FormReader& form) const override {
+    if (auto keyed = load_keyed(form, kBag)) return keyed;
     auto loaded = std::make_shared<BagFeature>();
     fields(*loaded, form);
     require(loaded->buckets > 0 && loaded->buckets <= kMostIds && loaded->length > 0, "buckets");

@@ -10,6 +10,7 @@
 #include "features/as_columns.h"
 #include "features/fit_column.h"
 #include "features/kinds/category_ids.h"
+#include "features/kinds/keyed.h"
 #include "features/names.h"
 #include "features/saved_form.h"
 #include "features/target.h"
@@ -25,6 +26,7 @@ void fields(Is<CategoryFeature> auto& x, auto& io) {
   io.since(2, "folds_missing", x.folds_missing, x.folds_missing);
   io.since(2, "alphabet", x.alphabet, !x.alphabet.empty());
   io.since(2, "digits", x.digits, x.digits > 0);
+  io.since(3, "concealed", x.concealed, !x.concealed.empty());
 }
 bool begins_with_year(std::string_view value) {
   return value.starts_with("20") && value.find_first_not_of("0123456789") == 4;
@@ -113,6 +115,7 @@ class CategoryKind final : public ColumnKind {
   }
 
   std::shared_ptr<const ColumnTransform> fit(const Brief& brief, ColumnFit& outcome) const override {
+    if (brief.given.encoding == Encoding::Keyed) return keyed_category(brief.column);
     const std::string& column = brief.column.name;
     auto category = std::make_shared<CategoryFeature>(fit_category(brief));
     if (brief.drops_rare_ids() && category->vocabulary.empty()) {
@@ -133,9 +136,10 @@ class CategoryKind final : public ColumnKind {
   }
 
   std::shared_ptr<const ColumnTransform> load(FormReader& form) const override {
+    if (auto keyed = load_keyed(form, kCategory)) return keyed;
     auto loaded = std::make_shared<CategoryFeature>();
     fields(*loaded, form);
-    require(loaded->buckets + std::ssize(loaded->vocabulary) <= kMostIds, "buckets");
+    require(loaded->buckets + std::ssize(loaded->vocabulary) + std::ssize(loaded->concealed) <= kMostIds, "buckets");
     require(loaded->digits <= kMostValues, "digits");
     return loaded;
   }
@@ -173,7 +177,7 @@ void CategoryFeature::save(FormWriter& form) const { fields(*this, form); }
 
 std::vector<std::string> CategoryFeature::treatment() const {
   std::vector<std::string> words = {one_hot ? "one-hot" : "embedded"};
-  if (!vocabulary.empty()) words.push_back(counted(std::ssize(vocabulary), "value"));
+  if (known() > 0) words.push_back(counted(known(), "value"));
   if (buckets > 0) words.push_back(counted(buckets, "hash bucket"));
   return words;
 }

@@ -27,12 +27,16 @@ struct CategoryFeature final : ColumnTransform {
 
   /// Writes a row's id, or its one-hot code.
   void put(int32_t id, int64_t row, const Target& target) const;
-  /// How many ids there are.
-  int32_t size() const { return kFirstValueId + static_cast<int32_t>(vocabulary.size()) + buckets; }
+  /// How many values have ids of their own, and how many ids there are.
+  int32_t known() const { return static_cast<int32_t>(vocabulary.size() + concealed.size()); }
+  int32_t size() const { return kFirstValueId + known() + buckets; }
+  bool hashes() const { return buckets > 0 || !concealed.empty(); }
 
   /// Value i has id kFirstValueId + i.
   std::vector<std::string> vocabulary;
-  /// When not 0, other values are hashed into this many ids after the vocabulary's, and do not take kRareId.
+  /// The murmur3 of further values, which have the next ids. They are too rare for a model to show them.
+  std::vector<int64_t> concealed;
+  /// When not 0, other values are hashed into this many ids after those, and do not take kRareId.
   int32_t buckets = 0;
   /// Goes into "values" as size() zeros and ones, not into "ids".
   bool one_hot = false;
@@ -53,5 +57,8 @@ const ColumnKind& category_kind();
 
 /// Chooses the vocabulary and the buckets.
 CategoryFeature fit_category(const Brief& brief);
+
+/// `fuller`, with the values that `usual` lacks concealed.
+CategoryFeature with_rare_values_concealed(CategoryFeature fuller, const CategoryFeature& usual);
 
 }  // namespace bivy::features

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/text.h"
 #include "features/drift.h"
@@ -84,7 +85,7 @@ class CategoryWatcher final : public ColumnWatcher {
 
 void CategoryFeature::measure(const ColumnProfile& column, const Verdict& /*verdict*/, Distribution& into) const {
   const CategoryIds ids(*this);
-  std::vector<int64_t> counts(vocabulary.size());
+  std::vector<int64_t> counts(known());
   int64_t missing = column.blank.count;
   column.values.for_each([&](std::string_view value, int64_t count) {
     const int32_t id = ids.id_of(value);
@@ -96,7 +97,7 @@ void CategoryFeature::measure(const ColumnProfile& column, const Verdict& /*verd
   });
   into.missing = static_cast<double>(missing) / static_cast<double>(into.rows);
   const auto present = static_cast<double>(std::max<int64_t>(into.rows - missing, 1));
-  for (size_t i = 0; i < std::min(counts.size(), kMostShares); ++i) {
+  for (size_t i = 0; i < std::min(vocabulary.size(), kMostShares); ++i) {
     into.shares.push_back(static_cast<double>(counts[i]) / present);
   }
   // As Good and Turing reckon: a value that only just got into the vocabulary would be new if its row were.
@@ -117,8 +118,8 @@ void CategoryFeature::encode_typical(const Distribution& distribution, std::span
       left -= distribution.shares[i];
       of_known -= distribution.shares[i];
     }
-    if (left >= of_known || listed == vocabulary.size()) return kRareId;
-    const auto others = static_cast<double>(vocabulary.size() - listed);
+    if (left >= of_known || std::cmp_equal(listed, known())) return kRareId;
+    const auto others = static_cast<double>(known() - listed);
     return kFirstValueId + static_cast<int32_t>(listed) + static_cast<int32_t>(left / of_known * others);
   };
   for (int64_t row = 0; row < std::ssize(draws); ++row) put(id_at(draws[row]), row, target);

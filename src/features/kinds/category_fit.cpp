@@ -93,4 +93,22 @@ CategoryFeature fit_category(const Brief& brief) {
   return category;
 }
 
+CategoryFeature with_rare_values_concealed(CategoryFeature fuller, const CategoryFeature& usual) {
+  const std::set<std::string> common(usual.vocabulary.begin(), usual.vocabulary.end());
+  std::vector<Tally::Entry> entries;
+  for (const std::string& value : fuller.vocabulary) entries.push_back({value, 1});
+  std::erase_if(fuller.vocabulary,
+                [&](const std::string& value) { return !common.contains(value) && !is_missing(value); });
+  // A value whose hash is taken gets no id.
+  std::set<int64_t> taken;
+  for (const std::string& value : fuller.vocabulary) taken.insert(murmur3(value));
+  for (const auto& [value, count] : entries) {
+    if (taken.insert(murmur3(value)).second) fuller.concealed.push_back(murmur3(value));
+  }
+  // The order of the values would tell something of them.
+  std::ranges::sort(fuller.concealed);
+  if (fuller.buckets == 0 && !fuller.concealed.empty()) note_spelling(entries, fuller);
+  return fuller;
+}
+
 }  // namespace bivy::features

@@ -28,15 +28,20 @@ void grow(CategoryFeature& category, const ColumnProfile& column, const ColumnSe
   const FitOptions usual;
   const CategoryFeature before = category;
   const CategoryIds ids(before);
-  const bool only_hashes = before.vocabulary.empty() && before.buckets > 0;
-  const int64_t most =
-      given.max_vocabulary.value_or(only_hashes ? 0 : std::ssize(before.vocabulary) + usual.max_vocabulary);
+  const bool only_hashes = before.known() == 0 && before.buckets > 0;
+  const int64_t most = given.max_vocabulary.value_or(only_hashes ? 0 : before.known() + usual.max_vocabulary);
   std::vector<int32_t> added;
   std::string scratch;
   for (const auto& [value, count] : new_values(before, column, given.min_count.value_or(usual.min_count))) {
-    if (std::ssize(category.vocabulary) >= most) break;
+    if (category.known() >= most) break;
     added.push_back(ids.id_of(value));
-    category.vocabulary.emplace_back(before.keeps_zeros ? value : category_key(value, scratch));
+    const std::string_view key = before.keeps_zeros ? value : category_key(value, scratch);
+    // Last, so that no other value's id moves.
+    if (before.concealed.empty()) {
+      category.vocabulary.emplace_back(key);
+    } else {
+      category.concealed.push_back(murmur3(key));
+    }
   }
   sources.insert(sources.begin() + before.size() - before.buckets, added.begin(), added.end());
 }

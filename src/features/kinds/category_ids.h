@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <bitset>
 #include <cstdint>
 #include <string>
@@ -30,6 +32,7 @@ class CategoryIds {
 
   const CategoryFeature* category_;
   KnownValues known_;
+  absl::flat_hash_map<int64_t, int32_t> concealed_;
   std::bitset<256> alphabet_;
 };
 

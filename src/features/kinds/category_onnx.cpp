@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/text.h"
@@ -31,7 +32,7 @@ Wire key_of(const Wire& cells, const CategoryFeature& category, bool numbers_mat
   Wire key = numbers_matter ? without_spare_zeros(cells) : cells;
   for (const bool truth : {false, true}) {
     const std::string word = truth ? "true" : "false";
-    if (category.buckets == 0 && std::ranges::count(category.vocabulary, word) == 0) continue;
+    if (!category.hashes() && std::ranges::count(category.vocabulary, word) == 0) continue;
     const Texts spellings = category.booleans ? boolean_spellings(truth) : Texts{word};
     key = where(is_among(key, spellings), text(cells, word), key);
   }
@@ -57,22 +58,24 @@ std::pair<Texts, Extents> usual_spellings(const CategoryFeature& category) {
   return listed;
 }
 
+// The hash is a uint32, which only the cast needs to know.
+Wire murmur3_of(const Wire& key) {
+  return cast(emit(Element::Undefined, "com.microsoft:MurmurHash3", {key}, {{"seed", 0}, {"positive", 1}}),
+              Element::Int64);
+}
+
 // As int64.
 Wire category_ids(const Wire& cells, const std::string& column, const CategoryFeature& category) {
   const Texts& vocabulary = category.vocabulary;
   const auto like_number = [](const std::string& value) {
     return value.find_first_not_of("-+.e0123456789") == std::string::npos;
   };
-  const bool numbers_matter = !category.keeps_zeros && (category.buckets > 0 || category.booleans ||
-                                                        std::ranges::any_of(vocabulary, like_number));
+  const bool numbers_matter =
+      !category.keeps_zeros && (category.hashes() || category.booleans || std::ranges::any_of(vocabulary, like_number));
   const Wire key = key_of(cells, category, numbers_matter);
 
   Wire id = cells.builder->numbers({CategoryFeature::kRareId}, {}, Element::Int64);
-  if (category.buckets > 0) {
-    // The hash is a uint32, which only the cast needs to know.
-    const Wire hash = emit(Element::Undefined, "com.microsoft:MurmurHash3", {key}, {{"seed", 0}, {"positive", 1}});
-    id = cast(hash, Element::Int64) % category.buckets + (category.size() - category.buckets);
-  }
+  if (category.buckets > 0) id = murmur3_of(key) % category.buckets + (category.size() - category.buckets);
   id = where(is_among(key, missing_spellings()), CategoryFeature::kMissingId, id);
   // Bivy would spell these out in full, which ONNX cannot do.
   Wire readable = !matches(key, R"(-?(0|[1-9]\d*)(\.\d+)?[eE][-+]\d+|-?(0|[1-9]\d*)\.\d*0)");
@@ -80,6 +83,14 @@ Wire category_ids(const Wire& cells, const std::string& column, const CategoryFe
     const auto [spellings, ids] = usual_spellings(category);
     const Wire known = emit(Element::Int64, "ai.onnx.ml:LabelEncoder", {key},
                             {{"keys_strings", spellings}, {"values_int64s", ids}, {"default_int64", -1}});
+    id = where(known < 0, id, known);
+    readable = readable | (0 <= known);
+  }
+  if (!category.concealed.empty()) {
+    Extents ids(category.concealed.size());
+    std::iota(ids.begin(), ids.end(), CategoryFeature::kFirstValueId + std::ssize(vocabulary));
+    const Wire known = emit(Element::Int64, "ai.onnx.ml:LabelEncoder", {murmur3_of(key)},
+                            {{"keys_int64s", category.concealed}, {"values_int64s", ids}, {"default_int64", -1}});
     id = where(known < 0, id, known);
     readable = readable | (0 <= known);
   }

@@ -29,6 +29,8 @@ models::Importance importance_in(const RunPaths& paths, const Observer& observer
   const models::Model model = models::open_model(paths.model()).model;
   const ModelKind& kind = kind_of(model);
   const std::vector<features::Feature>& columns = model.preprocessing.features;
+  // The model knows no typical values of a keyed column.
+  if (!keyed::tables_in(model.graph).empty()) return {};
   if (model.parameters() > kMostParameters || columns.size() > 1000 || !columns[0].distribution) return {};
   return models::typical_importance(kind.explainer(models::load_model(paths.model()), 0));
 } catch (const Error& error) {

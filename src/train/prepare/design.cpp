@@ -20,6 +20,7 @@
 #include "train/options/defaults.h"
 #include "train/options/parts.h"
 #include "train/prepare/images.h"
+#include "train/prepare/keyed_tables.h"
 #include "train/rows/model_source.h"
 
 namespace bivy::train {
@@ -133,8 +134,8 @@ Texts Design::match_trained(const Job& job, const data::Table& table, const Obse
   check_keeps_feeding(job, given_->model);
   if (!job.column_values().empty() || job.text("model.loss")) {
     observer.note(
-        "The model keeps its columns and its loss. Of those settings, only min_count, max_vocabulary and those that "
-        "say how to read a column apply.");
+        "The model keeps its columns and its loss. Of those settings, only min_count, max_vocabulary, those of keyed "
+        "tables and those that say how to read a column apply.");
   }
   const features::Preprocessing& preprocessing = given_->model.preprocessing;
   const Texts needed = preprocessing.columns(table.columns(), true);
@@ -181,6 +182,7 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
   } else {
     continue_model(trained, job, profile, observer);
   }
+  settle_keyed_tables(model, job, survey.settings);
   features::note_distributions(model.preprocessing, profile, survey.settings);
   if (const std::optional<std::string> column = job.text("valid_group")) {
     groups_ = {*column};

@@ -6,9 +6,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "data/storage/safetensors.h"
 #include "data/storage/storage.h"
+#include "keyed/tables.h"
+#include "models/model_files.h"
+#include "models/table_files.h"
 
 namespace bivy::train {
 namespace {
@@ -123,8 +127,9 @@ class Writer {
 /// Reads one finished checkpoint. Damage shows as Damage or Json::exception; a failing disk is passed on as it is.
 class Reader : public std::enable_shared_from_this<Reader> {
  public:
-  Reader(std::string folder, int64_t step)
-      : folder_(std::move(folder)),
+  Reader(std::string root, int64_t step)
+      : root_(std::move(root)),
+        folder_(step_folder(root_, step)),
         step_(step),
         manifest_(Json::parse(data::read_file(data::join_path(folder_, kManifest)))) {
     const auto format = manifest_.at("format").get<int64_t>();
@@ -138,7 +143,12 @@ class Reader : public std::enable_shared_from_this<Reader> {
 
   void verify_shards() const {
     for (const auto& [file, first_rows] : layout_.at("shards").items()) verified(file);
+    for (const TablePiece& piece : pieces()) {
+      for (const std::string& file : {piece.for_model.name, piece.for_training.name}) verified(file);
+    }
   }
+
+  TablePieces pieces() const { return pieces_in(layout_); }
 
   Checkpoint checkpoint() {
     for (const auto& [file, first_rows] : layout_.at("shards").items()) {
@@ -146,22 +156,32 @@ class Reader : public std::enable_shared_from_this<Reader> {
     }
     TensorSources tensors;
     for (const auto& [name, type] : layout_.at("tensors").items()) {
-      TensorSource source(dtype_named(type.at("dtype").get<std::string>()), type.at("shape"), {});
+      tensors.try_emplace(name, dtype_named(type.at("dtype").get<std::string>()), type.at("shape").get<Extents>(),
+                          nullptr);
+    }
+    for (const TablePiece& piece : pieces()) {
+      for (const TablePiece::File* file : {&piece.for_model, &piece.for_training}) {
+        for (const auto& [name, source] : file->tensors) files_[name].emplace(0, file->name);
+        tensors.insert(file->tensors.begin(), file->tensors.end());
+      }
+    }
+    for (auto& [name, source] : tensors) {
       source.read = [reader = shared_from_this(), key = name, whole = source](Range rows) {
         return reader->read(key, whole, rows);
       };
-      tensors.emplace(name, source);
     }
     return {step_, std::move(tensors), std::make_shared<Json>(Json::from_cbor(verified(kState)))};
   }
 
  private:
   std::string verified(const std::string& name) const {
-    const std::string path = data::join_path(folder_, name);
-    if (!data::exists(path)) throw Damage("{} is missing", name);
+    const std::optional<uint64_t> of_table = models::checksum_in_name(name);
+    const std::string path = of_table ? models::table_file_in(root_, name) : data::join_path(folder_, name);
+    if (!data::exists(path)) throw Damage("{} is missing", of_table ? path : name);
     std::string bytes = data::read_file(path);
-    if (manifest_.at("xxh3").at(name) != checksum_text(XXH3_64bits(bytes.data(), bytes.size()))) {
-      throw Damage("{} does not match its checksum", name);
+    const Json expected = of_table ? Json(checksum_text(*of_table)) : manifest_.at("xxh3").at(name);
+    if (expected != checksum_text(XXH3_64bits(bytes.data(), bytes.size()))) {
+      throw Damage("{} does not match its checksum", of_table ? path : name);
     }
     return bytes;
   }
@@ -195,6 +215,7 @@ class Reader : public std::enable_shared_from_this<Reader> {
     return result;
   }
 
+  std::string root_;
   std::string folder_;
   int64_t step_;
   Json manifest_;
@@ -204,6 +225,15 @@ class Reader : public std::enable_shared_from_this<Reader> {
   std::string open_file_;
   TensorMap open_shard_;
 };
+
+/// None if the finished checkpoint's layout is damaged.
+TablePieces sound_pieces(const std::string& root, int64_t step) try {
+  return Reader(root, step).pieces();
+} catch (const Damage&) {
+  return {};
+} catch (const Json::exception&) {
+  return {};
+}
 
 }  // namespace
 
@@ -225,6 +255,40 @@ std::string Checkpoints::write_shards(int64_t step, const TensorMap& tensors, in
     layout["shards"][file] = shard.first_rows;
   }
   return Json::array({layout, files.checksums()}).dump();
+}
+
+TableDraft Checkpoints::draft_tables(int64_t step, const keyed::Tables& tables) const {
+  for (const int64_t earlier : tables.empty() ? std::vector<int64_t>() : steps_in(folder_)) {
+    if (earlier < step && is_finished(step_folder(folder_, earlier))) {
+      return {folder_, tables, step, sound_pieces(folder_, earlier), earlier};
+    }
+  }
+  return {folder_, tables, step, {}, 0};
+}
+
+TablePieces Checkpoints::pieces_in_note(std::string_view note) { return pieces_in(Json::parse(note).at(0)); }
+
+TablePieces Checkpoints::pieces_of(int64_t step) const {
+  open(step);  // to refuse a damaged one
+  return Reader(folder_, step).pieces();
+}
+
+void Checkpoints::remove_unlisted_tables(Range steps) const {
+  const std::string tables = data::join_path(folder_, models::kTablesFolder);
+  if (!data::exists(tables)) return;
+  std::set<std::string, std::less<>> listed;
+  for (const int64_t step : steps_in(folder_)) {
+    if (!is_finished(step_folder(folder_, step))) continue;
+    for (const TablePiece& piece : sound_pieces(folder_, step))
+      listed.insert({piece.for_model.name, piece.for_training.name});
+  }
+  for (const data::FileInfo& file : data::list_folder(tables)) {
+    const std::string_view name = data::base_name(file.path);
+    if (!models::checksum_in_name(name) || listed.contains(name)) continue;
+    int64_t step = 0;
+    std::from_chars(name.data(), name.data() + name.size(), step);
+    if (step >= steps.begin && step < steps.end) data::remove_tree(file.path);
+  }
 }
 
 std::string Checkpoints::joined(std::span<const std::string> notes) {
@@ -252,6 +316,7 @@ void Checkpoints::commit(int64_t step, std::string_view shards, const Json& stat
     const std::string path = step_folder(folder_, other);
     if (other <= step && (!is_finished(path) || ++kept > kKept)) remove_checkpoint(path);
   }
+  remove_unlisted_tables({0, step + 1});
 }
 
 std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std::string&)>& warn) const {
@@ -260,7 +325,7 @@ std::optional<Checkpoint> Checkpoints::latest(const std::function<void(const std
     const std::string folder = step_folder(folder_, step);
     if (!is_finished(folder)) continue;
     try {
-      const auto reader = std::make_shared<Reader>(folder, step);
+      const auto reader = std::make_shared<Reader>(folder_, step);
       reader->verify_shards();
       Checkpoint checkpoint = reader->checkpoint();
       for (const std::string& fault : damaged) warn(fmt::format("{}. Going back to step {}.", fault, step));
@@ -283,7 +348,7 @@ Checkpoint Checkpoints::open(int64_t step) const {
   };
   if (!is_finished(step_folder(folder_, step))) throw gone();
   try {
-    return std::make_shared<Reader>(step_folder(folder_, step), step)->checkpoint();
+    return std::make_shared<Reader>(folder_, step)->checkpoint();
   } catch (const Damage&) {
     throw gone();
   } catch (const Json::exception&) {
@@ -295,6 +360,7 @@ void Checkpoints::clear(int64_t step) const {
   for (const int64_t other : steps_in(folder_)) {
     if (other > step) remove_checkpoint(step_folder(folder_, other));
   }
+  remove_unlisted_tables({step + 1, INT64_MAX});
 }
 
 }  // namespace bivy::train

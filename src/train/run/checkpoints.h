@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/tensor_source.h"
+#include "train/run/increments.h"
 
 namespace bivy::train {
 
@@ -40,6 +41,11 @@ class Checkpoints {
   /// Each process that writes a part of a checkpoint has its own `writer` number.
   std::string write_shards(int64_t step, const TensorMap& tensors, int64_t generation, int writer = 0,
                            const Portions& portions = {}) const;
+  /// The same for keyed tables, which must stay as they are while the draft needs them.
+  TableDraft draft_tables(int64_t step, const keyed::Tables& tables) const;
+  /// The pieces of keyed tables that a joined note lists, or a finished checkpoint.
+  static TablePieces pieces_in_note(std::string_view note);
+  TablePieces pieces_of(int64_t step) const;
   /// One note for those of several writers.
   static std::string joined(std::span<const std::string> notes);
   /// The coordinator's half, which makes them a checkpoint. Of those before it, two are kept.
@@ -51,10 +57,13 @@ class Checkpoints {
   /// One that `latest` has vouched for. Only the files that are read are verified.
   Checkpoint open(int64_t step) const;
 
-  /// Removes every checkpoint after `step`, and nothing else in the folder.
+  /// Removes every checkpoint after `step`, with its files of keyed tables, and nothing else in the folder.
   void clear(int64_t step = -1) const;
 
  private:
+  /// Of those that were written at `steps`, the files of keyed tables that no checkpoint lists.
+  void remove_unlisted_tables(Range steps) const;
+
   std::string folder_;
   int64_t shard_bytes_;
 };

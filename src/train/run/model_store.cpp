@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "models/model.h"
 #include "models/model_files.h"
+#include "models/table_files.h"
 
 // models/model_files.h says how a model is replaced in one step.
 namespace bivy::train {
@@ -40,6 +42,38 @@ int64_t version_in(const std::string& folder) {
   const auto version = description.find(kVersionKey);
   const bool fits = version != description.end() && version->is_number_unsigned() && *version < INT32_MAX;
   return fits ? version->get<int64_t>() : 1;
+}
+
+/// The files of keyed tables that a description lists.
+std::set<std::string, std::less<>> tables_listed_in(const Json& description) {
+  std::set<std::string, std::less<>> names;
+  for (const Json& name : description.value(models::kTablesKey, Json::array())) {
+    if (name.is_string() && models::checksum_in_name(name.get<std::string>())) names.insert(name.get<std::string>());
+  }
+  return names;
+}
+
+/// Copies those that `to` lacks, or that have been changed there since its model was published.
+void bring_tables(const Json& description, const std::string& from, const std::string& to) {
+  const int64_t published = data::file_info(data::join_path(to, kDescriptionFile)).modified;
+  for (const std::string& name : tables_listed_in(description)) {
+    const data::FileInfo source = data::file_info(models::table_file_in(from, name));
+    const data::FileInfo copy = data::file_info(models::table_file_in(to, name));
+    if (copy.kind == data::FileKind::File && copy.size == source.size && copy.modified <= published) continue;
+    data::copy_file(models::table_file_in(from, name), models::table_file_in(to, name));
+  }
+}
+
+void remove_unlisted_tables(const std::string& folder) {
+  const std::string tables = data::join_path(folder, models::kTablesFolder);
+  if (data::file_info(tables).kind != data::FileKind::Folder) return;
+  const Json description = description_in(folder);
+  if (description.empty()) return;
+  const auto listed = tables_listed_in(description);
+  for (const data::FileInfo& file : data::list_folder(tables)) {
+    const std::string_view name = data::base_name(file.path);
+    if (models::checksum_in_name(name) && !listed.contains(name)) data::remove_tree(file.path);
+  }
 }
 
 bool is_sound(const std::string& folder) try {
@@ -94,12 +128,21 @@ void ModelStore::recover() const {
     }
   }
   data::remove_tree(next(""));
+  remove_unlisted_tables(paths_.model());
 }
 
 void ModelStore::copy_to_previous() const {
   data::remove_tree(data::join_path(paths_.previous_model(), kDescriptionFile));
   data::remove_tree(paths_.previous_model());
   data::make_folder(paths_.previous_model(), data::file_info(paths_.model()).mode & 0777U);
+  // The description that is in force is already the next model's.
+  if (const std::string old = data::join_path(paths_.model(), kDescriptionFile); data::exists(old)) {
+    const Json description = Json::parse(data::read_file(old), nullptr, false);
+    for (const std::string& name : tables_listed_in(description.is_object() ? description : Json::object())) {
+      const std::string file = models::table_file_in(paths_.model(), name);
+      if (data::exists(file)) data::copy_file(file, models::table_file_in(paths_.previous_model(), name));
+    }
+  }
   for (const char* part : kModelParts) {
     const std::string file = data::join_path(paths_.model(), part);
     if (data::exists(file)) data::copy_file(file, data::join_path(paths_.previous_model(), part));
@@ -157,6 +200,7 @@ bool ModelStore::publish(const std::string& draft, const Milestone& milestone) c
   }
 
   description[kVersionKey] = std::max(version_in(paths_.model()), version_in(paths_.previous_model())) + 1;
+  bring_tables(description, paths_.checkpoints(), paths_.model());
   for (const char* part : {kWeightsFile, kGraphFile}) data::move_file(data::join_path(draft, part), next(part));
   // After a crash between the steps below, a model may be guarded needlessly, but never left unguarded.
   if (!is_guarded && milestone.stage == Finished) set(State::Finished);
@@ -193,6 +237,7 @@ int64_t ModelStore::roll_back() const {
     throw InputError("{} has no previous model. It keeps one once a job has replaced its model.", paths_.root);
   }
   const int64_t version = models::open_model(previous).version;
+  bring_tables(description_in(previous), previous, paths_.model());
   for (const char* part : {kWeightsFile, kGraphFile}) data::copy_file(data::join_path(previous, part), next(part));
   set(State::Chosen);
   commit(data::read_file(data::join_path(previous, kDescriptionFile)), models::holds_model(paths_.model()));

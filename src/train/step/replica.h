@@ -2,12 +2,17 @@
 
 #include <chrono>
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "base/tensor_source.h"
 #include "net/group.h"
 #include "train/protocol/messages.h"
 #include "train/run/run_paths.h"
+
+namespace bivy::keyed {
+class Tables;
+}
 
 namespace bivy::train {
 
@@ -45,6 +50,8 @@ class Replica {
   TensorMap variables;
   /// When stopping early, the best weights so far.
   TensorMap best;
+  /// Null unless a KeyedStore has made them.
+  std::shared_ptr<keyed::Tables> keyed_tables;
   Clock::time_point saved_at = Clock::now();
 
  private:

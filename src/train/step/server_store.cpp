@@ -24,10 +24,7 @@ void ServerStore::refresh(TensorMap& weights) {
 }
 
 StateStore::MakeFeeds ServerStore::feeds_for(const std::vector<std::string>& outputs) {
-  std::vector<bivy::Value> values;
-  values.reserve(outputs.size());
-  for (const std::string& name : outputs) values.push_back(graph().output(name));
-  auto lookups = std::make_shared<params::Lookups>(served_.layout, served_.cut, values, context().backend);
+  auto lookups = std::make_shared<params::Lookups>(served_.layout, served_.cut, outputs, context().backend);
   return [this, lookups](const TensorMap& rows) -> const TensorMap& {
     return lookups->feeds(
         rows, served_.client.pull(step(), lookups->find_ids(rows), /*with_whole=*/false, params::Reading::Saved));

@@ -18,7 +18,7 @@ class Service {
 
  private:
   Service(const GroupContext& context, int number, const Assignment& assignment);
-  std::string save(const GroupContext& context, int64_t step, const TensorMap& tensors);
+  std::future<std::string> save(const GroupContext& context, int64_t step, const params::Shard& shard);
 
   int number_;
   int64_t saved_step_;

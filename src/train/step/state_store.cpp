@@ -9,7 +9,7 @@ namespace bivy::train {
 void StateStore::find_weights() {
   const TensorMap& variables = context_.replica.variables;
   for (const auto& [name, variable] : graph().variables()) {
-    if (variable.role == Variable::Role::State || !variables.contains(name)) continue;
+    if (variable.role == Variable::Role::State || !variables.contains(name) || is_scratch(name)) continue;
     weights_[name] = optim::weight_in(variables, name);
   }
   if (!context_.keeps_best) context_.replica.best.clear();

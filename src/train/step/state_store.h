@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "compile/backend.h"
 #include "net/group.h"
 #include "train/step/replica.h"
+
+namespace bivy::params {
+class WorkingRows;
+}
 
 namespace bivy::train {
 
@@ -40,6 +45,9 @@ class StateStore {
   virtual const Graph& graph() const { return context_.model; }
   /// For the strategies that use them. Null without servers.
   virtual Served* servers() { return nullptr; }
+  /// For a step on keyed tables that this worker holds. Null without those. Call it after `restore`.
+  virtual params::WorkingRows* working_rows() { return nullptr; }
+  bool keeps_best() const { return context_.keeps_best; }
 
   // Starting, in this order.
 
@@ -50,7 +58,7 @@ class StateStore {
   /// Makes the weights as they would be saved equal to those in training. A moving average of no steps is empty.
   void init_moving_averages();
   /// Takes the state of the order's source, with all of the group. `state` is the strategy's.
-  void catch_up(const Train& order, const TensorMap& state, net::Group& group);
+  virtual void catch_up(const Train& order, const TensorMap& state, net::Group& group);
   /// Whether the state, after catching up, is all of one step.
   virtual bool starts_at_rest(const Train& /*order*/) const { return true; }
 
@@ -65,10 +73,11 @@ class StateStore {
   /// Every worker calls this, since any of them may be the only one to survive.
   virtual void keep_best();
   /// This worker's part of a checkpoint.
-  TensorMap own_tensors();
+  virtual TensorMap own_tensors();
+  virtual const keyed::Tables* own_keyed_tables() const { return nullptr; }
   /// Has any servers write their parts of a checkpoint, and gives their notes.
   virtual std::vector<std::string> save_server_shards() { return {}; }
-  /// The weights of the model that the run gives. They must not outlive this.
+  /// The weights of the model that the run gives, with keyed tables empty. They must not outlive this.
   virtual TensorSources kept_weights();
 
   /// For servers, so far.
@@ -79,6 +88,9 @@ class StateStore {
   int64_t step() const { return context_.replica.progress.step; }
 
  private:
+  /// Whether a variable of the replica holds nothing between steps.
+  virtual bool is_scratch(const std::string& /*variable*/) const { return false; }
+
   Context context_;
   TensorMap weights_;
 };

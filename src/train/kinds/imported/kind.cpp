@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "models/classes.h"
 #include "models/feeding.h"
+#include "models/keyed_inputs.h"
+#include "train/options/choices.h"
 #include "train/prepare/table_preparer.h"
 
 namespace bivy::train {
@@ -26,6 +28,22 @@ models::FittedInputs fitted_inputs(const Job& job, const data::Table& table) {
   return inputs;
 }
 
+std::set<std::string> keyed_inputs(const models::FittedInputs& inputs, const features::Settings& settings) {
+  const auto is_keyed = [&](const std::string& name) {
+    return settings.of(name).encoding == features::Encoding::Keyed;
+  };
+  std::set<std::string> names;
+  for (const auto& [name, columns] : inputs) {
+    if (std::ranges::none_of(columns, is_keyed)) continue;
+    if (const auto other = std::ranges::find_if_not(columns, is_keyed); other != columns.end()) {
+      throw InputError("inputs.{} has keyed columns, so {} must be keyed too. Pass {}, or give it an input of its own.",
+                       name, quote(*other), features::set_option(*other, "encoding", "keyed"));
+    }
+    names.insert(name);
+  }
+  return names;
+}
+
 class ImportedDesign final : public Design {
  public:
   using Design::Design;
@@ -41,6 +59,9 @@ class ImportedDesign final : public Design {
     const models::FittedInputs inputs = fitted_inputs(job, table);
     if (inputs.empty()) std::ranges::for_each(models::match_columns(model, table.columns()), observer.note);
     models::check_feeds(model, inputs, table);
+    if (const std::set<std::string> keyed = keyed_inputs(inputs, column_settings(job)); !keyed.empty()) {
+      model.graph = models::with_keyed_inputs(model.graph, keyed, given_weights());
+    }
 
     Texts to_scan = {*job.text("label")};
     for (const auto& [name, columns] : inputs) {

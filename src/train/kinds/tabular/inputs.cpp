@@ -32,25 +32,78 @@ Value tamed_values(const Graph& graph, const features::Preprocessing& preprocess
   return linear + where(values < 0, -excess, excess);
 }
 
-// All columns share one table, so that a step makes one lookup and workers exchange one set of rows.
+/// Where a category's or a bag's vector comes from: the layout's `keys`, or else its `ids` or its `bags`.
+struct Embedded {
+  std::string column;
+  bool is_keyed;
+  size_t index;
+};
+
+/// In the order of the columns, so that a keyed one changes nothing else in the model.
+template <typename Plain>
+std::vector<Embedded> in_order(const std::vector<Plain>& plain, const Layout& layout) {
+  std::vector<Embedded> all;
+  for (size_t place = 0; place <= plain.size(); ++place) {
+    for (size_t i = 0; i < layout.keys.size(); ++i) {
+      const Layout::Keyed& keyed = layout.keys[i];
+      if (keyed.place == place && keyed.is_bag == std::is_same_v<Plain, Layout::Bag>)
+        all.push_back({keyed.column, true, i});
+    }
+    if (place < plain.size()) all.push_back({plain[place].column, false, place});
+  }
+  return all;
+}
+
+Value keys_input(const Graph& graph, const Layout& layout, size_t index) {
+  return graph.input(features::key_tensor(index), {kBatch, layout.keys[index].length}, DType::Int64);
+}
+
+// Every table starts from zero, so that a value seen rarely or never adds no noise.
+Value keyed_vectors(const Graph& graph, const Layout& layout, size_t index, const std::string& prefix, int64_t dim) {
+  return keyed::embedding(prefix + features::key_tensor(index), keys_input(graph, layout, index), dim, init::Fill{0});
+}
+
+// All these columns share one table, so that a step makes one lookup and workers exchange one set of rows.
+Value plain_vectors(const Graph& graph, const Layout& layout, const std::string& prefix, int64_t dim) {
+  std::vector<int64_t> firsts;
+  int64_t rows = 0;
+  for (const Layout::Id& id : layout.ids) firsts.push_back(std::exchange(rows, rows + id.size));
+  const int64_t slots = std::ssize(firsts);
+  const Value given = cast(graph.input("ids", {kBatch, slots}, DType::Int32), DType::Int64);
+  return nn::embedding(prefix + "embedding", given + graph.constant(Tensor::of({slots}, firsts)), rows, dim,
+                       Variable::Update::Lazy, init::Fill{0});
+}
+
+/// [batch, categories, dim].
+Value category_vectors(const Graph& graph, const Layout& layout, const std::string& prefix, int64_t dim) {
+  const std::optional<Value> plain =
+      layout.ids.empty() ? std::nullopt : std::optional(plain_vectors(graph, layout, prefix, dim));
+  std::vector<Value> runs;
+  size_t taken = 0;
+  for (size_t i = 0; i < layout.keys.size(); ++i) {
+    const Layout::Keyed& keyed = layout.keys[i];
+    if (keyed.is_bag) continue;
+    if (keyed.place > taken) runs.push_back(slice(*plain, 1, taken, keyed.place - taken));
+    taken = keyed.place;
+    runs.push_back(keyed_vectors(graph, layout, i, prefix, dim));
+  }
+  if (runs.empty()) return *plain;
+  if (taken < layout.ids.size()) runs.push_back(slice(*plain, 1, taken, layout.ids.size() - taken));
+  return concat(runs, 1);
+}
+
 Value embedded_ids(const Graph& graph, const Layout& layout, const Architecture& architecture, size_t index,
                    nn::Mode mode) {
   const Part& part = architecture.parts[index];
   const std::string prefix = architecture.prefix_of(index);
-  std::vector<int64_t> firsts;
   std::vector<float> scales;
-  int64_t rows = 0;
-  for (const Layout::Id& id : layout.ids) {
-    firsts.push_back(std::exchange(rows, rows + id.size));
-    scales.push_back(id.role == Layout::IdRole::FrequentValue ? static_cast<float>(architecture.scaling.frequent_values)
-                                                              : 1);
+  for (const auto& [column, is_keyed, slot] : in_order(layout.ids, layout)) {
+    const bool is_frequent = !is_keyed && layout.ids[slot].role == Layout::IdRole::FrequentValue;
+    const bool is_unused = !is_keyed && std::ranges::count(architecture.crosses.large, static_cast<int32_t>(slot)) > 0;
+    scales.push_back(is_unused ? 0 : is_frequent ? static_cast<float>(architecture.scaling.frequent_values) : 1);
   }
-  for (const int32_t slot : architecture.crosses.large) scales[slot] = 0;
-  const int64_t slots = std::ssize(firsts);
-  const Value given = cast(graph.input("ids", {kBatch, slots}, DType::Int32), DType::Int64);
-  // From zero, so that a value seen rarely or never adds no noise.
-  const Value vectors = nn::embedding(prefix + "embedding", given + graph.constant(Tensor::of({slots}, firsts)), rows,
-                                      part.dim, Variable::Update::Lazy, init::Fill{0});
+  const int64_t slots = std::ssize(scales);
+  const Value vectors = category_vectors(graph, layout, prefix, part.dim);
   Value factors = graph.constant(Tensor::of({slots, 1}, scales));
   if (part.id_dropout > 0 && mode == nn::Mode::Train) {
     factors = nn::dropout(prefix + "id_dropout", broadcast(factors, {kBatch, slots, 1}), part.id_dropout, mode);
@@ -59,13 +112,21 @@ Value embedded_ids(const Graph& graph, const Layout& layout, const Architecture&
 }
 
 // The sum of its items' vectors, over the root of their number.
-Value embedded_bag(const Graph& graph, size_t index, const Layout::Bag& bag, const std::string& prefix, int64_t dim) {
-  const std::string name = features::bag_tensor(index);
-  const Value ids = graph.input(name, {kBatch, bag.length}, DType::Int32);
-  const Value present = expand_dims(cast(ids > 0, DType::Float32), 2);
-  const Value vectors =
-      nn::embedding(prefix + name, ids, int64_t{bag.buckets} + 1, dim, Variable::Update::Lazy, init::Fill{0});
-  return sum(vectors * present, {1}) / sqrt(maximum(sum(present, {1}), 1));
+Value embedded_bag(const Graph& graph, const Layout& layout, const Embedded& bag, const std::string& prefix,
+                   int64_t dim) {
+  const auto pooled = [](const Value& is_present, const Value& vectors) {
+    const Value present = expand_dims(cast(is_present, DType::Float32), 2);
+    return sum(vectors * present, {1}) / sqrt(maximum(sum(present, {1}), 1));
+  };
+  if (bag.is_keyed) {
+    const Value keys = keys_input(graph, layout, bag.index);
+    return pooled(where(equal(keys, keyed::kNoKey), graph.scalar(0), 1),
+                  keyed_vectors(graph, layout, bag.index, prefix, dim));
+  }
+  const std::string name = features::bag_tensor(bag.index);
+  const Value ids = graph.input(name, {kBatch, layout.bags[bag.index].length}, DType::Int32);
+  const int64_t rows = int64_t{layout.bags[bag.index].buckets} + 1;
+  return pooled(ids > 0, nn::embedding(prefix + name, ids, rows, dim, Variable::Update::Lazy, init::Fill{0}));
 }
 
 }  // namespace
@@ -78,10 +139,10 @@ Inputs::Inputs(const Graph& graph, const features::Preprocessing& preprocessing,
   if (!layout.values.empty())
     before_bins_.push_back(tamed_values(graph, preprocessing, layout, architecture.scaling.clip));
   if (!layout.bins.empty()) bins_.emplace(graph, layout);
-  if (!layout.ids.empty()) after_bins_.push_back(embedded_ids(graph, layout, architecture, part, mode));
-  for (size_t i = 0; i < layout.bags.size(); ++i) {
-    after_bins_.push_back(embedded_bag(graph, i, layout.bags[i], prefix, shape.dim));
-  }
+  const std::vector<Embedded> categories = in_order(layout.ids, layout);
+  const std::vector<Embedded> bags = in_order(layout.bags, layout);
+  if (!categories.empty()) after_bins_.push_back(embedded_ids(graph, layout, architecture, part, mode));
+  for (const Embedded& bag : bags) after_bins_.push_back(embedded_bag(graph, layout, bag, prefix, shape.dim));
   if (statistics) after_bins_.push_back(mode == nn::Mode::Train ? statistics->in_training() : statistics->in_use());
 
   // A gate is a factor for the values, the bins or the ids of one column. It learns faster than the weights, so a
@@ -96,8 +157,8 @@ Inputs::Inputs(const Graph& graph, const features::Preprocessing& preprocessing,
   };
   for (const Layout::Value& value : layout.values) add(0, {value.column, value.column}, 1);
   for (const Layout::Bin& bin : layout.bins) add(1, {bin.column, bin.column}, bin.count);
-  for (const Layout::Id& id : layout.ids) add(2, {id.column, id.column}, shape.dim);
-  for (const Layout::Bag& bag : layout.bags) add(2, {bag.column, bag.column}, shape.dim);
+  for (const Embedded& id : categories) add(2, {id.column, id.column}, shape.dim);
+  for (const Embedded& bag : bags) add(2, {bag.column, bag.column}, shape.dim);
   for (int64_t input = 0; input < Statistics::kInputsOfPair; ++input) {
     for (const auto& [a, b] : architecture.crosses.pairs)
       add(3 + input, {layout.ids[a].column, layout.ids[b].column}, 1);

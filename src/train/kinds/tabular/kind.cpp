@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "features/kinds/category.h"
 #include "train/kinds/tabular/explainer.h"
 #include "train/kinds/tabular/settings.h"
 #include "train/kinds/tabular/statistics.h"
@@ -18,7 +19,11 @@ void take_crossed_columns(features::Preprocessing& into, const features::Preproc
   for (const int32_t slot : tabular::choose_crosses(from, columns, 1).large) {
     const std::string& column = layout.ids[slot].column;
     const auto own = std::ranges::find(into.features, column, &features::Feature::column);
-    if (own != into.features.end()) *own = *std::ranges::find(from.features, column, &features::Feature::column);
+    if (own == into.features.end()) continue;
+    features::Feature fuller = *std::ranges::find(from.features, column, &features::Feature::column);
+    fuller.how = std::make_shared<features::CategoryFeature>(
+        with_rare_values_concealed(*fuller.as<features::CategoryFeature>(), *own->as<features::CategoryFeature>()));
+    *own = std::move(fuller);
   }
 }
 

@@ -32,7 +32,7 @@ TensorSource rearranged(const TensorSource& old, std::vector<int64_t> sources) {
 void keep_shape(Job& job, tabular::Architecture& architecture, const features::Preprocessing& preprocessing,
                 int64_t rows) {
   const features::Layout layout = preprocessing.layout();
-  const bool has_tables = !layout.ids.empty() || !layout.bags.empty();
+  const bool has_tables = !layout.ids.empty() || !layout.bags.empty() || !layout.keys.empty();
   const tabular::Part& first = architecture.parts[0];
   job.fill("model.hidden", first.hidden);
   job.fill("model.ensemble", first.ensemble);

@@ -1,0 +1,55 @@
+#include "train/prepare/keyed_tables.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "params/cut.h"
+
+namespace bivy::train {
+namespace {
+
+/// For each keyed table, the columns whose keys reach it.
+std::map<std::string, std::set<std::string>> columns_of_tables(const models::Model& model) {
+  const features::Layout layout = model.preprocessing.layout();
+  const params::Cut cut = params::cut_at_keys(model.graph);
+  std::map<std::string, std::set<std::string>> columns;
+  for (const params::Lookup& lookup : cut.lookups) {
+    for (const int id : cut.graph.ancestors({&lookup.ids, 1})) {
+      const Node& node = cut.graph.node(id);
+      for (size_t i = 0; node.op == Op::Input && i < layout.keys.size(); ++i) {
+        if (node.get<std::string>("name") == features::key_tensor(i))
+          columns[lookup.table].insert(layout.keys[i].column);
+      }
+    }
+  }
+  return columns;
+}
+
+}  // namespace
+
+void settle_keyed_tables(models::Model& model, const Job& job, const features::Settings& columns) {
+  if (keyed::tables_in(model.graph).empty()) return;
+  if (job.tunes()) throw InputError("`tune` cannot train keyed tables. Tune with encoding=hash, and then train.");
+  if (job.text("strategy") == "average") {
+    throw InputError("--strategy average cannot train keyed tables. Choose another strategy.");
+  }
+  for (const auto& [table, names] : columns_of_tables(model)) {
+    const auto given = [&](std::optional<int64_t> features::ColumnSettings::* setting, std::string_view key) {
+      std::set<int64_t> values;
+      for (const std::string& name : names) {
+        if (const std::optional<int64_t> value = columns.of(name).*setting) values.insert(*value);
+      }
+      if (values.size() > 1) {
+        throw InputError("the columns {} reach the table {} through one input, but differ in {}. Give them the same.",
+                         quote_list(Texts(names.begin(), names.end())), quote(table), key);
+      }
+      return values.empty() ? std::nullopt : std::optional(*values.begin());
+    };
+    keyed::Policy& policy = model.key_policies[table];
+    policy = {given(&features::ColumnSettings::admit_after, "admit_after").value_or(policy.admit_after),
+              given(&features::ColumnSettings::evict_after, "evict_after").value_or(policy.evict_after),
+              given(&features::ColumnSettings::max_megabytes, "max_megabytes").value_or(policy.max_bytes >> 20) << 20};
+  }
+}
+
+}  // namespace bivy::train
