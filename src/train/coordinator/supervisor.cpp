@@ -30,7 +30,9 @@ Seconds time_to_be_stuck(const RunPlan& plan) {
   constexpr double kStateBytesPerNumber = 12;
   constexpr double kSlowestBytesPerSecond = 10e6;
   const models::Model model = model_of(plan);
-  int64_t numbers = 0;
+  // How large a keyed table will grow is not known.
+  constexpr int64_t kKeyedNumbers = 500'000'000;
+  int64_t numbers = keyed::tables_in(model.graph).empty() ? 0 : kKeyedNumbers;
   for (const auto& [name, variable] : model.graph.variables()) numbers += element_count(variable.shape);
   return std::chrono::minutes(1) +
          Seconds(static_cast<double>(numbers) * kStateBytesPerNumber / kSlowestBytesPerSecond);

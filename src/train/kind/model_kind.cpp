@@ -59,7 +59,7 @@ features::FitOptions ModelKind::fit_options(Job& /*job*/, int64_t /*rows*/, int6
 
 std::unique_ptr<serve::Servable> ModelKind::serve(models::StoredModel stored, std::string_view /*path*/,
                                                   int threads) const {
-  const models::TrainedModel trained{std::move(stored.model), copy_all(stored.weights)};
+  const models::TrainedModel trained{stored.model, models::weights_of(stored)};
   if (!can_explain()) return serve::serve_model(trained, threads);
   return serve::serve_model(trained, threads, [this, trained] { return explainer(trained, 0); });
 }

@@ -14,7 +14,8 @@ namespace {
 /// The same on every worker, whatever its share.
 Extents shapes_of(const data::Batch& batch) {
   Extents lengths = {batch.global_rows};
-  for (const auto& [name, rows] : batch.rows) lengths.insert(lengths.end(), rows.shape().begin() + 1, rows.shape().end());
+  for (const auto& [name, rows] : batch.rows)
+    lengths.insert(lengths.end(), rows.shape().begin() + 1, rows.shape().end());
   return lengths;
 }
 
@@ -29,7 +30,7 @@ bool is_same_in_parts(const bivy::Value& loss) {
 }  // namespace
 
 Learner::Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
-                 net::Group& group)
+                 net::Group& group, const std::function<bool(const std::string&)>& stays_on_host)
     : settings_(settings),
       loss_(model.graph.output(kLoss)),
       environment_{backend, variables, &group, {}, settings.numerics},
@@ -44,7 +45,9 @@ Learner::Learner(const models::Model& model, const LearnerSettings& settings, Te
   settings_.memory.require(bytes_of_lacking_variables(), "the state of the model and its optimizer");
   add_variables();
   TensorMap left_alone = variables_;
-  std::erase_if(left_alone, [&](const auto& variable) { return before_.contains(variable.first); });
+  std::erase_if(left_alone, [&](const auto& variable) {
+    return before_.contains(variable.first) || (stays_on_host && stays_on_host(variable.first));
+  });
   backend.keep(left_alone, "");
 }
 
@@ -72,7 +75,8 @@ void Learner::add_variables() {
 int64_t Learner::bytes_of_lacking_variables() const {
   int64_t bytes = 0;
   for (const auto& [name, variable] : loss_.graph().variables()) {
-    if (!variables_.contains(name)) bytes += element_count(variable.shape) * static_cast<int64_t>(size_of(variable.dtype));
+    if (!variables_.contains(name))
+      bytes += element_count(variable.shape) * static_cast<int64_t>(size_of(variable.dtype));
   }
   return bytes;
 }
@@ -135,9 +139,7 @@ double Learner::step(const data::Batch& batch, exec::Profile* profile) {
   }
 }
 
-StepCost Learner::cost() const {
-  return cost_of(variables_, (whole_ ? whole_ : add_)->plan(), passes_, group_.size());
-}
+StepCost Learner::cost() const { return cost_of(variables_, (whole_ ? whole_ : add_)->plan(), passes_, group_.size()); }
 
 void Learner::restore_before() {
   for (const auto& [name, copy] : before_) std::ranges::copy(copy.bytes(), variables_.at(name).bytes().begin());

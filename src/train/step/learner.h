@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 
@@ -28,12 +29,13 @@ struct LearnerSettings {
 class Learner {
  public:
   /// It adds the optimizer to the model's graph. Variables that `variables` lacks are initialised from the seed.
-  /// The back end may keep them.
+  /// The back end may keep them, but for those that stay on the host.
   Learner(const models::Model& model, const LearnerSettings& settings, TensorMap& variables, Backend& backend,
-          net::Group& group);
+          net::Group& group, const std::function<bool(const std::string&)>& stays_on_host = nullptr);
 
   /// Takes one step, with all the other workers, and gives its loss. If it throws, the variables are fit for a new
-  /// Learner to take the step again. A step that would not fit in memory recomputes values, and then runs in more parts.
+  /// Learner to take the step again. A step that would not fit in memory recomputes values, and then runs in more
+  /// parts.
   double step(const data::Batch& batch, exec::Profile* profile = nullptr);
 
   /// Everything that a checkpoint needs.

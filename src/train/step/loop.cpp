@@ -7,6 +7,7 @@
 #include "base/core_time.h"
 #include "base/limits.h"
 #include "cpu/backend.h"
+#include "train/step/keyed_store.h"
 #include "train/step/profiler.h"
 #include "train/step/recorder.h"
 #include "train/step/server_store.h"
@@ -35,9 +36,17 @@ std::unique_ptr<Backend> backend_for(const GroupContext& context, bool wants_bfl
   return cpu::make_backend(context.pool, wants_bfloat16 ? agreed_precision(context) : cpu::Precision::Float32);
 }
 
-std::unique_ptr<StateStore> store_for(const GroupContext& context, const ServerSettings& servers,
+std::unique_ptr<StateStore> store_for(const GroupContext& context, const Assignment& assignment,
                                       const StateStore::Context& of_store) {
-  if (servers.count == 0) return std::make_unique<StateStore>(of_store);
+  const StepSettings& settings = assignment.settings;
+  const ServerSettings& servers = settings.servers;
+  if (servers.count == 0 && keyed::tables_in(of_store.model).empty()) return std::make_unique<StateStore>(of_store);
+  if (servers.count == 0) {
+    const keyed::Tables::Settings tables{of_store.model, assignment.model.key_policies, settings.learner.optimizer,
+                                         settings.learner.seed};
+    const int64_t in_validation = models::Forward::kMostRows * context.group.size();
+    return std::make_unique<KeyedStore>(of_store, tables, std::max(settings.feed.order.batch, in_validation));
+  }
   auto store = std::make_unique<ServerStore>(of_store, servers, context.pairs);
   if (store->is_idle()) {
     context.coordinator.send(
@@ -79,11 +88,11 @@ class Loop {
               kind_of(model_).inputs_maker(assignment.job, model_, context.paths.rows()), group_.partition()) {
     const Train& order = context.order;
     keep_statistics_on_short_batches(model_.graph, settings_.too_few_rows);
-    store_ = store_for(context, settings_.servers, {replica_, *backend_, model_.graph, timetable_.keeps_best()});
+    store_ = store_for(context, assignment, {replica_, *backend_, model_.graph, timetable_.keeps_best()});
     model_.graph = store_->graph();
     if (order.source < 0) store_->restore(Start(context.paths, order));
-    strategy_ = strategy_of(settings_.strategy,
-                            {model_, settings_.learner, replica_, feed_, *backend_, group_, store_->servers()});
+    strategy_ = strategy_of(settings_.strategy, {model_, settings_.learner, replica_, feed_, *backend_, group_,
+                                                 store_->servers(), store_->working_rows()});
     store_->find_weights();
     const bool validates = !order.valid_rows.empty();
     if (settings_.is_warm_start && validates && order.source < 0 && progress_.step == 0) {

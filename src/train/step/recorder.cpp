@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/limits.h"
+#include "keyed/segment.h"
 #include "models/model.h"
 #include "train/kind/model_kind.h"
 #include "train/run/checkpoints.h"
@@ -22,7 +23,8 @@ std::optional<TensorMap> copy_of(TensorMap tensors) {
   // Past a control group's limit, the process is killed and no allocation fails.
   int64_t bytes = 0;
   for (const auto& [name, tensor] : tensors) bytes += std::ssize(tensor.bytes());
-  if (resident_memory() + bytes > usable_memory() / 4 * 3 || bytes > free_memory(INT64_MAX) / 4 * 3) return std::nullopt;
+  if (resident_memory() + bytes > usable_memory() / 4 * 3 || bytes > free_memory(INT64_MAX) / 4 * 3)
+    return std::nullopt;
   try {
     for (auto& [name, tensor] : tensors) tensor = tensor.clone();
     return tensors;
@@ -65,6 +67,7 @@ int64_t Recorder::next_checkpoint() const {
 }
 
 void Recorder::end_step(bool at_rest) {
+  hear_servers(/*waits=*/false);
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) await_checkpoint();
   const Clock::time_point now = Clock::now();
   if (at_rest && replica_.progress.step >= next_checkpoint()) {
@@ -82,15 +85,25 @@ void Recorder::checkpoint(bool in_background) {
   report(Phase::Training);
   await_checkpoint();
   coordinator_.check_folder();
-  // Servers have no room for a copy, so training waits for them.
-  const std::vector<std::string> of_servers = store_.save_server_shards();
-  const auto write = [this, progress, of_servers](const TensorMap& state) {
-    std::vector<std::string> notes = of_servers;
-    notes.push_back(Checkpoints(paths_.checkpoints()).write_shards(progress.step, state, generation_));
-    coordinator_.send(Saved{progress, Checkpoints::joined(notes), generation_});
+  store_.save_server_shards();
+  const Checkpoints checkpoints(paths_.checkpoints());
+  const keyed::Tables* const tables = store_.own_keyed_tables();
+  const auto draft =
+      tables == nullptr ? nullptr : std::make_shared<TableDraft>(checkpoints.draft_tables(progress.step, *tables));
+  std::optional<TensorMap> copy = in_background && (!draft || draft->detach()) ? copy_of(tensors) : std::nullopt;
+  const auto check = [this, step = progress.step, saved = saved_step_, holds_up = !copy](const TensorMap& piece) {
+    if (const std::optional<std::string> symptom = find_not_finite(piece)) throw divergence(*symptom, step, saved);
+    if (holds_up) coordinator_.check_folder();
+  };
+  const auto write = [=, this, of_servers = of_servers_.emplace().get_future().share()](const TensorMap& state) {
+    std::vector<std::string> notes = {checkpoints.write_shards(progress.step, state, generation_)};
+    if (draft) notes.push_back(draft->write(check));
+    std::ranges::copy(of_servers.get(), std::back_inserter(notes));
+    note_ = Checkpoints::joined(notes);
+    coordinator_.send(Saved{progress, note_, generation_});
     coordinator_.await_commit(progress.step);
   };
-  std::optional<TensorMap> copy = in_background ? copy_of(tensors) : std::nullopt;
+  hear_servers(/*waits=*/!copy);
   if (copy) {
     writing_ = std::async(std::launch::async,
                           [write, copy = std::move(copy)]() mutable { write(*std::exchange(copy, std::nullopt)); });
@@ -101,20 +114,45 @@ void Recorder::checkpoint(bool in_background) {
   replica_.saved_at = Clock::now();
 }
 
+void Recorder::hear_servers(bool waits) {
+  if (!of_servers_) return;
+  if (std::optional<std::vector<std::string>> notes = store_.notes_of_servers(waits)) {
+    std::exchange(of_servers_, std::nullopt)->set_value(std::move(*notes));
+  }
+}
+
 void Recorder::await_checkpoint() {
+  hear_servers(/*waits=*/true);
   if (writing_.valid()) writing_.get();
 }
 
 void Recorder::finish(Phase phase) {
   checkpoint(/*in_background=*/false);
   await_checkpoint();
+  save_model(phase);
+  report(phase);
+}
+
+// The model's keyed tables are those of the checkpoint that has just been saved, and are not written again.
+void Recorder::save_model(Phase phase) {
   // From the plan, because the graph in training has the optimizer in it.
   const models::Model model = model_of(order_.plan);
   TensorSources all = store_.kept_weights();
-  all.merge(kind_of(model).attachments(model, all, paths_.cache(), pool_, phase == Phase::Done));
+  TablePieces pieces;
+  if (!note_.empty()) {
+    pieces = Checkpoints::pieces_in_note(note_);
+  } else if (saved_step_ > 0) {
+    pieces = Checkpoints(paths_.checkpoints()).pieces_of(saved_step_);
+  } else {
+    for (const auto& tensor : Start(paths_, order_).tensors) {
+      if (keyed::PartName::parse(tensor.first)) all.insert(tensor);
+    }
+  }
+  ModelTables tables(paths_.checkpoints(), pieces, store_.keeps_best());
+  tables.segments.insert(all.begin(), all.end());
+  all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_, phase == Phase::Done));
   coordinator_.check_folder();
-  models::save_model(paths_.model_draft(generation_), model, all);
-  report(phase);
+  models::save_model(paths_.model_draft(generation_), model, all, tables.files);
 }
 
 void Recorder::report(Phase phase) {

@@ -41,6 +41,9 @@ class Recorder {
   void checkpoint(bool in_background);
   /// Throws what the last checkpoint did.
   void await_checkpoint();
+  /// Passes the servers' notes to the checkpoint that needs them, if they have finished.
+  void hear_servers(bool waits);
+  void save_model(Phase phase);
   void report(Phase phase);
   [[noreturn]] void diverged(std::string_view symptom);
 
@@ -60,8 +63,12 @@ class Recorder {
   Clock::time_point reported_at_;
   double recent_loss_ = 0;
   int64_t recent_steps_ = 0;
+  /// Of the last checkpoint that this wrote.
+  std::string note_;
   /// Its destructor waits, so a run never has two writers.
   std::future<void> writing_;
+  /// It is destroyed first, which ends any wait of `writing_` for it.
+  std::optional<std::promise<std::vector<std::string>>> of_servers_;
 };
 
 }  // namespace bivy::train

@@ -21,10 +21,8 @@ class ServerStore final : public StateStore {
   void refresh(TensorMap& weights) override;
   MakeFeeds feeds_for(const std::vector<std::string>& outputs) override;
   void keep_best() override;
-  std::vector<std::string> save_server_shards() override {
-    served_.client.save(step());
-    return *served_.client.saved(/*waits=*/true);
-  }
+  void save_server_shards() override { served_.client.save(step()); }
+  std::optional<std::vector<std::string>> notes_of_servers(bool waits) override { return served_.client.saved(waits); }
   TensorSources kept_weights() override;
   std::chrono::nanoseconds time_waited() const override { return served_.client.time_waited(); }
 

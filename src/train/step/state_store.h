@@ -75,8 +75,12 @@ class StateStore {
   /// This worker's part of a checkpoint.
   virtual TensorMap own_tensors();
   virtual const keyed::Tables* own_keyed_tables() const { return nullptr; }
-  /// Has any servers write their parts of a checkpoint, and gives their notes.
-  virtual std::vector<std::string> save_server_shards() { return {}; }
+  /// Has any servers begin to write their parts of a checkpoint.
+  virtual void save_server_shards() {}
+  /// Their notes, once they have all finished. Training need not be at rest for this.
+  virtual std::optional<std::vector<std::string>> notes_of_servers(bool /*waits*/) {
+    return std::vector<std::string>();
+  }
   /// The weights of the model that the run gives, with keyed tables empty. They must not outlive this.
   virtual TensorSources kept_weights();
 

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "params/working_rows.h"
 #include "train/step/strategy/strategy.h"
 
 namespace bivy::train {
@@ -8,7 +9,11 @@ namespace {
 class AllReduce final : public Strategy {
  public:
   explicit AllReduce(const Setting& setting)
-      : on_(setting), learner_(on_.model, on_.settings, on_.replica.variables, on_.backend, on_.group) {}
+      : on_(setting),
+        learner_(on_.model, on_.settings, on_.replica.variables, on_.backend, on_.group,
+                 [this](const std::string& variable) {
+                   return on_.working_rows != nullptr && on_.replica.keyed_tables->owns(variable);
+                 }) {}
 
   TensorMap state() const override {
     TensorMap used;
@@ -21,6 +26,10 @@ class AllReduce final : public Strategy {
       return &on_.feed.next({on_.replica.progress.step + 1, on_.group.rank(), on_.group.size()}, profile);
     };
     const data::Batch& batch = *(ahead_ != nullptr ? std::exchange(ahead_, nullptr) : next_batch());
+    if (on_.working_rows != nullptr) {
+      result.losses.assign(1, static_cast<float>(step_on_working_rows(batch, profile)));
+      return;
+    }
     if (on_.settings.parts == 1) {
       on_.backend.look_ahead([this, next_batch]() -> const TensorMap& {
         try {
@@ -36,6 +45,17 @@ class AllReduce final : public Strategy {
   StepCost cost() const override { return learner_.cost(); }
 
  private:
+  double step_on_working_rows(data::Batch batch, exec::Profile* profile) {
+    using enum exec::Profile::Kind;
+    TensorMap& variables = on_.replica.variables;
+    exec::profiled(profile, Other, "finding keyed rows",
+                   [&] { batch.rows = on_.working_rows->load(batch.rows, batch.global_rows, on_.group, variables); });
+    const double loss = learner_.step(batch, profile);
+    exec::profiled(profile, Other, "storing keyed rows",
+                   [&] { on_.working_rows->store(variables, on_.replica.progress.step + 1); });
+    return loss;
+  }
+
   Setting on_;
   Learner learner_;
   /// The next step's, if the back end has asked for it.

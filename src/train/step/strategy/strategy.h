@@ -8,6 +8,10 @@
 #include "train/step/replica.h"
 #include "train/step/served.h"
 
+namespace bivy::params {
+class WorkingRows;
+}
+
 namespace bivy::train {
 
 struct StrategySettings {
@@ -33,6 +37,8 @@ class Strategy {
     net::Group& group;
     /// Null without servers.
     Served* served;
+    /// Null unless the replica has keyed tables.
+    params::WorkingRows* working_rows;
   };
 
   struct Limits {
