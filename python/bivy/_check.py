@@ -21,7 +21,9 @@ def check(data: Any = None, *, verbose: bool = True, **options: Any) -> dict[str
     with Stage() as stage, SparkTasks() as tasks, Engine() as engine:
         screen = Screen(verbose, stage.reword)
         request = {
-            "options": flatten(options, stage, ("out", "threads", "transport", "device", "table", "csv", *WORKER_OPTIONS)),
+            "options": flatten(
+                options, stage, ("out", "threads", "transport", "device", "table", "csv", *WORKER_OPTIONS)
+            ),
             "data": [] if data is None else stage.paths(data),
             "columns": screen.columns,
             "has_spark_session": bool(active_context()),

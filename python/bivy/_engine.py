@@ -25,7 +25,7 @@ from bivy._errors import Error, result_of
 from bivy._spark_session import storage_variables
 
 # Goes up with any change to the messages. src/cli/engine/serve.cpp has the same number.
-PROTOCOL = 8
+PROTOCOL = 9
 
 _LENGTH = struct.Struct("=Q")
 _LOG_TAIL_BYTES = 2000

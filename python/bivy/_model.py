@@ -22,11 +22,12 @@ from bivy._staging import Stage, is_table, is_url, path_text
 
 READING_OPTIONS = ("column_names", "table", "csv", "libsvm", "threads")
 _OWN_OPTIONS = {
-    "predict": (*WORKER_OPTIONS, "threshold", "device"),
-    "evaluate": (*WORKER_OPTIONS, "threshold", "label", "bad_rows", "device"),
+    "predict": (*WORKER_OPTIONS, "text", "max_length", "threshold", "device"),
+    "evaluate": (*WORKER_OPTIONS, "text", "max_length", "threshold", "label", "bad_rows", "device"),
     "explain": (*WORKER_OPTIONS, "label", "device"),
     "compare": (*WORKER_OPTIONS, "metric"),
     "drift": (),
+    "recommend": (*WORKER_OPTIONS, "bad_rows"),
 }
 
 
@@ -82,16 +83,13 @@ class Model:
             return dict(self._apply("drift", data, options, stage, verbose))
 
     def _frame_from(self, name: str, data: Any, keep: Any, verbose: bool, options: Mapping[str, Any]) -> Any:
-        import pyarrow.parquet as pq
-
         from bivy import _columns
 
         kept = column_names(list(keep) if isinstance(keep, tuple) else () if keep is None else keep)
         with Stage() as stage:
             out = stage.file(".parquet", "the predictions")
             self._apply(name, data, options, stage, verbose, keep=kept, out=out)
-            with pq.ParquetFile(out) as file:
-                frame = _columns.to_frame(file.read(use_threads=False))
+            frame = _frame_in(out)
         if _columns.is_pandas(data, "DataFrame"):
             frame.index = data.index
             for heading, column in data.items():
@@ -133,6 +131,8 @@ class Model:
         """Writes an ONNX file, with the preprocessing, as `bivy export` does. See docs/onnx-export.md.
 
         With the format stablehlo, it writes the network alone, for `batch` rows at a time.
+        For a model of text, the format transformers writes a folder that its `from_pretrained` loads.
+        For a retrieval model, `format` is item-vectors or user-vectors.
         For word vectors, `format` is word2vec, word2vec-binary or swivel.
         """
         if batch < 1:
@@ -163,6 +163,15 @@ class Model:
         return _ask_of_workers(name, stage, verbose, fields)
 
 
+def _frame_in(path: str) -> Any:
+    import pyarrow.parquet as pq
+
+    from bivy import _columns
+
+    with pq.ParquetFile(path) as file:
+        return _columns.to_frame(file.read(use_threads=False))
+
+
 def _ask_of_workers(name: str, stage: Stage, verbose: bool, fields: Mapping[str, Any]) -> Any:
     screen = Screen(verbose, stage.reword)
     about_here = {"columns": screen.columns, "has_spark_session": bool(active_context())}
@@ -179,7 +188,7 @@ class Run(Model):
         text = path_text(path)
         if text.startswith("file:/"):
             text = urllib.parse.unquote(urllib.parse.urlsplit(text).path)
-        self.path: Any = text if is_url(text) else Path(text).absolute()
+        self.path: Any = text if is_url(text) or text.startswith("hf:") else Path(text).absolute()
 
     def __repr__(self) -> str:
         return f"bivy.load({str(self.path)!r})"
@@ -205,6 +214,23 @@ class Run(Model):
         """Of word vectors: the words closest to one, or to the sum of several, each with its cosine."""
         found = self._ask("nearest_words", words=[str(word) for word in words], top=int(top)).result
         return [(item["word"], item["cosine"]) for item in found]
+
+    def recommend(
+        self, users: Any = None, *, top: int = 10, exact: bool = False, verbose: bool = True, **options: Any
+    ) -> Any:
+        """Of a retrieval model: a DataFrame of each user's best items, with their `rank` and `score`.
+
+        `users` is a table that has the users' column. Without it, all that the model knows get a list.
+        """
+        with Stage() as stage:
+            fields = {
+                "model": str(self.path),
+                "options": flatten(options, stage, (*READING_OPTIONS, *_OWN_OPTIONS["recommend"])),
+                "data": [] if users is None else stage.paths(users, "users", may_be_empty=True),
+                "out": stage.file(".parquet", "the recommendations"),
+            }
+            _ask_of_workers("recommend", stage, verbose, {**fields, "top": int(top), "exact": bool(exact)})
+            return _frame_in(str(fields["out"]))
 
     def status(self) -> dict[str, Any]:
         """What `bivy status --json` prints. Its `status` is submitted, running, done, failed, stopped or lost."""
@@ -246,7 +272,7 @@ def compare(
 
 
 def load(path: str | Path) -> Run:
-    """Opens a run folder, a model folder, a saved model or an ONNX file."""
+    """Opens a run folder, a model folder, a saved model, an ONNX file or hf:NAME_OR_FOLDER."""
     with Engine() as engine:
         engine.ask("check_model", model=path_text(path))
     return Run(path)

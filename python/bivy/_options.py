@@ -59,7 +59,9 @@ def _value(key: str, given: Any, stage: Stage) -> Any:
         return stage.paths(given, "validation")
     if key.startswith("inputs.") and not isinstance(given, str):
         return column_names(list(given) if isinstance(given, tuple) else given)
-    if key == "ignore" or (key == "label" and isinstance(given, list)):
+    if key in {"users", "items"}:
+        return stage.paths(given, key)
+    if key in {"ignore", "text"} or (key == "label" and isinstance(given, list)):
         return column_names(list(given) if isinstance(given, tuple) else given)
     if key == "class_weights" and isinstance(given, Mapping):
         return [f"{str(name).lower() if isinstance(name, bool) else name}:{weight}" for name, weight in given.items()]

@@ -19,7 +19,16 @@ from bivy._options import dotted, flatten
 from bivy._screen import Screen
 from bivy._spark_session import active_context
 from bivy._spark_tasks import SparkTasks
-from bivy._staging import TEMPORARY_SUFFIX, Stage, answer_pull, is_map_style, is_table, iterable_of, looked_into, path_text
+from bivy._staging import (
+    TEMPORARY_SUFFIX,
+    Stage,
+    answer_pull,
+    is_map_style,
+    is_table,
+    iterable_of,
+    looked_into,
+    path_text,
+)
 
 if TYPE_CHECKING:
     from bivy._iterables import Rows
@@ -98,7 +107,9 @@ def tune(data: Any, *, out: str | Path | None = None, verbose: bool = True, **op
     return run
 
 
-def _run_job(data: Any, options: dict[str, Any], verbose: bool, tunes: bool, callback: Callback | None = None) -> Run | Estimate:
+def _run_job(
+    data: Any, options: dict[str, Any], verbose: bool, tunes: bool, callback: Callback | None = None
+) -> Run | Estimate:
     if callback is not None and not callable(callback):
         raise InputError(f"on_validation must be a function of one argument, but is {callback!r}.")
     if options.get("mlflow"):

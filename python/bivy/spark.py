@@ -38,6 +38,7 @@ def _param(name: str, meaning: str) -> Any:
 
 class _Stage(Params, DefaultParamsReadable, DefaultParamsWritable):
     features = _param("features", "The columns to learn from. By default, all but the label and the weight.")
+    text = _param("text", "The column of free text, or a pair, for a model that has a tokenizer.")
     staging = _param("staging", "A folder that the driver and the executors share, for temporary files.")
     predictionCol = _param("predictionCol", "The name of the column of predictions.")  # noqa: N815
     probabilityCol = _param("probabilityCol", "For a classifier, the name of the vector of probabilities.")  # noqa: N815
@@ -50,6 +51,9 @@ class _Stage(Params, DefaultParamsReadable, DefaultParamsWritable):
 
     def _value(self, name: str) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def _texts(self) -> list[str]:
+        return column_names(self._value("text") or [])
 
 
 class Estimator(_Stage, pyspark.ml.Estimator):
@@ -68,13 +72,13 @@ class Estimator(_Stage, pyspark.ml.Estimator):
     seed = _param("seed", "Fixes the initial weights and the order of rows.")
     options = _param("options", "Any other keywords of bivy.train.")
 
-    def __init__(self, label: str = "label", **keywords: Any) -> None:
+    def __init__(self, label: str | None = "label", **keywords: Any) -> None:
         own = {name: keywords.pop(name) for name in [*keywords] if isinstance(getattr(Estimator, name, None), Param)}
         super().__init__(**own | {"label": label, "options": own.get("options", {}) | keywords})
 
     def _fit(self, dataset: Any) -> Model:
         options = {name: self._value(name) for name in ("label", "weight", "workers", "epochs", "batch", "lr", "seed")}
-        options = {"on": "spark", **options, **self._value("options")}
+        options = {"on": "spark", "text": self._value("text"), **options, **self._value("options")}
         if options.get("detach"):
             raise InputError("an Estimator cannot detach. Write the DataFrame to Parquet, and call bivy.train on that.")
         labels = options["label"] if isinstance(options["label"], list) else [options["label"]]
@@ -106,7 +110,7 @@ class Estimator(_Stage, pyspark.ml.Estimator):
 class Model(_Stage, pyspark.ml.Model):
     """A fitted `Estimator`. `save` and `load` take the trained model along."""
 
-    path = _param("path", "The run folder.")
+    path = _param("path", "The run folder, a saved model, or hf:NAME_OR_FOLDER.")
     columns = _param("columns", "How to read columns, as for `predict`: {'when': {'time_zone': 'Europe/Paris'}}.")
 
     @property
@@ -130,8 +134,10 @@ class Model(_Stage, pyspark.ml.Model):
     def _apply(self, command: str, dataset: Any) -> Any:
         spark = dataset.sparkSession
         staging = Staging(spark, self._value("staging"))
-        features = self._value("features") or dataset.columns
+        features = self._value("features") or self._texts() or dataset.columns
         settings = self._column_settings()
+        if self._texts() and not self._value("features"):  # a fitted model knows its own
+            settings += ["--text", ",".join(self._texts())]
         plain_columns(dataset, features)  # to name a missing one before any work
         # Written once, since another pass over `dataset` might give other rows.
         rows = staging.write(dataset.withColumn(_ROW, F.monotonically_increasing_id()), "rows")
@@ -173,7 +179,7 @@ class Model(_Stage, pyspark.ml.Model):
                 time.sleep(0.1)
 
     def _outputs(self, scores: Any) -> Any:
-        if "prediction" not in scores.columns:  # they are contributions, or of several labels
+        if "prediction" not in scores.columns:  # they are contributions, embeddings, or of several labels
             return scores
         prediction = column("prediction")
         if isinstance(scores.schema["prediction"].dataType, NumericType | BooleanType):

@@ -7,8 +7,19 @@
 
 namespace bivy {
 
-Crate::Crate(std::string_view name)
-    : library_(dlopen(fmt::format("libbivy_{}.so", name).c_str(), RTLD_NOW | RTLD_LOCAL)) {
+namespace {
+
+void* open_crate(std::string_view name) {
+  return dlopen(fmt::format("libbivy_{}.so", name).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+}  // namespace
+
+void Crate::load_all() {
+  for (const char* name : {"tokenizers", "usearch"}) open_crate(name);
+}
+
+Crate::Crate(std::string_view name) : library_(open_crate(name)) {
   if (library_ == nullptr) {
     throw Error("cannot load the library {}: {}. Install Bivy again, or in a checkout run `make`.", name, dlerror());
   }

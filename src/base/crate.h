@@ -10,6 +10,9 @@ class Crate {
   /// Opens libbivy_NAME.so. If this Bivy was built without it, that is an Error which says how to add it.
   explicit Crate(std::string_view name);
 
+  /// Opens each that is there, for a process whose files are about to be removed.
+  static void load_all();
+
   template <typename Signature>
   Signature* function(const char* name) const {
     return reinterpret_cast<Signature*>(address_of(name));

@@ -17,6 +17,9 @@
 namespace bivy::cli {
 namespace {
 
+constexpr const char* kOutputHelp =
+    "A .csv, .parquet or .jsonl file, or with a slash at its end, a new folder for Parquet parts.";
+
 /// The arguments of every command but `train`. Only one command runs, so they share them.
 struct Arguments {
   std::string run;
@@ -33,6 +36,7 @@ struct Arguments {
   ServeFlags serving;
   ServerFlags server;
   VectorsQuestion question;
+  train::Recommending recommending;
   bool rdma = false;
   bool profile = false;
 };
@@ -85,20 +89,20 @@ void add_worker_options(CLI::App& command, Arguments& arguments) {
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
                             train::Texts tables) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("RUN", arguments.run, "A run folder, a saved model or an ONNX file.")->required()->type_name("");
+  command.add_option("RUN", arguments.run, "A run folder, a saved model, an ONNX file or hf:NAME.")
+      ->required()
+      ->type_name("");
   tables.insert(tables.end(), {"columns", "cluster"});
   add_table(command, arguments, tables);
   borrow_option(command, "bad_rows", arguments, "FILE");
+  borrow_option(command, "text", arguments, "COLUMN[,COLUMN]");
+  borrow_option(command, "max_length", arguments, "N");
   add_worker_options(command, arguments);
   return command;
 }
 
 void add_output(CLI::App& command, Arguments& arguments, bool is_required) {
-  command
-      .add_option("--out", arguments.out,
-                  "A .csv, .parquet or .jsonl file, or with a slash at its end, a new folder for Parquet parts.")
-      ->required(is_required)
-      ->type_name("FILE");
+  command.add_option("--out", arguments.out, kOutputHelp)->required(is_required)->type_name("FILE");
   command.add_option("--keep", arguments.keep, "Columns to copy into the output.")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -140,6 +144,19 @@ void add_judging_commands(CLI::App& app, Arguments& arguments) {
   add_table(drift, arguments, {"table", "csv", "libsvm", "columns"});
   for (CLI::App* command : {&evaluate, &explain, &compare, &drift})
     command->add_flag("--json", arguments.json, "Print JSON.");
+}
+
+void add_recommend_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& recommend = *app.add_subcommand("recommend", "Write each user's best items.");
+  recommend.add_option("RUN", arguments.run, "A run of --model retrieval.")->required()->type_name("");
+  add_table(recommend, arguments, {"table", "csv", "cluster"}, "USERS");
+  recommend.get_option("USERS")->required(false)->description("A table of the users. Without it, all that are known.");
+  train::Recommending& wanted = arguments.recommending;
+  recommend.add_option("--out", wanted.out, kOutputHelp)->required()->type_name("FILE");
+  recommend.add_option("--top", wanted.top, "How many items each user gets. Default: 10.")->type_name("N");
+  recommend.add_flag("--exact", wanted.is_exact, "Score every item, though the model has an index.");
+  borrow_option(recommend, "bad_rows", arguments, "FILE");
+  add_worker_options(recommend, arguments);
 }
 
 void add_check_command(CLI::App& app, Arguments& arguments) {
@@ -201,7 +218,9 @@ void add_server_command(CLI::App& app, Arguments& arguments) {
 void add_serve_command(CLI::App& app, Arguments& arguments) {
   CLI::App& serve = *app.add_subcommand("serve", "Answer HTTP requests with a model, and with each that replaces it.");
   ServeFlags& flags = arguments.serving;
-  serve.add_option("RUN", arguments.run, "A run folder, a saved model or an ONNX file.")->required()->type_name("");
+  serve.add_option("RUN", arguments.run, "A run folder, a saved model, an ONNX file or hf:NAME.")
+      ->required()
+      ->type_name("");
   serve.add_option("--name", flags.name, "The model's name in URLs. Default: that of RUN.")->type_name("NAME");
   serve.add_option("--host", flags.http.host, "Where to listen. Default: 127.0.0.1.")->type_name("HOST");
   serve.add_option("--port", flags.http.port, "Default: 8501. 0 is any free one.")
@@ -219,6 +238,9 @@ void add_serve_command(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(1, 1'000'000).description(""))
       ->type_name("N");
   borrow_option(serve, "threads", arguments, "N");
+  borrow_option(serve, "device", arguments, "NAME");
+  borrow_option(serve, "text", arguments, "INPUT[,INPUT]");
+  borrow_option(serve, "max_length", arguments, "N");
 }
 
 void add_vectors_command(CLI::App& app, Arguments& arguments) {
@@ -247,6 +269,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   borrow_option(*app.get_subcommand("predict"), "threshold", arguments, "X");
   borrow_option(*app.get_subcommand("predict"), "device", arguments, "NAME");
   add_judging_commands(app, arguments);
+  add_recommend_command(app, arguments);
 
   CLI::App& exporting = *app.add_subcommand("export", "Write a model for other programs to run.");
   exporting.add_option("RUN", arguments.run, "A run folder, its model/ folder, or a model file.")
@@ -254,8 +277,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("");
   exporting
       .add_option("--format", arguments.format,
-                  fmt::format("One of {}. The default is onnx, and word vectors have only those after stablehlo.",
-                              fmt::join(train::export_formats(), ", ")))
+                  fmt::format("One of {}. The default is onnx.", fmt::join(train::export_formats(), ", ")))
       ->type_name("FORMAT");
   exporting.add_option("--out", arguments.out, "The file to write, or the folder if the format has several.")
       ->required()
@@ -311,6 +333,7 @@ void run_table_command(const CLI::App& app, const Arguments& arguments) {
   if (app.got_subcommand("evaluate")) evaluate_command(arguments.run, arguments.job, arguments.by, arguments.json);
   if (app.got_subcommand("explain"))
     explain_command(arguments.run, arguments.job, arguments.keep, arguments.out, arguments.json);
+  if (app.got_subcommand("recommend")) recommend_command(arguments.run, arguments.job, arguments.recommending);
   if (app.got_subcommand("drift")) drift_command(arguments.run, arguments.job, arguments.json);
   if (app.got_subcommand("export")) export_command(arguments.run, arguments.format, arguments.out, arguments.job);
   if (app.got_subcommand("inspect")) inspect_command(arguments.job, arguments.json);

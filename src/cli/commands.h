@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "train/jobs/recommending.h"
 #include "train/jobs/training.h"
 #include "train/worker/worker.h"
 
@@ -27,7 +28,7 @@ int check_command(const train::Texts& data, const train::Job& job, bool as_json)
 /// `job` holds the device.
 void bundle_command(const std::string& out, const train::Job& job);
 /// `job` holds the batch.
-void export_command(const std::string& run, const std::string& format, const std::string& out, const train::Job& job);
+void export_command(const std::string& name, const std::string& format, const std::string& out, const train::Job& job);
 
 struct VectorsQuestion {
   /// nearest, similarity or analogy.
@@ -63,6 +64,8 @@ void evaluate_command(const std::string& run, const train::Job& job, const std::
 /// `out` may be empty.
 void explain_command(const std::string& run, const train::Job& job, const std::vector<std::string>& keep,
                      const std::string& out, bool as_json);
+/// The job's data, if it has any, are the users.
+void recommend_command(const std::string& run, const train::Job& job, const train::Recommending& wanted);
 void drift_command(const std::string& run, const train::Job& job, bool as_json);
 /// The job need have no data. Gives the exit status.
 int compare_command(const std::vector<std::string>& runs, const train::Job& job, bool publishes, bool as_json);

@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/progress.h"
 #include "cli/stop_signals.h"
 #include "data/storage/storage.h"
+#include "launch/hugging_face.h"
 #include "models/stablehlo.h"
 #include "onnx/export.h"
 #include "train/kind/model_kind.h"
@@ -12,7 +14,8 @@
 
 namespace bivy::cli {
 
-void export_command(const std::string& run, const std::string& format, const std::string& out, const train::Job& job) {
+void export_command(const std::string& name, const std::string& format, const std::string& out, const train::Job& job) {
+  const std::string run = launch::imported_model(name, tell);
   const StopSignals signals({SIGINT, SIGTERM, SIGHUP});
   train::refuse_to_spoil(run, out);
   train::keep_private({}, run, out);

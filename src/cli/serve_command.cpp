@@ -13,9 +13,13 @@
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
 #include "features/spelling.h"
+#include "launch/hugging_face.h"
+#include "models/device.h"
+#include "models/table_files.h"
 #include "net/address.h"
 #include "train/kind/model_kind.h"
 #include "train/rows/model_source.h"
+#include "train/run/checkpoint_model.h"
 #include "train/run/run_logs.h"
 
 namespace bivy::cli {
@@ -52,25 +56,33 @@ std::string token_for(const ServeFlags& flags) {
   return token;
 }
 
-serve::Version load(const std::string& run, int threads) {
+/// `files` keeps the tables of the last version, so that only their increments are read for the next.
+serve::Version load(const std::string& run, const train::Job& job, const serve::Hardware& hardware,
+                    models::TableFiles& files) {
   if (train::is_onnx(run)) {
-    return {.number = 1, .model = serve::serve_model(train::open_model(run, {}, log_for_server), threads)};
+    return {.number = 1, .model = serve::serve_model(train::open_model(run, job, log_for_server), hardware)};
   }
-  models::StoredModel stored = models::open_model(run);
+  models::StoredModel stored =
+      train::is_checkpoint(run) ? train::open_model_or_checkpoint(run) : models::open_model(run, files);
+  train::prepare_for_use(stored.model, job);
   const train::ModelKind& kind = train::kind_of(stored.model);
   const int64_t number = stored.version;
-  return {.number = number, .model = kind.serve(std::move(stored), run, threads)};
+  return {.number = number, .model = kind.serve(std::move(stored), run, hardware)};
 }
 
 }  // namespace
 
-void serve_command(const std::string& run, const ServeFlags& flags, const train::Job& job) {
+void serve_command(const std::string& model, const ServeFlags& flags, const train::Job& job) {
+  const std::string run = launch::imported_model(model, log_for_server);
   StopSignals signals({SIGINT, SIGTERM});
   keep_freed_memory();
-  const int threads = static_cast<int>(job.integer("threads").value_or(usable_cores()));
+  const serve::Hardware hardware{static_cast<int>(job.integer("threads").value_or(usable_cores())),
+                                 models::open_device(*job.text("device"))};
   const std::string token = token_for(flags);
 
-  serve::Watcher watcher(run, name_for(run, flags), [&] { return load(run, threads); });
+  models::TableFiles files(/*copies=*/true);
+  const std::string given = model == run ? run : model.substr(launch::kHuggingFace.size());
+  serve::Watcher watcher(run, name_for(given, flags), [&] { return load(run, job, hardware, files); });
   serve::Meter meter;
   serve::Routes routes(watcher, meter, token, flags.queue);
   const serve::HttpServer server(flags.http, routes);

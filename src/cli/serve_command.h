@@ -13,6 +13,6 @@ struct ServeFlags {
 };
 
 /// `job` holds the threads.
-void serve_command(const std::string& run, const ServeFlags& flags, const train::Job& job);
+void serve_command(const std::string& model, const ServeFlags& flags, const train::Job& job);
 
 }  // namespace bivy::cli

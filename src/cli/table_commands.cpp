@@ -68,6 +68,10 @@ void explain_command(const std::string& run, const train::Job& job, const std::v
              as_json ? line_of(models::importance_json(applied.importance)) : importance_text(applied.importance));
 }
 
+void recommend_command(const std::string& run, const train::Job& job, const train::Recommending& wanted) {
+  fmt::println(stderr, "{}", watched_in_shell(std::bind_front(train::recommend, run, job, wanted)));
+}
+
 void drift_command(const std::string& run, const train::Job& job, bool as_json) {
   const Json drift = watched_in_shell(
       [&](const auto& /*open_engine*/, const train::Observer& observer) { return drift_of(run, job, observer); });

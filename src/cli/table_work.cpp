@@ -15,6 +15,7 @@
 #include "features/drift.h"
 #include "features/fit.h"
 #include "features/inspect.h"
+#include "launch/hugging_face.h"
 #include "models/classes.h"
 #include "models/feeding.h"
 #include "train/kind/model_kind.h"
@@ -79,7 +80,9 @@ void connect_label(models::Model& model, train::Job job, const data::Table& tabl
     const bool has_loss = model.graph.outputs().contains(kLoss) && !job.text("model.loss");
     if (has_loss && model.preprocessing.label.classes.empty()) return;
     train::Texts spare = table.columns();
-    for (const features::Raw& raw : model.preprocessing.raw) std::erase(spare, raw.column);
+    for (const features::Raw& raw : model.preprocessing.raw) {
+      std::erase_if(spare, [&](const std::string& name) { return name == raw.column || name == raw.second_column; });
+    }
     if (spare.size() != 1 && std::ranges::count(spare, kLabel) == 0) {
       throw InputError("name the column to score against with --label. The columns are {}.",
                        quote_list(table.columns(), 30));
@@ -87,10 +90,11 @@ void connect_label(models::Model& model, train::Job job, const data::Table& tabl
     job.set("label", spare.size() == 1 ? spare[0] : kLabel);
   }
   train::match_column_names(job, table);
-  const features::Settings settings = train::column_settings(job);
+  features::Settings settings = train::column_settings(job);
+  for (const std::string& text : job.texts("text")) settings.columns.erase(text);
   model.preprocessing.label.column = settings.label;
   const features::Profile profile =
-      profile_of(table, features::Profile({settings.label}, settings), pool, [](std::string_view) {});
+      profile_of(table, features::Profile(job.labels(), settings), pool, [](std::string_view) {});
   std::ranges::for_each(models::connect(model, {}, profile, settings, job.text("model.loss").value_or("")), note);
 }
 
@@ -106,9 +110,10 @@ size_t label_index(const models::Model& model, const train::Job& job) {
 
 }  // namespace
 
-train::Applied apply_to_table(const std::string& model, const train::Job& job, const train::Apply& order,
+train::Applied apply_to_table(const std::string& name, const train::Job& job, const train::Apply& order,
                               const train::EngineOpener& open_engine, const train::Observer& observer) {
   using enum train::Apply::Task;
+  const std::string model = launch::imported_model(name, observer.note);
   if (order.task != Evaluate && (order.task != Explain || !order.out.empty())) {
     data::refuse_to_replace(job.texts("data"), order.out, "--out");
     train::refuse_to_spoil(model, order.out);

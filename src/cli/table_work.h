@@ -16,7 +16,7 @@ namespace bivy::cli {
 using Note = std::function<void(std::string_view)>;
 
 /// Predicts, transforms, evaluates or explains, on the job's workers if it has any.
-train::Applied apply_to_table(const std::string& model, const train::Job& job, const train::Apply& order,
+train::Applied apply_to_table(const std::string& name, const train::Job& job, const train::Apply& order,
                               const train::EngineOpener& open_engine, const train::Observer& observer);
 /// `rows`, and the columns that have `drifted`, with the furthest first.
 Json drift_of(const std::string& model, const train::Job& job, const train::Observer& observer);

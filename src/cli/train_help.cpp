@@ -58,7 +58,9 @@ constexpr HelpSection kCommonOptions = {"Common options",
 // An option that is named nowhere here is listed under "Other options".
 constexpr auto kHelpSections = std::to_array<HelpSection>({
     {"Reading the data", "ignore column_names bad_rows cache shuffle csv libsvm"},
-    {"What to predict", "extra_labels loss exposure weight class_weights threshold"},
+    {"Text", "text max_length group_by_length"},
+    {"What to predict", "extra_labels loss exposure weight class_weights threshold group"},
+    {"What to recommend, with --model retrieval", "user item time users items"},
     {"Validation, and when to stop", "valid valid_group valid_time valid_every metric steps patience keep_best"},
     {"Tuning, as `bivy tune` does", "trials budget folds"},
     {"The model", "init_from seed model inputs groups"},

@@ -12,7 +12,8 @@
 namespace bivy::exec {
 namespace {
 
-constexpr size_t kMostPlans = 12;
+/// Enough for the lengths that batches of text are trimmed to.
+constexpr size_t kMostPlans = 64;
 
 Type type_of(const Tensor& tensor) { return {tensor.dtype(), shape_of(tensor.shape())}; }
 

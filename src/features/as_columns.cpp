@@ -45,8 +45,11 @@ std::vector<data::NewColumn> as_columns(const Preprocessing& preprocessing, cons
     std::ranges::move(feature.how->as_columns(feature.column, own), std::back_inserter(columns));
   }
   for (const Raw& raw : preprocessing.raw) {
-    if (!raw.is_label())
-      columns.push_back({raw.column, encoded.empty() ? Tensor(raw.dtype, {0}) : encoded.at(raw.input)});
+    if (raw.is_label()) continue;
+    columns.push_back({raw.column, encoded.empty() ? Tensor(raw.dtype, {0}) : encoded.at(raw.input)});
+    if (raw.dimension.empty() || encoded.empty()) continue;
+    const std::span<const int32_t> lengths = encoded.at(lengths_tensor(raw.dimension)).values<int32_t>();
+    columns.back().lengths.emplace(lengths.begin(), lengths.end());
   }
   return columns;
 }

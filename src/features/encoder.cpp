@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "features/column_kind.h"
 #include "features/continuous.h"
+#include "features/kinds/keyed.h"
 #include "features/raw.h"
 #include "features/read_cell.h"
+#include "features/sequences.h"
 #include "features/spelling.h"
 #include "features/verdict.h"
 
@@ -58,7 +60,7 @@ Tensor encode_amounts(const data::Chunk& chunk, const Label& label) {
     if (std::isnan(value)) refuse_unlabelled(cell, label);
     if (const Loss loss = label.objective.loss; loss == Loss::Gamma && value == 0) {
       refuse_cell(cell, label.column, "but the loss gamma is for amounts above 0. Pass --loss tweedie.");
-    } else if (value < 0 && label.objective.deviance_power()) {
+    } else if (value < 0 && (label.objective.deviance_power() || loss == Loss::Listwise)) {
       refuse_cell(cell, label.column, "but the model's loss is for amounts that are not negative. Fix the cell.");
     }
     return scaled(scaling, value);
@@ -108,6 +110,14 @@ Tensor encode_weights(const data::Chunk& chunk, const Weight& weight) {
   });
 }
 
+Tensor encode_groups(const data::Chunk& chunk, const std::string& column) {
+  std::string scratch;
+  return encode_scalars<int64_t>(chunk, column, [&](const Cell& cell) {
+    if (cell.text.empty()) refuse_cell(cell, column, "but every row needs a group. Fill in or remove the row.");
+    return key_of(read_key(cell, /*booleans=*/false, /*keeps_zeros=*/true, scratch));
+  });
+}
+
 }  // namespace
 
 struct Encoder::Tables {
@@ -116,6 +126,7 @@ struct Encoder::Tables {
   std::vector<Plan> features;
   /// Of each label.
   std::vector<KnownValues> classes;
+  std::vector<SequenceReader> sequences;
 
   /// The features' tensors, once `fill(index, target)` has been called for each.
   template <typename Fill>
@@ -150,6 +161,19 @@ struct Encoder::Tables {
     }
     return tensors;
   }
+
+  void add_labels(const data::Chunk& chunk, TensorMap& tensors) const {
+    if (preprocessing.weight) tensors["weight"] = encode_weights(chunk, *preprocessing.weight);
+    if (preprocessing.label.column.empty() || std::ranges::any_of(preprocessing.raw, &Raw::is_label)) return;
+    for (size_t i = 0; const Label* label : preprocessing.labels()) {
+      tensors[of_label(i, "label")] =
+          label->task == Task::Regression ? encode_amounts(chunk, *label) : encode_classes(chunk, *label, classes[i]);
+      ++i;
+    }
+    if (const std::string& group = preprocessing.label.objective.group; !group.empty()) {
+      tensors[kGroup] = encode_groups(chunk, group);
+    }
+  }
 };
 
 Encoder::Encoder(Preprocessing preprocessing) {
@@ -167,6 +191,9 @@ Encoder::Encoder(Preprocessing preprocessing) {
   for (const Label* label : tables->preprocessing.labels()) {
     tables->classes.emplace_back(label->classes, label->keeps_zeros);
   }
+  for (const Raw& raw : tables->preprocessing.raw) {
+    if (!raw.dimension.empty()) tables->sequences.emplace_back(raw, tables->preprocessing.tokenizer);
+  }
   tables_ = std::move(tables);
 }
 
@@ -178,17 +205,12 @@ TensorMap Encoder::encode(const data::Chunk& chunk, bool with_label, ColumnCount
   TensorMap tensors = tables_->feature_tensors(
       chunk, chunk.rows(), met, [&](size_t index, const Target& target) { tables_->features[index].encode(target); });
   for (const Raw& raw : fitted.raw) {
-    if (with_label || !raw.is_label()) tensors[raw.input] = read_raw(chunk, raw);
+    if (raw.dimension.empty() && (with_label || !raw.is_label())) tensors[raw.input] = read_raw(chunk, raw);
   }
-  if (with_label && !tensors.contains("label")) {
-    for (size_t i = 0; const Label* label : fitted.labels()) {
-      tensors[of_label(i, "label")] = label->task == Task::Regression
-                                          ? encode_amounts(chunk, *label)
-                                          : encode_classes(chunk, *label, tables_->classes[i]);
-      ++i;
-    }
-    if (fitted.weight) tensors["weight"] = encode_weights(chunk, *fitted.weight);
+  for (const SequenceReader& reader : tables_->sequences) {
+    if (with_label || !reader.raw().is_label()) reader.read(chunk, tensors);
   }
+  if (with_label) tables_->add_labels(chunk, tensors);
   if (counts != nullptr) add_counts(*counts, met);
   return tensors;
 }

@@ -26,10 +26,12 @@ class Encoder {
   ///   "bins"    Float32 [rows, P]  continuous positions among quantile edges
   ///   "ids"     Int32   [rows, C]  each slot counts from 0
   ///   "bag0"... Int32   [rows, L]  one for each bag
-  /// Each of the `raw` columns is a tensor too, under the name of its input.
+  /// Each of the `raw` columns is a tensor too, under the name of its input. Rows that differ in length are padded to
+  /// the greatest, and their lengths_tensor goes with them.
   /// And when `with_label`:
   ///   "label"   Int32 [rows], the index of the class; or Float32 [rows], standardised. See also of_label
   ///   "weight"  Float32 [rows], if the model was fitted with weights; all ones when the chunk lacks their column
+  ///   "group"   Int64 [rows], if the model ranks rows within groups
   /// What it meets is added to `counts`, if that is given and no cell is bad.
   TensorMap encode(const data::Chunk& chunk, bool with_label, ColumnCounts* counts = nullptr) const;
 

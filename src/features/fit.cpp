@@ -23,11 +23,7 @@ void require_column(std::span<const std::string> names, const std::string& name,
 
 void check_can_fit(const Profile& profile, const Settings& settings) {
   if (profile.rows() == 0) throw InputError("The data has no rows. Check that the files hold more than a header.");
-  const std::vector<std::string> names = profile.names();
-  if (settings.label.empty()) {
-    throw InputError("Name the column to predict with --label. The columns are {}.", quote_list(names, 30));
-  }
-  check_column_names(names, settings);
+  check_column_names(profile.names(), settings);
 }
 
 /// Throws the column's problem, or adds to `notes` what the user should know of it.
@@ -76,6 +72,9 @@ void check_column_names(std::span<const std::string> names, const Settings& sett
 Fitted fit(const Profile& profile, const Settings& settings, const FitOptions& options,
            const Associations& associations) {
   check_can_fit(profile, settings);
+  if (settings.label.empty()) {
+    throw InputError("Name the column to predict with --label. The columns are {}.", quote_list(profile.names(), 30));
+  }
   std::vector<ColumnFit> fits = fit_columns(profile, Judge(profile, settings, associations), settings, options);
   Fitted fitted;
   std::vector<std::string> reasons;
@@ -139,6 +138,10 @@ FittedForNetwork fit_for_network(const Profile& profile, const Settings& setting
   FittedForNetwork fitted;
   for (const ColumnProfile& column : profile.columns()) {
     ColumnFit one = fit_column(column, judge, settings, kForNetwork);
+    if (settings.is_label(column.name) && !settings.extra_labels.empty()) {
+      fitted.are_all_binary = fitted.are_all_binary && one.label && one.label->task == Task::Binary;
+      continue;
+    }
     if (column.name == settings.label) {
       fitted.label = one.label;
       fitted.numbers_classes = one.verdict.kind == kCategory;
@@ -146,6 +149,7 @@ FittedForNetwork fit_for_network(const Profile& profile, const Settings& setting
     }
     one = accepted(std::move(one), column.name, fitted.notes);
     if (one.feature) fitted.features.push_back(std::move(*one.feature));
+    if (one.weight) fitted.weight = std::move(one.weight);
   }
   return fitted;
 }

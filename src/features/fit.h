@@ -51,6 +51,9 @@ struct FittedForNetwork {
   std::optional<Label> label;
   /// The label is text, or is set to be a category, so the network gets each class's number. Else it gets the column.
   bool numbers_classes = false;
+  /// Of several labels, which it always gets as they are: whether each has two values.
+  bool are_all_binary = true;
+  std::optional<Weight> weight;
   std::vector<std::string> notes;
 };
 

@@ -29,7 +29,7 @@ void fit_objective(const ColumnProfile& column, const Settings& settings, Column
   Objective& objective = label.objective = settings.objective.value_or(Objective());
   if (objective.loss == Loss::Squared) return;
 
-  if (objective.deviance_power()) {
+  if (objective.deviance_power() || objective.loss == Loss::Listwise) {
     if (column.negative && !settings.skips_bad_rows) {
       fit.verdict.problem =
           fmt::format("{}, but the loss {} is for amounts that are not negative. Choose another --loss.",
@@ -38,6 +38,8 @@ void fit_objective(const ColumnProfile& column, const Settings& settings, Column
     // It is only scaled, so that 0 stays 0.
     label.scale = moments.mean > 0 ? moments.mean : label.scale;
     label.mean = 0;
+    // A score only puts rows in order, and may be any number.
+    if (objective.loss == Loss::Listwise) std::tie(label.scale, label.is_never_negative) = std::pair(1, false);
     return;
   }
   label.mean = median;

@@ -43,8 +43,10 @@ struct Objective {
   std::string group;
 };
 
-/// The encoded tensor that has a key for each row's group, as Int64 [rows].
+/// The encoded tensor that has a key for each row's group, as Int64 [rows]. The loss gets, in place of a key, the
+/// group's number in its batch, which is below kMostGroupsInBatch.
 inline constexpr const char* kGroup = "group";
+inline constexpr int64_t kMostGroupsInBatch = 8192;
 
 /// As scikit-learn's mean_tweedie_deviance has it, for a power from 1 to 2.
 double deviance(double predicted, double truth, double power);

@@ -62,6 +62,28 @@ std::vector<Label*> Preprocessing::labels() {
   return all;
 }
 
+std::vector<std::string> Preprocessing::label_columns() const {
+  std::vector<std::string> names;
+  for (const Raw& one : raw) {
+    if (one.is_label()) names.push_back(one.column);
+  }
+  if (!names.empty()) return names;
+  std::ranges::transform(labels(), std::back_inserter(names), &Label::column);
+  std::erase(names, "");
+  return names;
+}
+
+void Preprocessing::require_fixed_shapes(std::string_view format) const {
+  if (!tokenizer.empty()) throw InputError("{} cannot hold the model's tokenizer. Pass --format transformers.", format);
+  for (const Raw& one : raw) {
+    if (one.dimension.empty() || one.is_label()) continue;
+    throw InputError(
+        "the rows of column {} differ in length, which Bivy cannot write in {}. Use `bivy serve`, or put the weights "
+        "back in your module with load_into.",
+        quote(one.column), format);
+  }
+}
+
 std::vector<std::string> Preprocessing::columns(std::span<const std::string> available, bool with_label) const {
   // Readers match a name in any letter case.
   absl::flat_hash_set<std::string> folded;
@@ -80,11 +102,15 @@ std::vector<std::string> Preprocessing::columns(std::span<const std::string> ava
   };
   for (const Feature& feature : features) need(feature.column, "the model was trained on");
   for (const Raw& one : raw) {
-    if (with_label || !one.is_label()) need(one.column, one.is_label() ? "is the model's label" : "the model takes");
+    if (one.is_label() && !with_label) continue;
+    const char* const use = one.is_text ? "the model reads unless --text names another" : "the model takes";
+    need(one.column, one.is_label() ? "is the model's label" : use);
+    if (!one.second_column.empty()) need(one.second_column, use);
   }
   for (const Label* one : labels()) {
     if (with_label && !one->column.empty()) need(one->column, "is the model's label");
   }
+  if (with_label && !label.objective.group.empty()) need(label.objective.group, "says which rows are ranked together");
   if (with_label && weight && has(weight->column)) needed.push_back(weight->column);
   return needed;
 }

@@ -126,7 +126,16 @@ struct Raw {
   std::vector<double> deviation;
   /// What a white pixel of an image file becomes, before those. 0 if the model was trained on arrays of another kind.
   double white = 1;
+  /// If rows differ in length: the graph's name for it. `shape` then begins with the greatest, which `padding` fills.
+  std::string dimension;
+  double padding = 0;
+  /// The column is text, and a row is its tokens. A pair has a second column.
+  bool is_text = false;
+  std::string second_column;
 };
+
+/// The Int32 tensor that has each row's own length.
+inline std::string lengths_tensor(std::string_view dimension) { return "lengths/" + std::string(dimension); }
 
 /// What each position of the encoded tensors holds.
 struct Layout {
@@ -191,6 +200,8 @@ struct Preprocessing {
   /// `label`, and then the extra ones.
   std::vector<const Label*> labels() const;
   std::vector<Label*> labels();
+  /// Those of the labels, or of a network's own targets. A loss may need none.
+  std::vector<std::string> label_columns() const;
 
   /// The columns to read from a table that has `available`: the features, and with `with_label` the label and, if it
   /// is there, the weight. Throws InputError when one is absent.
@@ -200,12 +211,17 @@ struct Preprocessing {
   /// a column that the model does not use, is an InputError.
   void read_as(const Json& columns, bool refuses_others);
 
+  /// Throws InputError if rows differ in length, which that format of export cannot hold.
+  void require_fixed_shapes(std::string_view format) const;
+
   std::vector<Feature> features;
   Label label;
   std::vector<Label> extra_labels;
   std::optional<Weight> weight;
   /// If the label is among these, `label` holds no more than the name of its column.
   std::vector<Raw> raw;
+  /// For those that are text: the contents of a tokenizer.json.
+  std::string tokenizer;
 };
 
 }  // namespace bivy::features

@@ -23,7 +23,16 @@ void check(const Label& label) {
   require(objective.overall_quantiles.size() == objective.quantiles.size(), "overall_quantiles");
   require(objective.class_weights.empty() || objective.class_weights.size() == classes, "class_weights");
   require(objective.usual_exposure > 0 && (objective.exposure.empty() || objective.deviance_power()), "exposure");
+  require((objective.loss == Loss::Listwise) != objective.group.empty(), "group");
   require(!label.threshold || classes == 2, "threshold");
+}
+
+void check(const Raw& raw) {
+  require(element_count(raw.shape) > 0 && raw.mean.size() == raw.deviation.size(), "shape");
+  require(raw.dimension.empty() || (!raw.shape.empty() && element_count(raw.shape) <= kMostValues), "dimension");
+  if (!raw.is_text) return;
+  require(!raw.dimension.empty() && raw.dtype == DType::Int32, "is_text");
+  require(raw.shape == (raw.second_column.empty() ? Extents{raw.shape[0]} : Extents{raw.shape[0], 2}), "shape");
 }
 
 }  // namespace
@@ -46,6 +55,7 @@ void fields(Is<Objective> auto& x, auto& io) {
   io("loss", x.loss)("delta", x.delta)("tweedie_power", x.tweedie_power);
   io("exposure", x.exposure)("usual_exposure", x.usual_exposure);
   io("quantiles", x.quantiles)("overall_quantiles", x.overall_quantiles)("class_weights", x.class_weights);
+  io.since(3, "group", x.group, !x.group.empty());
 }
 void fields(Is<Label> auto& x, auto& io) {
   io("column", x.column)("task", x.task)("type", x.type)("format", x.format);
@@ -61,6 +71,10 @@ void fields(Is<Raw> auto& x, auto& io) {
   io.since(1, "mean", x.mean, !x.mean.empty());
   io.since(1, "deviation", x.deviation, !x.mean.empty());
   io.since(2, "white", x.white, x.white != 1);
+  io.since(3, "dimension", x.dimension, !x.dimension.empty());
+  io.since(3, "padding", x.padding, !x.dimension.empty());
+  io.since(3, "is_text", x.is_text, x.is_text);
+  io.since(3, "second_column", x.second_column, !x.second_column.empty());
 }
 void fields(const Feature& feature, FormWriter& form) {
   feature.how->save(form("kind", std::string(feature.kind()))("column", feature.column));
@@ -81,6 +95,7 @@ void fields(Feature& feature, FormReader& form) {
 void fields(Is<Preprocessing> auto& x, auto& io) {
   io("features", x.features)("label", x.label)("weight", x.weight)("raw", x.raw);
   io.since(2, "extra_labels", x.extra_labels, !x.extra_labels.empty());
+  io.since(3, "tokenizer", x.tokenizer, !x.tokenizer.empty());
 }
 
 // NOLINTEND(misc-use-internal-linkage)
@@ -107,8 +122,7 @@ Preprocessing Preprocessing::from_json(const Json& json) {
   int64_t width = 0;
   for (const Feature& feature : preprocessing.features) width += feature.how->width();
   require(preprocessing.features.size() + preprocessing.raw.size() > 0 && width <= kMostValues, "features");
-  for (const Raw& raw : preprocessing.raw)
-    require(element_count(raw.shape) > 0 && raw.mean.size() == raw.deviation.size(), "shape");
+  for (const Raw& raw : preprocessing.raw) check(raw);
   for (const Label* label : preprocessing.labels()) check(*label);
   return preprocessing;
 }

@@ -89,7 +89,8 @@ class RawReader {
       if (const ArrayPointer files = image_files(column.array()))
         return read_images(static_cast<const arrow::BinaryArray&>(*files), *image);
     }
-    if (width_ > 1 && column.array()->type_id() == arrow::Type::STRING) return read_written_lists(column);
+    const bool takes_lists = width_ > 1 || !raw_.dimension.empty();
+    if (takes_lists && column.array()->type_id() == arrow::Type::STRING) return read_written_lists(column);
     const ArrayPointer numbers = flattened(column.array());
     const arrow::Type::type type = numbers->type_id();
     if (type == arrow::Type::FLOAT) {

@@ -77,7 +77,8 @@ std::vector<uint64_t> Split::keys_of(const data::Chunk& chunk, const TensorMap& 
   }
   for (int64_t row = 0; row < chunk.rows() && !by_contents; ++row) keys[row] = first_row + row;
   for (const auto& [name, tensor] : encoded) {
-    if (!by_contents || name == "label" || name.ends_with("/label") || name == "weight") continue;
+    if (!by_contents || name.starts_with("label/") || name == "label" || name.ends_with("/label") || name == "weight")
+      continue;
     const size_t size = tensor.bytes().size() / keys.size();
     const std::byte* bytes = tensor.bytes().data();
     for (size_t row = 0; row < keys.size(); ++row)

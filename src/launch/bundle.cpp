@@ -3,18 +3,16 @@
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "data/storage/scratch_folder.h"
 #include "data/storage/storage.h"
 #include "launch/clients.h"
+#include "launch/user_cache.h"
 
 namespace bivy::launch {
 namespace {
@@ -71,24 +69,6 @@ std::string version_of(const fs::path& path) {
   return fmt::format("{}\n", fmt::join(files, "\n"));
 }
 
-/// What it holds will run, so it must be the user's alone.
-fs::path cache_folder() {
-  std::vector<fs::path> places;
-  for (const auto& [variable, rest] : {std::pair("BIVY_CACHE", "bundles"), std::pair("XDG_CACHE_HOME", "bivy/bundles"),
-                                       std::pair("HOME", ".cache/bivy/bundles")}) {
-    if (!environment(variable).empty()) places.push_back(fs::absolute(environment(variable)) / rest);
-  }
-  places.push_back(fs::temp_directory_path() / fmt::format("bivy-bundles-{}", geteuid()));
-  for (const fs::path& place : places) {
-    std::error_code ignored;
-    fs::create_directories(place, ignored);
-    struct stat status = {};
-    if (lstat(place.c_str(), &status) == 0 && status.st_uid == geteuid() && access(place.c_str(), W_OK) == 0)
-      return place;
-  }
-  throw InputError("there is no folder to keep Bivy's bundle in. Set BIVY_CACHE to one that you own.");
-}
-
 void remove_old_bundles(const fs::path& folder) {
   std::vector<data::FileInfo> bundles = data::list_folder(folder.string());
   std::ranges::sort(bundles, std::greater(), &data::FileInfo::modified);
@@ -137,7 +117,7 @@ Bundle cached_bundle(const fs::path& program, const std::function<void(std::stri
   for (const auto& [name, path] : device_files) versions += version_of(path);
   const std::string key = sha256_of(versions).substr(0, 16);
   // Spark would unpack a file named .tar.gz, once more.
-  const fs::path file = cache_folder() / fmt::format("bivy-{}.bundle", key);
+  const fs::path file = user_cache("bundles") / fmt::format("bivy-{}.bundle", key);
   if (!fs::exists(file)) {
     note(device_files.empty()
              ? "Packing Bivy for the nodes. This happens once."

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <csignal>
 
+#include "base/crate.h"
 #include "base/environment.h"
 #include "data/table/kafka.h"
 #include "launch/this_program.h"
@@ -92,6 +93,7 @@ Guest::Guest(bool needs_rdma) {
   for (const char* names : {"libnss_files.so.2", "libnss_dns.so.2"}) dlopen(names, RTLD_NOW);
   net::load_transport(needs_rdma ? net::TransportChoice::Rdma : net::TransportChoice::Auto);
   data::load_kafka_plug_ins();
+  Crate::load_all();
   remove_home(home_);
 }
 

@@ -6,7 +6,7 @@
 
 namespace bivy::launch {
 
-/// Has lake.py read the table's log, with the Python that BIVY_PYTHON names or else python3, and gives what it writes.
+/// Has lake.py read the table's log, in the user's Python, and gives what it writes.
 std::string resolve_lake(const data::LakeTable& table);
 
 }  // namespace bivy::launch

@@ -2,7 +2,7 @@
 
 #include <string>
 
-// MLflow's own client does the logging, in the Python that BIVY_PYTHON names, or else python3.
+// MLflow's own client does the logging, in the user's Python.
 namespace bivy::launch {
 
 /// Refuses a Python that lacks Bivy or MLflow, so that a job need not end before that is known.

@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "models/classes.h"
 #include "models/network.h"
+#include "models/splicing.h"
 #include "nn/arrays.h"
+#include "nn/row_weights.h"
 
 namespace bivy::models {
 namespace {
@@ -16,33 +18,6 @@ namespace {
 using namespace ops;
 using features::Layout;
 using features::Raw;
-
-/// What stands for some inputs in a new graph.
-using Replacements = std::map<std::string, std::function<Value(const Graph&)>>;
-
-Graph with_inputs(const Graph& old, const Replacements& replacements) {
-  const Graph graph;
-  for (const auto& [name, variable] : old.variables()) graph.declare(variable);
-  std::vector<Value> made;
-  const auto mapped = [&](Port port) {
-    return port.output == 0 ? made[port.node] : made[port.node].sibling(port.output);
-  };
-  for (int id = 0; id < old.size(); ++id) {
-    const Node& node = old.node(id);
-    const Graph::Context like_old(graph, node.scope, node.device);
-    if (node.op == Op::Input && replacements.contains(node.get<std::string>("name"))) {
-      made.push_back(replacements.at(node.get<std::string>("name"))(graph));
-      continue;
-    }
-    std::vector<Value> inputs;
-    std::ranges::transform(node.inputs, std::back_inserter(inputs), mapped);
-    std::vector<int> after = node.after;
-    for (int& earlier : after) earlier = made[earlier].port().node;
-    made.push_back(graph.add(node.op, inputs, node.attributes, after));
-  }
-  for (const auto& [name, port] : old.outputs()) graph.set_output(name, mapped(port));
-  return graph;
-}
 
 /// The positions of a column among `entries`, which are neighbours.
 template <typename Entry>
@@ -108,6 +83,11 @@ std::string suitable_loss(const Graph& graph, const std::optional<features::Labe
       "cross_entropy, binary_cross_entropy, mse, mae or huber.");
 }
 
+/// For several labels, each of which is one of the output's numbers.
+std::string suitable_loss_for_each(const Graph& graph, bool are_all_binary) {
+  return are_all_binary || graph.outputs().contains(kLogits) ? "binary_cross_entropy" : "mse";
+}
+
 GraphInput label_input(const Graph& graph) {
   const std::vector<GraphInput> inputs = inputs_of(graph);
   const auto label = std::ranges::find(inputs, kLabel, &GraphInput::name);
@@ -128,7 +108,56 @@ void check_classes(const Graph& graph, const features::Label& label, const Graph
   }
 }
 
+/// Gives one wide target a column for each of its numbers.
+void split_target(const GraphInput& target, const std::vector<std::string>& labels, std::vector<Raw>& feeds,
+                  Replacements& replacements) {
+  if (target.name.empty() || product(target.type.shape, 1) != labels.size()) {
+    throw InputError("--label names {}, but the model's target is {}. Name as many as it has for a row.",
+                     counted(std::ssize(labels), "column"), target.name.empty() ? "missing" : to_string(target.type));
+  }
+  const auto input_of = [](size_t index) { return fmt::format("{}/{}", kLabel, index + 1); };
+  for (size_t i = 0; i < labels.size(); ++i) {
+    feeds.push_back({.column = labels[i], .input = input_of(i), .dtype = target.type.dtype, .shape = {1}});
+  }
+  replacements[kLabel] = [=](const Graph& graph) {
+    std::vector<Value> parts;
+    parts.reserve(labels.size());
+    while (parts.size() < labels.size()) {
+      parts.push_back(graph.input(input_of(parts.size()), {target.type.shape[0], 1}, target.type.dtype));
+    }
+    return reshape(concat(parts, 1), target.type.shape);
+  };
+}
+
+/// A target takes the label of its own name, if each has one, and otherwise they go in order.
+void name_targets(std::vector<Raw>& targets, const std::vector<std::string>& labels) {
+  if (labels.size() != targets.size()) {
+    throw InputError("the model has {}. Name a column for each with --label, in their order.",
+                     counted(std::ssize(targets), "target"));
+  }
+  if (std::ranges::is_permutation(targets, labels, {}, &Raw::column)) return;
+  for (size_t i = 0; i < labels.size(); ++i) targets[i].column = labels[i];
+}
+
+void weigh_rows(Graph& graph) {
+  if (fixed_batch(graph) || std::ranges::count(inputs_of(graph), "weight", &GraphInput::name) > 0) {
+    throw InputError(
+        "--weight needs a model that takes any batch, and has no input called weight. Weigh the rows in your own "
+        "loss.");
+  }
+  const Value weights = graph.input("weight", {kBatch});
+  for (const char* loss : {kLoss, kValidationLoss}) {
+    if (graph.outputs().contains(loss)) graph.set_output(loss, nn::with_row_weights(graph.output(loss), weights));
+  }
+}
+
 }  // namespace
+
+std::vector<Raw> targets_of(const Model& network) {
+  std::vector<Raw> targets = network.preprocessing.raw;
+  std::erase_if(targets, std::not_fn(&Raw::is_label));
+  return targets;
+}
 
 std::vector<std::string> match_columns(Model& network, std::span<const std::string> columns) {
   if (network.connected()) return {};
@@ -142,7 +171,8 @@ std::vector<std::string> match_columns(Model& network, std::span<const std::stri
   for (const bool label : {false, true}) {
     for (Raw& raw : feeds) {
       if (raw.is_label() != label || present(raw)) continue;
-      if (spare.size() != 1 || (!label && !one_input)) return {};
+      const bool was_named = raw.is_text && raw.column != "text";
+      if (spare.size() != 1 || (!label && !one_input) || was_named) return {};
       raw.column = spare[0];
       if (label) return {};
       return {fmt::format("The model's input {} takes column {}.", quote(raw.input), quote(raw.column))};
@@ -181,10 +211,11 @@ std::vector<std::string> connect(Model& network, const FittedInputs& inputs, con
   const features::Label own = network.preprocessing.label;
   features::FittedForNetwork fitted = features::fit_for_network(profile, settings, !own.classes.empty());
   std::optional<features::Label> classes = fitted.numbers_classes ? fitted.label : std::nullopt;
-  if (!own.classes.empty()) classes = in_own_order(own, fitted, settings);
+  if (!own.classes.empty() && settings.extra_labels.empty()) classes = in_own_order(own, fitted, settings);
   if (!loss.empty() || !network.graph.outputs().contains(kLoss)) {
     if (loss.empty()) {
-      loss = suitable_loss(network.graph, classes ? classes : fitted.label);
+      loss = settings.extra_labels.empty() ? suitable_loss(network.graph, classes ? classes : fitted.label)
+                                           : suitable_loss_for_each(network.graph, fitted.are_all_binary);
       fitted.notes.push_back(fmt::format("The model has no loss, so it gets {}. model.loss chooses another.", loss));
     }
     attach_loss(network.graph, loss);
@@ -192,11 +223,18 @@ std::vector<std::string> connect(Model& network, const FittedInputs& inputs, con
 
   features::Preprocessing& preprocessing = network.preprocessing;
   preprocessing.features = std::move(fitted.features);
+  preprocessing.weight = std::move(fitted.weight);
+  std::vector<Raw> targets = targets_of(network);
   std::erase_if(preprocessing.raw, [&](const Raw& raw) { return raw.is_label() || inputs.contains(raw.input); });
   const Layout layout = preprocessing.layout();
   Replacements replacements;
   for (const GraphInput& input : inputs_of(network.graph)) {
     if (!inputs.contains(input.name)) continue;
+    if (!fixed_extents({input.type.shape.begin() + 1, input.type.shape.end()})) {
+      throw InputError(
+          "inputs.{}: its rows differ in length, so it takes one column of lists as it is. Leave that out.",
+          input.name);
+    }
     replacements[input.name] = [&, input](const Graph& graph) {
       return fitted_input(graph, input, inputs.at(input.name), layout);
     };
@@ -204,7 +242,14 @@ std::vector<std::string> connect(Model& network, const FittedInputs& inputs, con
 
   const GraphInput target = label_input(network.graph);
   preprocessing.label = {.column = settings.label};
-  if (classes && !target.name.empty() && (fitted.numbers_classes || product(target.type.shape, 1) == 1)) {
+  std::vector<std::string> labels = settings.extra_labels;
+  labels.insert(labels.begin(), settings.label);
+  if (targets.size() > 1) {
+    name_targets(targets, labels);
+    std::ranges::copy(targets, std::back_inserter(preprocessing.raw));
+  } else if (labels.size() > 1) {
+    split_target(target, labels, preprocessing.raw, replacements);
+  } else if (classes && !target.name.empty() && (fitted.numbers_classes || product(target.type.shape, 1) == 1)) {
     preprocessing.label = *classes;
     check_classes(network.graph, preprocessing.label, target);
     replacements[kLabel] = [&](const Graph& graph) {
@@ -212,10 +257,11 @@ std::vector<std::string> connect(Model& network, const FittedInputs& inputs, con
       return reshape(cast(positions, target.type.dtype), target.type.shape);
     };
   } else if (!target.name.empty()) {
-    preprocessing.raw.push_back(raw_feed(target));
+    preprocessing.raw.push_back(targets.empty() ? raw_feed(target) : targets[0]);
     preprocessing.raw.back().column = settings.label;
   }
   if (!replacements.empty()) network.graph = with_inputs(network.graph, replacements);
+  if (preprocessing.weight) weigh_rows(network.graph);
   return fitted.notes;
 }
 

@@ -1,6 +1,7 @@
 #include "models/forward.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/text.h"
 #include "models/network.h"
@@ -16,14 +17,17 @@ std::vector<Value> values_of(const Graph& graph, const std::vector<std::string>&
   return values;
 }
 
-int64_t suitable_rows(const Graph& graph) {
+int64_t suitable_rows(const Graph& graph, const Bindings& lengths) {
   constexpr int64_t kMostElements = int64_t{1} << 23U;
-  int64_t widest = 1;
+  /// More would pad more, and run no faster.
+  constexpr int64_t kMostPositions = 2048;
+  int64_t most = Forward::kMostRows;
+  for (const auto& [name, length] : lengths) most = std::min(most, kMostPositions / *length.fixed());
   for (int id = 0; id < graph.size(); ++id) {
-    const std::optional<Dim> per_row = product(graph.node(id).types[0].shape).divided_by(kBatch);
-    if (per_row) widest = std::max(widest, per_row->fixed().value_or(1));
+    const std::optional<Dim> per_row = product(graph.node(id).types[0].shape).substitute(lengths).divided_by(kBatch);
+    if (per_row) most = std::min(most, kMostElements / std::max<int64_t>(per_row->fixed().value_or(1), 1));
   }
-  return std::clamp<int64_t>(kMostElements / widest, 1, Forward::kMostRows);
+  return std::max<int64_t>(most, 1);
 }
 
 }  // namespace
@@ -61,7 +65,8 @@ Forward::Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap
     : graph_(graph),
       outputs_(std::move(outputs)),
       fixed_batch_(fixed_batch(graph)),
-      rows_at_once_(fixed_batch_ ? *fixed_batch_ : suitable_rows(graph)),
+      lengths_(graph),
+      rows_at_once_(fixed_batch_ ? *fixed_batch_ : suitable_rows(graph, lengths_.to_fit({}))),
       lookups_(cut_by ? cut_by : lookups_of(graph, outputs_, weights, backend)),
       function_(values_of(lookups_ && !cut_by ? lookups_->graph() : graph, outputs_), {}, {backend, weights}) {}
 
@@ -70,7 +75,9 @@ const TensorMap& Forward::run(const TensorMap& rows, int64_t count) {
     throw InputError("the model takes exactly {} at a time, and {} left over. Give it a multiple of that.",
                      counted(*fixed_batch_, "row"), count == 1 ? "1 is" : with_commas(count) + " are");
   }
-  const std::vector<Tensor>& results = function_.run(lookups_ ? lookups_->feeds(rows) : rows, count);
+  const TensorMap trimmed = lengths_.empty() ? TensorMap() : lengths_.trimmed(rows);
+  const TensorMap& feeds = lengths_.empty() ? rows : trimmed;
+  const std::vector<Tensor>& results = function_.run(lookups_ ? lookups_->feeds(feeds) : feeds, count);
   for (size_t i = 0; i < results.size(); ++i) results_[outputs_[i]] = results[i];
   return results_;
 }
@@ -89,22 +96,61 @@ TensorMap Forward::run_padded(const TensorMap& rows, int64_t count) {
   return results;
 }
 
-TensorMap Forward::run_all(const TensorMap& rows, int64_t count) {
-  TensorMap all;
+TensorMap Forward::run_some(const TensorMap& rows, int64_t count) {
+  if (fixed_batch_ && count < rows_at_once_) return run_padded(rows, count);
+  const int64_t rounded = rounds_batches_ ? static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))) : count;
+  const int64_t size = lengths_.empty() ? std::min(rounded, rows_at_once_) : rounded;
+  if (size == count) return run(rows, count);
+  const TensorMap filled = with_rows(rows, size);
+  copy_rows(rows, filled, 0);
+  const TensorMap spare = slice_rows(rows, 0, 1);
+  for (int64_t row = count; row < size; ++row) copy_rows(spare, filled, row);
+  return slice_rows(run(filled, size), 0, count);
+}
+
+void Forward::run_by_length(const TensorMap& rows, const TensorMap& results) {
+  const std::vector<int64_t> order = lengths_.longest_first(rows);
+  for (std::span rest(order); !rest.empty();) {
+    const Bindings lengths = lengths_.to_fit(take_rows(rows, rest.first(1)));
+    size_t most = rows_at_once_;
+    if (!fixed_batch_) most = std::bit_floor(static_cast<size_t>(suitable_rows(graph_, lengths)));
+    const std::span<const int64_t> some = rest.first(std::min(most, rest.size()));
+    for (const auto& [name, result] : run_some(take_rows(rows, some), std::ssize(some))) {
+      put_rows(result, results.at(name), some);
+    }
+    rest = rest.subspan(some.size());
+  }
+}
+
+TensorMap Forward::room_for_results(const TensorMap& rows, int64_t count) const {
+  const Bindings longest = lengths_.to_fit(rows);
+  TensorMap results;
   for (const std::string& name : outputs_) {
-    const Type type = graph_.output(name).type();
-    Shape shape = type.shape;
-    shape.at(0) = count;
-    const std::optional<Extents> extents = fixed_extents(shape);
+    Type type = graph_.output(name).type();
+    if (const std::optional<std::string> dimension = type.shape.size() > 1 ? type.shape[1].name() : std::nullopt) {
+      results[features::lengths_tensor(name)] =
+          count == 0 ? Tensor(DType::Int32, {0}) : rows.at(features::lengths_tensor(*dimension)).clone();
+    }
+    type.shape.at(0) = count;
+    const std::optional<Extents> extents =
+        fixed_extents(longest.empty() ? type.shape : substitute(type.shape, longest));
     BIVY_CHECK(extents.has_value());
-    all[name] = Tensor(type.dtype, *extents);
+    results[name] = Tensor(type.dtype, *extents);
+  }
+  return results;
+}
+
+TensorMap Forward::run_all(const TensorMap& rows, int64_t count) {
+  TensorMap results = room_for_results(rows, count);
+  if (!lengths_.empty() && count > 0) {
+    run_by_length(rows, results);
+    return results;
   }
   for (int64_t first = 0; first < count; first += rows_at_once_) {
     const int64_t taken = std::min(rows_at_once_, count - first);
-    const TensorMap some = slice_rows(rows, first, taken);
-    copy_rows(fixed_batch_ && taken < rows_at_once_ ? run_padded(some, taken) : run(some, taken), all, first);
+    copy_rows(run_some(slice_rows(rows, first, taken), taken), results, first);
   }
-  return all;
+  return results;
 }
 
 }  // namespace bivy::models

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "exec/function.h"
+#include "models/lengths.h"
 
 namespace bivy::params {
 class SavedLookups;
@@ -27,18 +28,30 @@ class Forward {
   /// How many rows to give `run`: few enough that the activations stay small, or the only number that the model takes.
   int64_t rows_at_once() const { return rows_at_once_; }
 
+  const VaryingLengths& lengths() const { return lengths_; }
+  /// For a model whose rows do not see each other: lets `run_all` fill a short batch up with copies of a row, so that
+  /// few sizes need a plan.
+  void round_batches() { rounds_batches_ = true; }
+
   /// The outputs by name. They last until the next call.
   const TensorMap& run(const TensorMap& rows, int64_t count);
-  /// For any number of rows, of outputs that have the batch as their first axis.
+  /// For any number of rows, of outputs that have the batch as their first axis. An output whose rows differ in length
+  /// is as long as the longest, and comes with the features::lengths_tensor of its own name.
   TensorMap run_all(const TensorMap& rows, int64_t count);
 
  private:
+  TensorMap room_for_results(const TensorMap& rows, int64_t count) const;
+  /// Of no more rows than are run at once.
+  TensorMap run_some(const TensorMap& rows, int64_t count);
   TensorMap run_padded(const TensorMap& rows, int64_t count);
+  void run_by_length(const TensorMap& rows, const TensorMap& results);
 
   Graph graph_;
   std::vector<std::string> outputs_;
   std::optional<int64_t> fixed_batch_;
+  VaryingLengths lengths_;
   int64_t rows_at_once_;
+  bool rounds_batches_ = false;
   std::shared_ptr<params::SavedLookups> lookups_;
   exec::Function function_;
   TensorMap results_;

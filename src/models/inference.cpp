@@ -170,6 +170,7 @@ Inference::Inference(const Graph& graph, TensorMap weights, Backend& backend) {
     if (std::ranges::count(used, name, &GraphInput::name) == 0) frozen.graph.input(name, type.shape, type.dtype);
   }
   forward_.emplace(frozen.graph, names, no_variables_, backend, lookups);
+  if (!mixes_rows_) forward_->round_batches();
 }
 
 }  // namespace bivy::models

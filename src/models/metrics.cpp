@@ -28,7 +28,10 @@ constexpr auto kMetrics = std::to_array<Metric>({{"loss", "Loss", -1},
                                                  {"pinball", "Pinball loss", -1},
                                                  {"coverage", "Coverage", 0},
                                                  {"correlation", "Correlation", 0},
- {"ndcg@10", "NDCG@10", 1}, {"recall@10", "Recall@10", 1}, {"recall@100", "Recall@100", 1}, {"group_auc", "AUC within groups", 1}});
+                                                 {"ndcg@10", "NDCG@10", 1},
+                                                 {"recall@10", "Recall@10", 1},
+                                                 {"recall@100", "Recall@100", 1},
+                                                 {"group_auc", "AUC within groups", 1}});
 
 std::optional<double> found_in(const MetricValues& values, std::string_view name) {
   const auto found = values.find(name);
@@ -134,7 +137,8 @@ std::string Metrics::brief(std::string_view name) const {
 std::string Metrics::text(std::string_view also) const {
   std::string text = fmt::format("loss {:#.4g}", loss);
   for (const auto& [name, title, direction] : kMetrics) {
-    const bool is_main = name == "auc" || name == "accuracy" || name == "rmse" || name == "coverage" || name.ends_with("@10") || name == "group_auc";
+    const bool is_main = name == "auc" || name == "accuracy" || name == "rmse" || name == "coverage" ||
+                         name.ends_with("@10") || name == "group_auc";
     const std::optional<double> figure = found_in(values, name);
     if (!figure || (!is_main && name != also)) continue;
     text += direction < 0 ? fmt::format(", {} {:.6g}", name, *figure) : fmt::format(", {} {:.4f}", name, *figure);

@@ -196,6 +196,7 @@ bool outputs_fit(const Model& model) {
       return false;
     ++index;
   }
+  if (graph.outputs().contains(kEmbedding)) return graph.output(kEmbedding).rank() == 2;
   if (!graph.outputs().contains(kProbabilities)) return graph.outputs().contains(kOutput);
   const Value probabilities = graph.output(kProbabilities);
   const std::vector<std::string>& classes = model.preprocessing.label.classes;
@@ -269,6 +270,7 @@ data::ReadOptions Model::reading(data::ReadOptions options) const {
   }
   for (const features::Raw& raw : preprocessing.raw) {
     options.wanted_columns.push_back(raw.column);
+    if (!raw.second_column.empty()) options.wanted_columns.push_back(raw.second_column);
     if (!raw.is_label() && raw.shape.size() == 1) options.vector_length = raw.shape[0];
   }
   return options;

@@ -87,16 +87,28 @@ std::vector<GraphInput> inputs_of(const Graph& graph) {
 
 std::optional<int64_t> fixed_batch(const Graph& graph) { return inputs_of(graph).at(0).type.shape.at(0).fixed(); }
 
-features::Raw raw_feed(const GraphInput& input) {
-  const std::optional<Extents> row = fixed_extents({input.type.shape.begin() + 1, input.type.shape.end()});
-  if (!row || element_count(*row) == 0) {
-    throw InputError("the model's input {} is {}, but every axis after the batch needs a fixed length above 0.",
-                     quote(input.name), to_string(input.type));
+features::Raw raw_feed(const GraphInput& input, const Paddings& paddings) {
+  features::Raw raw{.column = input.name, .input = input.name, .dtype = input.type.dtype};
+  if (raw.is_label()) raw.column = input.name.substr(input.name.find('/') + 1);
+  Shape shape(input.type.shape.begin() + 1, input.type.shape.end());
+  if (const auto padding = paddings.find(input.name); padding != paddings.end() && !shape.empty() && shape[0].name()) {
+    raw.dimension = *shape[0].name();
+    raw.padding = padding->second.value;
+    shape[0] = padding->second.longest;
   }
-  return {.column = input.name, .input = input.name, .dtype = input.type.dtype, .shape = *row};
+  const std::optional<Extents> row = fixed_extents(shape);
+  if (!row || element_count(*row) == 0) {
+    throw InputError(
+        "the model's input {} is {}, but every axis after the batch needs a fixed length above 0, unless it was "
+        "imported with its padding.",
+        quote(input.name), to_string(input.type));
+  }
+  raw.shape = *row;
+  return raw;
 }
 
-TrainedModel network(const Graph& graph, TensorMap weights, std::vector<std::string> classes) {
+TrainedModel network(const Graph& graph, TensorMap weights, std::vector<std::string> classes,
+                     const Paddings& paddings) {
   check_inputs(graph);
   graph.output(kOutput);
   check_scalar(graph, kLoss);
@@ -112,8 +124,8 @@ TrainedModel network(const Graph& graph, TensorMap weights, std::vector<std::str
     }
   }
   for (const GraphInput& input : inputs_of(graph)) {
-    features::Raw& raw = trained.model.preprocessing.raw.emplace_back(raw_feed(input));
-    if (image_shape(raw) && rescales_bytes(graph, input.name)) raw.white = 255;
+    features::Raw& raw = trained.model.preprocessing.raw.emplace_back(raw_feed(input, paddings));
+    if (raw.dimension.empty() && image_shape(raw) && rescales_bytes(graph, input.name)) raw.white = 255;
   }
   const Shape scores = either(graph, kProbabilities, kOutput).shape();
   if (scores.size() == 2 && scores[1] == classes.size() && classes.size() > 1 &&

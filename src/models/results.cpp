@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "models/lengths.h"
 #include "models/network.h"
 #include "models/tallies.h"
 
@@ -76,6 +77,10 @@ data::NewColumn result_column(const std::string& name, const Tensor& result, con
           column_of<double>(result.rows(), [&](int64_t row) { return (result.at(row) * label.scale) + label.mean; })};
 }
 
+data::NewColumn ragged_column(const std::string& name, const Tensor& result, const Tensor& lengths) {
+  return {name, result, std::vector(lengths.values<int32_t>().begin(), lengths.values<int32_t>().end())};
+}
+
 /// One column of a matrix, in the label's units.
 data::NewColumn amount_column(std::string name, const Tensor& matrix, size_t index, const Label& label) {
   const std::span<const float> values = matrix.values<float>();
@@ -104,6 +109,7 @@ std::string_view plain_name(std::string_view output) {
 
 std::vector<data::NewColumn> columns_of(const TensorMap& results, const features::Preprocessing& preprocessing) {
   if (results.contains(kContributions)) return explanation_columns(results, preprocessing);
+  if (results.contains(kEmbedding)) return {{kEmbedding, results.at(kEmbedding)}};
   std::vector<data::NewColumn> columns;
   for (size_t index = 0; const Label* label : preprocessing.labels()) {
     const std::string suffix = preprocessing.extra_labels.empty() ? "" : "_" + label->column;
@@ -115,7 +121,10 @@ std::vector<data::NewColumn> columns_of(const TensorMap& results, const features
     for (const auto& [name, result] : results) {
       if (!name.starts_with(prefix + kOutput)) continue;
       const bool is_prediction = name == prefix + kOutput && !classifier;
-      columns.push_back(result_column(is_prediction ? "prediction" + suffix : name, result, *label));
+      const std::string heading = is_prediction ? "prediction" + suffix : name;
+      const auto lengths = results.find(features::lengths_tensor(name));
+      columns.push_back(lengths == results.end() ? result_column(heading, result, *label)
+                                                 : ragged_column(heading, result, lengths->second));
     }
     for (size_t i = 0; const double level : label->objective.quantiles) {
       columns.push_back(
@@ -127,16 +136,18 @@ std::vector<data::NewColumn> columns_of(const TensorMap& results, const features
 
 std::vector<std::string> outputs_by_row(const Graph& graph) {
   const Dim batch = inputs_of(graph).at(0).type.shape.at(0);
+  const Bindings lengths = VaryingLengths(graph).to_fit({});
   std::vector<std::string> names;
   for (const auto& [name, port] : graph.outputs()) {
-    const Shape& shape = graph.type(port).shape;
+    Shape shape = graph.type(port).shape;
+    if (shape.size() > 1) shape[1] = shape[1].name() ? shape[1].substitute(lengths) : shape[1];
     const bool by_row = !shape.empty() && shape[0] == batch && fixed_extents({shape.begin() + 1, shape.end()});
     const std::string_view plain = plain_name(name);
     const bool is_given = is_result(plain) || plain == kProbabilities || plain == kQuantiles;
-    if (by_row && (is_given || name == kBase || name == kContributions)) names.push_back(name);
+    if (by_row && (is_given || name == kEmbedding || name == kBase || name == kContributions)) names.push_back(name);
   }
   const auto is_main = [](const std::string& name) {
-    return name == kOutput || name == kProbabilities || name == kBase;
+    return name == kOutput || name == kProbabilities || name == kEmbedding || name == kBase;
   };
   if (std::ranges::none_of(names, is_main)) {
     throw InputError("the model's output is {}, not a value for each row. Give it the batch as its first axis.",

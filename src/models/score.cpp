@@ -44,7 +44,8 @@ Score::Score(const Model& model) : weighted_(model.preprocessing.weight.has_valu
   const bool classifier = graph.outputs().contains(kProbabilities);
   const bool has_loss = graph.outputs().contains(kLoss);
   // A built-in model's labels have been fitted, and a network's is as it comes.
-  const bool is_built_in = has_label && model.preprocessing.raw.empty() && !graph.outputs().contains(kValidationLoss);
+  const bool takes_fitted_labels = model.preprocessing.raw.empty() || !model.preprocessing.tokenizer.empty();
+  const bool is_built_in = has_label && takes_fitted_labels && !graph.outputs().contains(kValidationLoss);
   if (graph.outputs().contains(kValidationLoss)) {
     own_loss_ = kValidationLoss;
   } else if (!classifier && !is_built_in && has_loss && is_repeatable(graph.output(kLoss))) {
@@ -86,6 +87,12 @@ void Score::compare_amounts(Comparison comparison, const features::Label& label,
   comparisons_.push_back(std::move(comparison));
 }
 
+void Score::compare_lists(Comparison comparison) {
+  for (Sums* sums : {&all_, &empty_group_}) sums->tallies.emplace_back(ListTally());
+  outputs_.push_back(comparison.predicted);
+  comparisons_.push_back(std::move(comparison));
+}
+
 void Score::follow_built_in(const Model& model) {
   const features::Preprocessing& preprocessing = model.preprocessing;
   for (size_t index = 0; const features::Label* label : preprocessing.labels()) {
@@ -103,7 +110,9 @@ void Score::follow_built_in(const Model& model) {
     if (!objective.exposure.empty()) {
       comparison.exposure = {preprocessing.layout().value_of(objective.exposure), objective.usual_exposure};
     }
-    if (label->classes.empty()) {
+    if (!objective.group.empty()) {
+      compare_lists(comparison);
+    } else if (label->classes.empty()) {
       compare_amounts(comparison, *label, /*is_fitted=*/true);
     } else {
       compare_classes(comparison, *label, /*are_probabilities=*/true);
@@ -170,8 +179,10 @@ void Score::add_to_group(const std::string& name, const TensorMap& results, cons
 void Score::add_to(Sums& sums, const TensorMap& results, const TensorMap& rows) const {
   const int64_t count = rows.begin()->second.rows();
   sums.totals.rows += count;
-  for (int64_t row = 0; row < count; ++row) sums.totals.weight += weighted_ ? rows.at("weight").at(row) : 1;
-  if (!own_loss_.empty()) sums.totals.own_loss += results.at(own_loss_).at(0) * static_cast<double>(count);
+  double weight = 0;
+  for (int64_t row = 0; row < count; ++row) weight += weighted_ ? rows.at("weight").at(row) : 1;
+  sums.totals.weight += weight;
+  if (!own_loss_.empty() && weight > 0) sums.totals.own_loss += results.at(own_loss_).at(0) * weight;
   for (size_t i = 0; i < comparisons_.size(); ++i) compare(i, sums, results, rows);
 }
 
@@ -179,14 +190,17 @@ void Score::compare(size_t index, Sums& sums, const TensorMap& results, const Te
   const auto& [task, column, predicted, truth_name, width, exposure] = comparisons_[index];
   const std::span<const float> values = results.at(predicted).values<float>();
   const Tensor& labels = (results.contains(truth_name) ? results : rows).at(truth_name);
+  if (auto* const lists = std::get_if<ListTally>(&sums.tallies[index])) {
+    lists->add(rows.at(features::kGroup).values<int64_t>(), values, labels.values<float>());
+    return;
+  }
   const Tensor* const counted = results.contains(kScoredCounted) ? &results.at(kScoredCounted) : nullptr;
-  // Only a built-in model has weights, and it has one answer in a row.
   const Tensor* const weights = weighted_ ? &rows.at("weight") : nullptr;
   const int64_t answers = task == Comparison::Task::OneHot ? labels.rows() : labels.size();
   for (int64_t i = 0; i < answers; ++i) {
     if (counted != nullptr && counted->at(i) == 0) continue;
     const std::span<const float> answer = values.subspan(i * width, width);
-    const double weight = weights != nullptr ? weights->at(i) : 1;
+    const double weight = weights != nullptr ? weights->at(i * weights->size() / answers) : 1;
     const double truth = task == Comparison::Task::OneHot ? hot_class(labels.slice_rows(i, 1)) : labels.at(i);
     if (auto* const amounts = std::get_if<AmountTally>(&sums.tallies[index])) {
       const auto relative = [&](const Tensor& all) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "models/list_tally.h"
 #include "models/metrics.h"
 #include "models/model.h"
 #include "models/tallies.h"
@@ -67,7 +68,7 @@ class Score {
 
     Totals totals;
     /// One for each comparison.
-    std::vector<std::variant<ClassTally, AmountTally>> tallies;
+    std::vector<std::variant<ClassTally, AmountTally, ListTally>> tallies;
   };
 
   void follow_built_in(const Model& model);
@@ -75,6 +76,7 @@ class Score {
   void follow_loss(const Model& model);
   void compare_classes(Comparison comparison, const features::Label& label, bool are_probabilities);
   void compare_amounts(Comparison comparison, const features::Label& label, bool is_fitted);
+  void compare_lists(Comparison comparison);
   Sums& group(const std::string& name);
   void add_to(Sums& sums, const TensorMap& results, const TensorMap& rows) const;
   void compare(size_t index, Sums& sums, const TensorMap& results, const TensorMap& rows) const;

@@ -10,6 +10,7 @@ namespace bivy::models {
 std::string stablehlo_of(TrainedModel trained, int64_t rows) {
   const Graph& graph = trained.model.graph;
   if (trained.model.vocabulary) throw InputError("word vectors have no StableHLO form. Export them as word2vec.");
+  trained.model.preprocessing.require_fixed_shapes("StableHLO");
   if (const auto tables = keyed::tables_in(graph); !tables.empty()) {
     throw InputError(
         "the table {} is keyed, which StableHLO cannot hold. Use `bivy serve`, or train with another encoding.",

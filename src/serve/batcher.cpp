@@ -1,6 +1,5 @@
 #include "serve/batcher.h"
 
-#include <bit>
 #include <utility>
 
 namespace bivy::serve {
@@ -36,22 +35,15 @@ void Batcher::run_together(std::span<Request* const> requests) noexcept {
     models::Forward& forward = inference_.forward();
     int64_t total = 0;
     for (const Request* request : requests) total += request->count;
-    // Each length needs a plan, so they are rounded up to few, with copies of a row.
-    const int64_t rest = total % forward.rows_at_once();
-    const auto rounded =
-        std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rest))), forward.rows_at_once());
-    const int64_t padded = inference_.mixes_rows() || rest == 0 ? total : total - rest + rounded;
-    if (requests.size() == 1 && padded == total) {
+    if (requests.size() == 1) {
       requests[0]->results = forward.run_all(requests[0]->rows, total);
       return;
     }
-    const TensorMap rows = models::with_rows(requests[0]->rows, padded);
+    const TensorMap rows = models::with_rows(requests[0]->rows, total);
     int64_t first = 0;
     for (const Request* request : requests)
       models::copy_rows(request->rows, rows, std::exchange(first, first + request->count));
-    for (const TensorMap spare = models::slice_rows(rows, 0, 1); first < padded; ++first)
-      models::copy_rows(spare, rows, first);
-    const TensorMap results = forward.run_all(rows, padded);
+    const TensorMap results = forward.run_all(rows, total);
     first = 0;
     for (Request* request : requests) {
       request->results = models::slice_rows(results, std::exchange(first, first + request->count), request->count);

@@ -63,9 +63,10 @@ int64_t rows_of(const data::NewColumn& column) {
 void write_row(const data::NewColumn& column, int64_t row, std::string& out) {
   const auto write = [&]<typename Values>(const Values& values) {
     if constexpr (std::is_same_v<Values, Tensor>) {
-      with_type(values.dtype(), [&]<typename T>(T) {
-        write_nested(values.slice_rows(row, 1).template values<T>(), std::span(values.shape()).subspan(1), out);
-      });
+      Extents shape(values.shape().begin() + 1, values.shape().end());
+      if (column.lengths) shape[0] = (*column.lengths)[row];
+      with_type(values.dtype(),
+                [&]<typename T>(T) { write_nested(values.slice_rows(row, 1).template values<T>(), shape, out); });
     } else {
       write_value<typename Values::value_type>(values[row], out);
     }

@@ -27,7 +27,7 @@ Extents with_rows(int64_t rows, Extents shape) {
 Json described(const std::vector<Field>& fields) {
   Json list = Json::array();
   for (const Field& field : fields) {
-    list.push_back({{"name", field.name}, {"datatype", datatype_of(field)}, {"shape", with_rows(-1, field.shape)}});
+    list.push_back({{"name", field.name}, {"datatype", datatype_of(field)}, {"shape", field.described_shape()}});
   }
   return list;
 }
@@ -120,7 +120,7 @@ Response infer(const Version& version, const Request& request) {
   out += R"("outputs":[)";
   write_each(std::ssize(wanted), out, [&](int64_t i) {
     const auto& [name, position, binary] = wanted[i];
-    const Field& field = version.model->outputs()[position];
+    const Field field = field_of(results[position]);
     out += fmt::format(R"({{"name":{},"datatype":"{}","shape":[{}],)", data::json_string(name), datatype_of(field),
                        fmt::join(with_rows(response.rows, field.shape), ","));
     if (binary) {

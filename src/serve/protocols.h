@@ -33,4 +33,12 @@ Response metadata(const Version& version);
 Response infer(const Version& version, const Request& request);
 }  // namespace v2
 
+/// OpenAI's API for embeddings.
+namespace openai {
+Response models(const Version& version);
+Response embeddings(const Version& version, const Request& request);
+/// Puts a refusal in that API's form.
+Response worded(Response response);
+}  // namespace openai
+
 }  // namespace bivy::serve

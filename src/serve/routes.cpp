@@ -54,7 +54,10 @@ Response Routes::answer(const Request& request) {
   std::string_view path = request.path;
   if (take(path, "/v1/models/")) return about_model(request, path, /*is_v1=*/true);
   if (take(path, "/v2/models/")) return about_model(request, path, /*is_v1=*/false);
+  if (request.is_post && path == "/v1/embeddings")
+    return openai::worded(predict(watcher_.current(), request, /*is_v1=*/true, Verb::Embed));
   if (request.is_post) return no_route(request, watcher_.current().name);
+  if (path == "/v1/models") return openai::models(watcher_.current());
   if (draining_ && path == "/v2/health/ready") return refusal(503, "the server is stopping.");
   if (is_health_check(path)) return {.body = path.ends_with("live") ? R"({"live":true})" : R"({"ready":true})"};
   if (path == "/v2" || path == "/v2/") return v2::server_metadata();
@@ -93,6 +96,8 @@ Response Routes::predict(Version version, const Request& request, bool is_v1, Ve
       response = refusal(503, "the queue is full. Try again shortly.");
     } else if (verb == Verb::Recommend) {
       response = version.model->recommend(request);
+    } else if (verb == Verb::Embed) {
+      response = openai::embeddings(version, request);
     } else {
       if (verb == Verb::Explain) version.model = {version.model, &version.model->explainer()};
       response = is_v1 ? v1::predict(version, request) : v2::infer(version, request);

@@ -22,7 +22,7 @@ class Routes {
   bool is_draining() const { return draining_; }
 
  private:
-  enum class Verb : uint8_t { Predict, Explain, Recommend };
+  enum class Verb : uint8_t { Predict, Explain, Recommend, Embed };
 
   Response about_model(const Request& request, std::string_view rest, bool is_v1);
   Response predict(Version version, const Request& request, bool is_v1, Verb verb);

@@ -5,14 +5,16 @@
 #include <arrow/type.h>
 
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "base/text.h"
-#include "cpu/backend.h"
+#include "base/thread_pool.h"
 #include "data/table/table_file.h"
 #include "features/column_kind.h"
 #include "features/encoder.h"
 #include "features/read_cell.h"
+#include "models/device.h"
 #include "models/results.h"
 #include "serve/batcher.h"
 
@@ -32,17 +34,21 @@ std::vector<Field> inputs_of(const features::Preprocessing& preprocessing) {
     add(shape ? Field{column, DType::Float32, /*is_wide=*/shape->empty(), *shape} : Field{column});
   }
   for (const features::Raw& raw : preprocessing.raw) {
-    if (!raw.is_label()) add({raw.column, raw.dtype, false, raw.shape});
+    if (raw.is_label()) continue;
+    add(raw.is_text ? Field{raw.column} : Field{raw.column, raw.dtype, false, raw.shape, !raw.dimension.empty()});
+    if (!raw.second_column.empty()) add({raw.second_column});
   }
   return inputs;
 }
 
 class ServedModel final : public Servable {
  public:
-  ServedModel(models::TrainedModel trained, int threads, std::function<models::TrainedModel()> make_explainer)
+  ServedModel(models::TrainedModel trained, const Hardware& hardware,
+              std::function<models::TrainedModel()> make_explainer)
       : make_explainer_(std::move(make_explainer)),
-        pool_(threads),
-        backend_(cpu::make_backend(pool_)),
+        hardware_(hardware),
+        pool_(hardware.threads),
+        backend_(models::backend_on(hardware.device, pool_)),
         encoder_(trained.model.preprocessing),
         inference_(trained.model.graph, std::move(trained.weights), *backend_),
         batcher_(inference_),
@@ -66,7 +72,7 @@ class ServedModel final : public Servable {
   Servable& explainer() override {
     if (!make_explainer_) return Servable::explainer();
     const std::scoped_lock lock(explainer_mutex_);
-    if (!explainer_) explainer_ = serve_model(make_explainer_(), pool_.size());
+    if (!explainer_) explainer_ = serve_model(make_explainer_(), hardware_);
     return *explainer_;
   }
 
@@ -83,10 +89,17 @@ class ServedModel final : public Servable {
     return models::columns_of(results, encoder_.preprocessing());
   }
 
+  int64_t tokens_in(const data::Chunk& chunk) const override {
+    const std::string lengths = features::lengths_tensor(encoder_.preprocessing().raw.at(0).dimension);
+    const Tensor each = encoder_.encode(chunk, /*with_label=*/false).at(lengths);
+    return std::reduce(each.values<int32_t>().begin(), each.values<int32_t>().end(), int64_t{0});
+  }
+
  private:
   std::function<models::TrainedModel()> make_explainer_;
   std::mutex explainer_mutex_;
   std::unique_ptr<Servable> explainer_;
+  Hardware hardware_;
   ThreadPool pool_;
   std::unique_ptr<Backend> backend_;
   features::Encoder encoder_;
@@ -100,10 +113,25 @@ class ServedModel final : public Servable {
 
 }  // namespace
 
+void Hardware::require_cpu(std::string_view what) const {
+  if (device) throw InputError("{} on the CPU alone. Leave out --device.", what);
+}
+
+Extents Field::described_shape() const {
+  Extents described = shape;
+  if (varies) described[0] = -1;
+  described.insert(described.begin(), -1);
+  return described;
+}
+
 Field field_of(const data::NewColumn& column) {
   const auto describe = [&]<typename Values>(const Values& values) -> Field {
     if constexpr (std::is_same_v<Values, Tensor>) {
-      return {column.name, values.dtype(), false, {values.shape().begin() + 1, values.shape().end()}};
+      return {column.name,
+              values.dtype(),
+              false,
+              {values.shape().begin() + 1, values.shape().end()},
+              column.lengths.has_value()};
     } else if constexpr (std::is_same_v<typename Values::value_type, std::string>) {
       return {column.name};
     } else if constexpr (std::is_same_v<typename Values::value_type, double>) {
@@ -142,7 +170,9 @@ const Field* Servable::input_named(std::string_view name) const {
   return found == by_name_.end() ? nullptr : &inputs_[found->second];
 }
 
-std::vector<data::NewColumn> Servable::answer(const Columns& columns) {
+std::vector<data::NewColumn> Servable::answer(const Columns& columns) { return predict(chunk_of(columns)); }
+
+data::Chunk Servable::chunk_of(const Columns& columns) const {
   arrow::ArrayVector arrays(inputs_.size());
   for (const auto& [name, array] : columns) {
     const Field* input = input_named(name);
@@ -162,15 +192,15 @@ std::vector<data::NewColumn> Servable::answer(const Columns& columns) {
     }
     fields.push_back(arrow::field(inputs_[i].name, arrays[i]->type()));
   }
-  return predict({.batch = arrow::RecordBatch::Make(arrow::schema(std::move(fields)), arrays[0]->length(), arrays),
-                  .file = "the request",
-                  .has_types = true});
+  return {.batch = arrow::RecordBatch::Make(arrow::schema(std::move(fields)), arrays[0]->length(), arrays),
+          .file = "the request",
+          .has_types = true};
 }
 
-std::unique_ptr<Servable> serve_model(models::TrainedModel trained, int threads,
+std::unique_ptr<Servable> serve_model(models::TrainedModel trained, const Hardware& hardware,
                                       std::function<models::TrainedModel()> make_explainer) {
   initialize(trained.model.graph, 0, trained.weights);  // the keys of random ops
-  return std::make_unique<ServedModel>(std::move(trained), threads, std::move(make_explainer));
+  return std::make_unique<ServedModel>(std::move(trained), hardware, std::move(make_explainer));
 }
 
 }  // namespace bivy::serve

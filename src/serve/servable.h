@@ -13,7 +13,21 @@ namespace arrow {
 class Array;
 }
 
+namespace bivy::xla {
+class Client;
+}
+
 namespace bivy::serve {
+
+/// What a served model computes on.
+struct Hardware {
+  /// For a model that has no use for a device. `what` names it.
+  void require_cpu(std::string_view what) const;
+
+  int threads = 1;
+  /// See models::Device.
+  std::shared_ptr<const xla::Client> device;
+};
 
 /// A column that a model takes or gives.
 struct Field {
@@ -24,6 +38,11 @@ struct Field {
   bool is_wide = false;
   /// Of one row.
   Extents shape;
+  /// The first of those lengths differs from row to row.
+  bool varies = false;
+
+  /// As both protocols show it, with the rows first, and -1 for any length.
+  Extents described_shape() const;
 };
 
 Field field_of(const data::NewColumn& column);
@@ -43,6 +62,9 @@ class Servable {
   const Field* input_named(std::string_view name) const;
   /// Needs a column for each input, all of one length, and ignores any others.
   std::vector<data::NewColumn> answer(const Columns& columns);
+
+  /// How many tokens the model reads of those columns' text.
+  int64_t count_tokens(const Columns& columns) const { return tokens_in(chunk_of(columns)); }
 
   /// What answers the same requests with each column's contribution. If there is none, it throws InputError.
   virtual Servable& explainer();
@@ -64,8 +86,11 @@ class Servable {
   void describe(std::vector<Field> inputs, bool takes_columns);
   /// The chunk has the inputs, in order. Without rows, the result still has its columns.
   virtual std::vector<data::NewColumn> predict(const data::Chunk& chunk) = 0;
+  virtual int64_t tokens_in(const data::Chunk& /*chunk*/) const { return 0; }
 
  private:
+  data::Chunk chunk_of(const Columns& columns) const;
+
   std::vector<Field> inputs_;
   std::vector<Field> outputs_;
   std::map<std::string, size_t, std::less<>> by_name_;
@@ -73,7 +98,7 @@ class Servable {
 };
 
 /// `make_explainer` is called when an explanation is first asked for.
-std::unique_ptr<Servable> serve_model(models::TrainedModel trained, int threads,
+std::unique_ptr<Servable> serve_model(models::TrainedModel trained, const Hardware& hardware,
                                       std::function<models::TrainedModel()> make_explainer = nullptr);
 
 }  // namespace bivy::serve

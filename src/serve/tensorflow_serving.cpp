@@ -15,9 +15,10 @@ constexpr std::string_view kSignature = "serving_default";
 
 Json tensor_infos(const std::vector<Field>& fields) {
   Json infos = Json::object();
-  for (const auto& [name, dtype, is_wide, shape] : fields) {
-    Json dims = {{{"size", "-1"}, {"name", ""}}};
-    for (const int64_t size : shape) dims.push_back({{"size", std::to_string(size)}, {"name", ""}});
+  for (const Field& field : fields) {
+    const auto& [name, dtype, is_wide, shape, varies] = field;
+    Json dims = Json::array();
+    for (const int64_t size : field.described_shape()) dims.push_back({{"size", std::to_string(size)}, {"name", ""}});
     const char* type =
         dtype ? by_dtype(*dtype, "DT_BOOL", "DT_INT32", "DT_INT64", is_wide ? "DT_DOUBLE" : "DT_FLOAT") : "DT_STRING";
     infos[name] = {{"dtype", type}, {"tensor_shape", {{"dim", dims}, {"unknown_rank", false}}}, {"name", name + ":0"}};

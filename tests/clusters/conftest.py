@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("every_engine", "program")
+pytest.register_assert_rewrite("every_engine", "program", "with_devices")
 
 from daemons import CHECKOUT, DECOY, Daemons, ip  # noqa: E402
 from program import SMALL, Bivy  # noqa: E402

@@ -14,6 +14,7 @@ from program import is_running
 CHECKOUT = Path(__file__).resolve().parents[2]
 HEAD = "10.77.0.1"
 DECOY = "172.17.0.1"
+OURS_ALONE = ("bin", "lib", "pjrt", "cuda")
 # For a quick start on few cores.
 LEAN_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
@@ -53,7 +54,7 @@ class Daemons:
 
     def __init__(self, folder, private):
         self.folder = folder
-        self.hidden = [private, CHECKOUT / "build/bin", CHECKOUT / "build/lib"]
+        self.hidden = [private, *(path for name in OURS_ALONE for path in CHECKOUT.glob(f"build/{name}"))]
         self.started = []
         self.scratch = folder / "tmp"
         self.scratch.mkdir()

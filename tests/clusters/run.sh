@@ -20,6 +20,7 @@ if [[ $$ != 1 ]]; then
     [[ $jars == hadoop || $chosen == *test_$jars.py* ]] || continue
     [[ -d build/$jars ]] || tools/maven.sh -f tests/clusters/$jars/pom.xml dependency:copy-dependencies
   done
+  [[ $chosen != *test_a_device_bundle* ]] || make --silent device-plugins
   if [[ $chosen == *test_clouds.py* ]]; then
     EMULATORS=$(tools/provision.sh emulators)
     export EMULATORS

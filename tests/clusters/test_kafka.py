@@ -11,6 +11,7 @@ import pytest
 
 from counting import ROWS, visits_of, write_job
 from daemons import CHECKOUT, HEAD, LEAN_JVM, answers
+from serving import Server
 
 JAVA = ("java", *LEAN_JVM.split(), "-cp", f"{CHECKOUT}/build/kafka/*")
 BROKER = f"{HEAD}:9092"
@@ -208,3 +209,29 @@ def test_mistakes(bivy, produce):
     bivy.refuses("train", f"kafka://{BROKER}/rows", "--epochs", 2, *job, saying=["--epochs"])
     (bivy.folder / "kafka.conf").write_bytes(b"\xef\xbb\xbf# ours\r\nclient.id = me\r\nsecurity.protocl=ssl\r\n")
     bivy.refuses("train", f"kafka://{BROKER}/rows", "--set", "stream.config=kafka.conf", *job, saying=["line 3"])
+
+
+def test_a_running_server_recommends_a_new_item_and_so_after_a_restart(bivy, produce):
+    def events(first_user, items):
+        return [json.dumps({"who": first_user + n, "what": item}) for n in range(600) for item in items(n)]
+
+    def recommends(item):
+        return item in server.ask("/v1/models/m:recommend", {"recent": [5], "top": 3})[1]["items"]
+
+    interval, run = 5, bivy.run_named("run")
+    job = ("train", f"kafka://{BROKER}/events", "--model", "retrieval", "--user", "who", "--item", "what")
+    job += ("--set", f"stream.every={interval}s", "--out", run, "--resume")
+    old = events(0, lambda n: [n % 50, (n + 7) % 50])
+    produce("events", old, keys=["one partition"] * len(old))
+    for first_user, item in ((1000, 777), (2000, 888)):
+        coordinator = bivy.start(*job)
+        coordinator.wait_until((run.path / "model/model.json").exists)
+        server = Server(bivy, run)
+        assert not recommends(item)
+        produce("events", events(first_user, lambda _, item=item: [5, item]), keys=["one partition"] * 1200)
+        sent = time.monotonic()
+        coordinator.wait_until(lambda item=item: recommends(item))
+        print(f"It was recommended after {time.monotonic() - sent:.1f} s, with intervals of {interval} s.")
+        coordinator.signal_group(signal.SIGKILL)
+        coordinator.finish(-signal.SIGKILL)
+    assert server.ask("/v1/models/m:recommend", {"user": 3})[1]["known_user"]

@@ -7,6 +7,7 @@ import pytest
 
 from daemons import CHECKOUT, eventually
 from every_engine import Detached, Engine, OnASmallCluster, Recovers, assert_nothing_is_left, status_of
+from with_devices import WithDevices
 
 SETTINGS = """
 ClusterName=test
@@ -23,7 +24,8 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 MailProg=/bin/true
-NodeName=n[1-2] NodeHostname=head Port=[17001-17002] CPUs=1 RealMemory=4000
+GresTypes=gpu
+NodeName=n[1-2] NodeHostname=head Port=[17001-17002] CPUs=1 RealMemory=8000 Gres=gpu:1
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=closed Nodes=ALL State=DOWN
 """
@@ -33,6 +35,7 @@ PartitionName=closed Nodes=ALL State=DOWN
 def engine(daemons):
     folder = daemons.folder
     (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder))
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\n")  # any device will do for Slurm to grant
     (folder / "munge.key").write_bytes(os.urandom(64))
     variables = {"SLURM_CONF": str(folder / "slurm.conf"), "BIVY_TMPDIR": str(daemons.scratch)}
     files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
@@ -49,7 +52,7 @@ def engine(daemons):
     return Engine(("--on", "slurm", "--memory", "1G"), variables, lambda: ask("squeue", "-h") == "")
 
 
-class TestSlurm(OnASmallCluster, Recovers, Detached):
+class TestSlurm(OnASmallCluster, Recovers, Detached, WithDevices):
     def test_inside_an_allocation_it_uses_that(self, bivy, job, local_losses):
         def train(*options):
             command = ["salloc", "--ntasks=2", bivy.program, "train", *job, "--steps", 40, "--out", "run", *options]

@@ -6,6 +6,7 @@ import pytest
 
 from daemons import HEAD, answers
 from every_engine import Engine, OnAnyEngine
+from with_devices import WithDevices
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def engine(daemons):
     return Engine(("--on", f"ssh:head,{HEAD}", "--set", f"cluster.args={arguments}"))
 
 
-class TestSsh(OnAnyEngine):
+class TestSsh(OnAnyEngine, WithDevices):
     def test_a_host_that_is_down_is_named_or_done_without(self, bivy, job):
         job = (*job, "--on", "ssh:head,nowhere.invalid", "--steps", 5)
         message = bivy("train", *job, "--out", "run", status=1).stderr

@@ -108,3 +108,9 @@ def test_the_manual_has_no_broken_link():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_recommending(bivy):
+    output = follow(bivy, "recommending")
+    assert "customer,book,rank,score\n" in output
+    assert json.loads(re.findall(r'\{"items".*', output)[1])["items"][0] == "series3-part3"

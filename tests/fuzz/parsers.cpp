@@ -70,7 +70,7 @@ void read_frames(std::string_view bytes) {
 }
 
 serve::Version served(const std::string& sample) {
-  return {"model", 1, serve::serve_model(models::load_model("tests/e2e/format1/" + sample), 1)};
+  return {"model", 1, serve::serve_model(models::load_model("tests/e2e/format1/" + sample), {})};
 }
 
 /// Under both protocols, for a table's model and for a network. Binary tensors follow the first line.

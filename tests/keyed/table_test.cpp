@@ -80,7 +80,8 @@ TEST(Records, AgreeWithAMap) {
       continue;
     }
     ASSERT_EQ(*found.values(), expected[key]);
-    if (random_below(3, i, 2) == 0) ASSERT_EQ(records.erase(key), expected.erase(key) == 1);
+    if (random_below(3, i, 2) != 0) continue;
+    ASSERT_EQ(records.erase(key), expected.erase(key) == 1);
   }
   EXPECT_EQ(records.size(), std::ssize(expected));
 }

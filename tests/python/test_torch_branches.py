@@ -107,7 +107,9 @@ def wav2vec2():
 def test_families_with_layerdrop_import_and_train(family, tmp_path):
     module, inputs, shape = family()
     labels = torch.randint(3, 20, shape)
-    model = bivy.from_torch(module, inputs, labels, lambda out, y: F.cross_entropy(out.logits.flatten(0, -2), y.flatten()))
+    model = bivy.from_torch(
+        module, inputs, labels, lambda out, y: F.cross_entropy(out.logits.flatten(0, -2), y.flatten())
+    )
     data = {**inputs, "y": labels}
     run = bivy.train(data, label="y", model=model, lr=0.02, steps=60, out=tmp_path, verbose=False, threads=1)
     assert run.evaluate(data, verbose=False)["loss"] < 1

@@ -17,7 +17,7 @@ FAMILIES = {
     "mpnet": ("sentence-transformers/all-mpnet-base-v2", SMALL),
     "llama": ("HuggingFaceTB/SmolLM2-135M-Instruct", {**SMALL, "num_key_value_heads": 1, "head_dim": 8}),
 }
-WORDS = "the a my card is was lost stolen late fee money rate good bad very not where when how much".split()
+WORDS = ["the", "a", "my", "card", "is", "was", "lost", "stolen", "late", "fee", "money", "rate", "good", "bad", "not"]
 
 
 def of_family(family, folder):

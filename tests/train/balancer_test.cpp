@@ -174,9 +174,12 @@ TEST(UnevenShares, ThePartsOfABatchCoverEachShareAndFollowThePartition) {
         const int64_t own = partition.share(rows, rank).size();
         EXPECT_LE(own, partition.largest_share(rows, rank));
         int64_t covered = 0;
+        int64_t next_own_row = partition.share(rows, rank).begin;
         for (const BatchPart& part : parts_of({{"x", Tensor(DType::Float32, {own})}}, rows, partition, rank, 4)) {
           EXPECT_EQ(part.rows.at("x").rows(), partition.share(part.global_rows, rank).size());
-          EXPECT_EQ(part.rows_before, std::exchange(covered, covered + part.global_rows));
+          const Range share = partition.share(part.global_rows, rank);
+          EXPECT_EQ(share.begin + part.shift, std::exchange(next_own_row, next_own_row + share.size()));
+          covered += part.global_rows;
         }
         EXPECT_EQ(covered, rows);
       }

@@ -62,7 +62,9 @@ def from_torch(
     trials.refuse_forgotten_train()
     model = Model(built.graph)
     model._classes = classifier.class_names(module)
-    model._conventions = {"padding": {name: [float(value), max_length] for name, value in traced.padding.values.items()}}
+    model._conventions = {
+        "padding": {name: [float(value), max_length] for name, value in traced.padding.values.items()}
+    }
     trials.refuse_use_of_padding()
     if check:
         trials.refuse_hooks_and_state()
@@ -109,7 +111,9 @@ def _check_arguments(module: object, inputs: object, loss: object) -> None:
     if not isinstance(inputs, Mapping) or not inputs or not all(isinstance(name, str) and name for name in inputs):
         raise InputError('inputs must give an example batch for each column by name, as in inputs={"x": x}.')
     if taken := [name for name in inputs if name.partition("/")[0] == LABEL]:
-        raise InputError(f'an input cannot be called "{taken[0]}", which is the name of the model\'s target. Rename it.')
+        raise InputError(
+            f'an input cannot be called "{taken[0]}", which is the name of the model\'s target. Rename it.'
+        )
     if isinstance(loss, type):
         raise InputError(f"the loss is a class. Pass an instance, as in loss={loss.__name__}().")
     if loss is not None and not callable(loss):

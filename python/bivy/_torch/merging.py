@@ -84,7 +84,9 @@ class _Pairing:
         _set_results(other)
         self.twins = dict(zip(other.inputs, usual.inputs, strict=True))
         by_name = {node.name: node for node in usual.weights}
-        self.twins |= {node: by_name.get(node.name, _placeholders(usual)[weight]) for node, weight in other.weights.items()}
+        self.twins |= {
+            node: by_name.get(node.name, _placeholders(usual)[weight]) for node, weight in other.weights.items()
+        }
         self.skipped: dict[Node, int] = {}
         """The usual trace's nodes that the other lacks, with the branch that they follow."""
         self._constants = usual.constants

@@ -62,8 +62,12 @@ def _scalar(loss: object) -> torch.Tensor:
         if all(isinstance(length, int) and length == 1 for length in loss.shape):
             return loss.reshape(())
         raise InputError(f"the loss must be one number, but has {loss.ndim} axes of them. Take its mean.")
-    hint = " To have forward() take the target as labels=, and give its own loss, leave out loss." if loss is None else ""
-    raise InputError(f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.{hint}")
+    hint = (
+        " To have forward() take the target as labels=, and give its own loss, leave out loss." if loss is None else ""
+    )
+    raise InputError(
+        f"the loss must give a float tensor, but gave {getattr(loss, 'dtype', type(loss).__name__)}.{hint}"
+    )
 
 
 class Loan:

@@ -58,7 +58,7 @@ class Padding:
             length = node.meta["val"].shape[1]
             if isinstance(length, int) or not length.node.expr.is_Symbol:
                 raise InputError(
-                    f'the model\'s code works at only one length of "{name}". Pad it yourself, and leave it out of padding.'
+                    f'the model works at only one length of "{name}". Pad it yourself, and leave it out of padding.'
                 )
             bounds = length.node.shape_env.bound_sympy(length.node.expr)
             if bounds.lower > _SHORTEST or bounds.upper < self.longest - 1:

@@ -80,7 +80,14 @@ def blaming_the_module() -> Iterator[None]:
         ) from error
 
 
-def _step(loan: Loan, built: Built, batch: Sequence[torch.Tensor], scale: float, flipped: set[int] | None, nudge: _parity.Nudge) -> _parity.Step:
+def _step(
+    loan: Loan,
+    built: Built,
+    batch: Sequence[torch.Tensor],
+    scale: float,
+    flipped: set[int] | None,
+    nudge: _parity.Nudge,
+) -> _parity.Step:
     def run(network: Network) -> Any:
         with contextlib.nullcontext() if flipped is None else RandomBranches(flipped):
             return network(*map(nudged, batch))

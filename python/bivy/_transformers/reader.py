@@ -44,7 +44,8 @@ class Reader(torch.nn.Module):
     def __init__(self, model: Any, sentences: Sentences, padding_id: int, takes_types: bool) -> None:
         super().__init__()
         self._modules, self._parameters, self._buffers = model._modules, model._parameters, model._buffers
-        vars(self).update(_model=model, training=model.training)  # not as a layer, which would add to the names
+        self.training = model.training
+        object.__setattr__(self, "_model", model)  # not as a layer, which would add to the names
         self._sentences, self._padding_id, self._takes_types = sentences, padding_id, takes_types
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:

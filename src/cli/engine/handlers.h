@@ -48,6 +48,7 @@ Message train_model(Engine& engine, const Message& request);
 Message predict(Engine& engine, const Message& request);
 Message evaluate(Engine& engine, const Message& request);
 Message explain(Engine& engine, const Message& request);
+Message recommend(Engine& engine, const Message& request);
 Message drift(Engine& engine, const Message& request);
 Message compare(Engine& engine, const Message& request);
 Message inspect(Engine& engine, const Message& request);

@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <sstream>
+#include <utility>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -9,6 +12,7 @@
 #include "cli/train_flags.h"
 #include "launch/this_program.h"
 #include "train/jobs/detached.h"
+#include "train/jobs/recommending.h"
 #include "train/jobs/site_check.h"
 #include "train/jobs/training.h"
 
@@ -50,6 +54,21 @@ class Screen : public std::stringbuf {
   const Channel* channel_;
 };
 
+/// Python answers with an empty file, whose name says what to do.
+struct Reviewer {
+  std::optional<bool> operator()(int64_t step, std::string_view line) {
+    if (std::exchange(asked_step, step) != step) channel->send({.body = {{"validated", line}}});
+    for (const bool ends : {true, false}) {
+      if (data::exists(fmt::format("{}-{}-{}", answers, step, ends ? "stop" : "go"))) return ends;
+    }
+    return std::nullopt;
+  }
+
+  const Channel* channel;
+  std::string answers;
+  int64_t asked_step = -1;
+};
+
 /// Follows a job for Python.
 struct Watcher {
   Watcher(const Engine& engine, const Message& request)
@@ -66,6 +85,7 @@ struct Watcher {
                      [&engine](const train::Pull& pull) {
                        engine.channel.send({.body = {{"pull", {pull.path, pull.first, pull.count, pull.unit}}}});
                      }} {
+    if (request.body.contains("answers")) observer.review = Reviewer{&engine.channel, request.body.at("answers")};
     if (!request.body.value("reads_again", false)) return;
     observer.read_again = [&engine](const std::string& path) { engine.channel.send({.body = {{"read_again", path}}}); };
   }
@@ -108,6 +128,12 @@ Message train_model(Engine& engine, const Message& request) {
     job.set("out", request.body.at("spare_folder").get<std::string>());
   }
   if (request.body.at("tunes")) make_tuning(job);
+  if (request.body.contains("answers")) {
+    if (job.flag("detach") || job.tunes() || job.number("valid") == 0) {
+      throw InputError("on_validation needs a job that validates, and that is neither detached nor tuned.");
+    }
+    if (!job.streams()) job.fill("valid", 0.1);
+  }
   job.check();
 
   Watcher watcher(engine, request);
@@ -144,6 +170,15 @@ Message explain(Engine& engine, const Message& request) {
   const train::Apply order{
       .task = train::Apply::Task::Explain, .keep = request.body.at("keep"), .out = request.body.at("out")};
   return {.body = models::importance_json(apply_for_python(engine, request, order).importance)};
+}
+
+Message recommend(Engine& engine, const Message& request) {
+  Watcher watcher(engine, request);
+  const auto open_engine = [&](const train::Job& job) { return engine_for(engine, request, job); };
+  const Json& body = request.body;
+  train::recommend(body.at("model"), body.at("data").empty() ? options_in(request) : table_job_in(request),
+                   {body.at("top"), body.at("exact"), body.at("out")}, open_engine, watcher.observer);
+  return {};
 }
 
 Message drift(Engine& engine, const Message& request) {

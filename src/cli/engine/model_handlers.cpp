@@ -1,20 +1,32 @@
 #include "cli/commands.h"
 #include "cli/engine/handlers.h"
 #include "data/storage/storage.h"
+#include "launch/hugging_face.h"
 #include "models/network.h"
 #include "models/pixels.h"
 #include "models/stablehlo.h"
+#include "models/text/source.h"
 #include "onnx/export.h"
 #include "train/kind/model_kind.h"
 #include "train/rows/model_source.h"
+#include "train/run/checkpoint_model.h"
 #include "train/run/outputs.h"
 
 namespace bivy::cli::engine {
 namespace {
 
-/// From a request's graph, and from what its importer says of the framework's "optimizer" and "white".
+/// From a request's graph, and from what its importer says of its "padding" and "text", and of the framework's
+/// "optimizer" and "white".
 models::TrainedModel network_in(const Message& request) {
-  models::TrainedModel trained = models::network(graph_in(request), request.tensors, request.body.at("classes"));
+  models::Paddings paddings;
+  for (const auto& [input, padding] : request.body.value("padding", Json::object_t())) {
+    paddings[input] = {padding.at(0), padding.at(1)};
+  }
+  models::TrainedModel trained =
+      models::network(graph_in(request), request.tensors, request.body.at("classes"), paddings);
+  if (const auto text = request.body.find("text"); text != request.body.end()) {
+    models::text::make_reader(trained.model, text->at("tokenizer"), text->at("design"));
+  }
   if (const auto optimizer = request.body.find("optimizer"); optimizer != request.body.end()) {
     trained.model.optimizer = {optimizer->at("options"), optimizer->at("unsupported")};
   }
@@ -24,21 +36,25 @@ models::TrainedModel network_in(const Message& request) {
   return trained;
 }
 
-/// From a request's "model", which is a path, or else from its graph.
+/// Of the request's "model".
+std::string path_in(const Message& request) {
+  return launch::imported_model(request.body.at("model"), [](std::string_view) {});
+}
+
+/// From that, or else from its graph.
 models::TrainedModel model_in(const Message& request) {
-  if (!request.body.contains("model")) return network_in(request);
-  return train::open_model(request.body.at("model").get<std::string>(), {});
+  return request.body.contains("model") ? train::open_model(path_in(request), {}) : network_in(request);
 }
 
 /// The same, or word vectors.
 models::TrainedModel any_model_in(const Message& request) {
-  const bool is_stored = request.body.contains("model") && !train::is_onnx(request.body.at("model").get<std::string>());
-  return is_stored ? models::load_model(request.body.at("model").get<std::string>()) : model_in(request);
+  const bool is_stored = request.body.contains("model") && !train::is_onnx(path_in(request));
+  return is_stored ? train::load_model_or_checkpoint(path_in(request)) : model_in(request);
 }
 
 void guard_output_of(const Message& request) {
   if (!request.body.contains("model")) return;
-  const std::string model = request.body.at("model");
+  const std::string model = path_in(request);
   const std::string out = request.body.at("out");
   // A model file that is saved over itself loses nothing.
   if (request.body.contains("format") || train::is_onnx(model) || !data::same_file(model, out)) {
@@ -50,11 +66,11 @@ void guard_output_of(const Message& request) {
 }  // namespace
 
 Message check_model(Engine& /*engine*/, const Message& request) try {
-  const std::string path = request.body.at("model");
+  const std::string path = path_in(request);
   if (train::is_onnx(path)) {
     model_in(request);
   } else {
-    models::open_model(path);
+    train::open_model_or_checkpoint(path);
   }
   return {};
 } catch (const onnx::ShapeNeeded&) {
@@ -76,8 +92,9 @@ Message export_model(Engine& /*engine*/, const Message& request) {
     return {};
   }
   if (format != "onnx") {
-    if (!request.body.contains("model")) throw InputError("a network has only the formats onnx and stablehlo.");
-    train::kind_that_exports(format).export_model(request.body.at("model"), format, request.body.at("out"));
+    if (!request.body.contains("model"))
+      throw InputError("a network has only the formats onnx and stablehlo, until it is saved.");
+    train::kind_that_exports(format).export_model(path_in(request), format, request.body.at("out"));
     return {};
   }
   const models::TrainedModel trained = model_in(request);

@@ -13,7 +13,7 @@ namespace engine {
 namespace {
 
 /// Goes up with any change to the messages. python/bivy/_engine.py has the same number.
-constexpr int kProtocol = 8;
+constexpr int kProtocol = 9;
 
 Message hello(Engine& /*engine*/, const Message& /*request*/) {
   return {.body = {{"protocol", kProtocol}, {"version", version()}}};
@@ -44,6 +44,7 @@ constexpr auto kHandlers = std::to_array<Row>({
     {"predict", predict},
     {"evaluate", evaluate},
     {"explain", explain},
+    {"recommend", recommend},
     {"drift", drift},
     {"compare", compare},
     {"inspect", inspect},

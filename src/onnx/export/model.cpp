@@ -145,6 +145,7 @@ std::vector<std::string> described(const std::vector<Terminal>& terminals) {
 
 Exported export_model(const Graph& graph, const TensorMap& weights, const features::Preprocessing& preprocessing,
                       std::string_view path, int64_t most_inline_bytes) {
+  preprocessing.require_fixed_shapes("ONNX");
   const std::vector<const Label*> labels = preprocessing.labels();
   std::vector<std::vector<std::string>> names;
   std::vector<Value> fetches;

@@ -21,6 +21,7 @@ class Reviews {
 
   /// Takes any lines of a report.
   void add(int worker, const std::vector<MetricsLine>& lines);
+  bool is_waiting() const { return !waiting_.empty(); }
   /// The next that has come. A job that `is_stopping` asks no more, and lets the workers go on at once.
   std::optional<Answer> next_answer(bool is_stopping);
 

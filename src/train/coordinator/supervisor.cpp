@@ -12,6 +12,7 @@
 #include "models/model.h"
 #include "train/coordinator/balancer.h"
 #include "train/coordinator/recovery.h"
+#include "train/coordinator/reviews.h"
 #include "train/coordinator/stragglers.h"
 #include "train/options/job_file.h"
 #include "train/protocol/timetable.h"
@@ -22,6 +23,7 @@ namespace bivy::train {
 namespace {
 
 constexpr Seconds kTickPeriod = std::chrono::milliseconds(20);
+constexpr Seconds kLongReview{5};
 /// How long a job that has failed tries to save a checkpoint.
 constexpr Seconds kLongestLastSave = std::chrono::minutes(30);
 
@@ -64,6 +66,7 @@ class Supervisor {
         recovery_(settings_, pool.ids()) {
     checkpoints_.clear(committed_.step);  // those were damaged or unfinished
     rewind_metrics();
+    order_.is_reviewed = observer.review != nullptr;
     if (const std::optional<Balancer::Settings> balancing = balancer_settings(job_)) balancer_.emplace(*balancing);
   }
 
@@ -75,6 +78,7 @@ class Supervisor {
       }
       if (failure_ && (groups_failed_since_ > 1 || pool_.now() - failed_at_ > kLongestLastSave)) break;
       if (recovery_.state() == Recovery::State::AwaitingRows && !is_stopping_) look_for_rows();
+      answer_reviews();
       tick();
       if (!recovery_.has_ended()) listen();
       reporter_.refresh(outcome_.progress);
@@ -90,7 +94,19 @@ class Supervisor {
       outcome_.progress = committed_;
       throw Interrupted("stopped with no worker left to save a checkpoint.");
     }
-    outcome_.stopped = recovery_.state() == Recovery::State::Stopped;
+    outcome_.stopped = recovery_.state() == Recovery::State::Stopped && !is_ended_by_review_;
+  }
+
+  void answer_reviews() {
+    while (const std::optional<Reviews::Answer> answer = reviews_.next_answer(is_stopping_)) {
+      if (answer->ends_training) {
+        is_stopping_ = is_ended_by_review_ = true;
+        handle(event::StopRequested{});
+      }
+      pool_.send(answer->worker, {kReviewed, std::to_string(answer->step)});
+      // Workers that have all waited long would pass for a deadlock, until their next pulses.
+      if (pool_.now() - ticked_at_ > kLongReview) ticked_at_ = pool_.now() + kLongReview;
+    }
   }
 
   void rewind_metrics() {
@@ -110,7 +126,8 @@ class Supervisor {
 
   // A tick looks at every worker, so a large job must not have one for each message.
   void tick() {
-    if (recovery_.state() != Recovery::State::BetweenGroups && pool_.now() - ticked_at_ < kTickPeriod) return;
+    const bool is_too_soon = reviews_.is_waiting() || pool_.now() - ticked_at_ < kTickPeriod;
+    if (recovery_.state() != Recovery::State::BetweenGroups && is_too_soon) return;
     ticked_at_ = pool_.now();
     handle(event::Tick{});
     if (balancer_) send_to_all(balancer_->due_for_probe(ticked_at_), pack(Order(Probe{})));
@@ -160,7 +177,8 @@ class Supervisor {
     handle(event::Answered{worker, address.generation, address.position});
   }
 
-  void hear(int /*worker*/, const Report& report) {
+  void hear(int worker, const Report& report) {
+    reviews_.add(worker, report.lines);
     for (const MetricsLine& line : report.lines) metrics_->add(line);
     if (!recovery_.is_current(report.generation)) return;
     show(report);
@@ -290,6 +308,7 @@ class Supervisor {
 
   ModelStore::Milestone::Stage stage_of_model() const {
     using enum ModelStore::Milestone::Stage;
+    if (is_ended_by_review_) return Finished;
     if (report_phase_ != Phase::Done) return Unfinished;
     if (supply_ == nullptr) return Finished;
     // A stretch replaces a finished model only because a stream may never end.
@@ -303,6 +322,7 @@ class Supervisor {
     const Progress& progress = outcome_.progress;
     const Timetable timetable = timetable_of(job_, order_);
     if (supply_ == nullptr && timetable.finished(progress)) outcome_.ending = timetable.why_finished(progress);
+    if (is_ended_by_review_) outcome_.ending = "Training ended where on_validation said.";
     const bool is_unchanged = timetable.keeps_best() && progress.valid && progress.valid_step == 0;
     outcome_.kept_earlier_model = !models_.publish(
         draft, {stage_of_model(), progress.step, first_step_, is_unchanged ? warm_start_of(job_) : ""});
@@ -347,7 +367,9 @@ class Supervisor {
   Recovery::Settings settings_;
   Recovery recovery_;
   std::optional<Balancer> balancer_;
+  Reviews reviews_{observer_};
   bool is_stopping_ = false;
+  bool is_ended_by_review_ = false;
   std::exception_ptr failure_;
   Seconds failed_at_{};
   int groups_failed_since_ = 0;

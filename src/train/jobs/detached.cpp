@@ -23,7 +23,8 @@ class AlreadyLaunched final : public launch::Engine {
 
 }  // namespace
 
-std::string submit_job(const Job& job, const std::filesystem::path& program, const Observer& observer) {
+std::string submit_job(Job job, const std::filesystem::path& program, const Observer& observer) {
+  const std::string model = job.has_own_model() ? model_path(job, observer.note) : "";
   const launch::Needs needs = needs_of(job, program);
   const std::unique_ptr<launch::Scheduler> scheduler = launch::open_scheduler(needs);
   const RunPaths paths{data::absolute_path(*job.text("out"))};
@@ -41,6 +42,11 @@ std::string submit_job(const Job& job, const std::filesystem::path& program, con
     RunFolder folder(job);
     if (data::exists(paths.still_wanted()) && !data::exists(paths.summary())) {
       throw InputError("a job for {0} has been submitted already. Withdraw it with `bivy stop {0}`.", paths.root);
+    }
+    // The cluster may see neither our cache nor a Python.
+    if (job.has_own_model() && model != job.text("model")) {
+      job.set("model", data::join_path(paths.root, "_initial-" + std::string(data::base_name(model))));
+      data::copy_file(model, *job.text("model"));
     }
     const Preparation checked(job, paths, observer);
     // The cluster may have no Python with which to read a lake table's log.

@@ -13,6 +13,7 @@
 #include "train/coordinator/tuning/tuner.h"
 #include "train/coordinator/worker_pool.h"
 #include "train/kind/model_kind.h"
+#include "train/options/choices.h"
 #include "train/run/model_store.h"
 #include "train/run/trace.h"
 
@@ -80,6 +81,7 @@ void train(const Job& job, RunFolder& folder, launch::Engine& engine, const Obse
 }  // namespace
 
 Outcome run_job(Job job, launch::Engine& engine, const Observer& observer) {
+  if (job.has_own_model()) model_path(job, observer.note);  // now, since an import may take minutes
   // A dry run works in a folder of its own, so that it leaves any run in --out alone.
   std::optional<data::ScratchFolder> scratch;
   if (job.flag("dry_run")) job.set("out", scratch.emplace(job.text("out")).path());
@@ -110,7 +112,8 @@ Outcome run_job(const Job& job, RunFolder& folder, launch::Engine& engine, const
                                     },
                                 .confide = observer.confide,
                                 .pull = observer.pull,
-                                .read_again = observer.read_again};
+                                .read_again = observer.read_again,
+                                .review = observer.review};
   Outcome outcome;
   const auto summarize = [&](RunSummary::Status status, const std::string& error) {
     const Progress& progress = outcome.progress;

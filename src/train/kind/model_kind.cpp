@@ -58,10 +58,10 @@ std::unique_ptr<Scorer> ModelKind::scorer(const models::Model& model, const std:
 features::FitOptions ModelKind::fit_options(Job& /*job*/, int64_t /*rows*/, int64_t /*columns*/) const { return {}; }
 
 std::unique_ptr<serve::Servable> ModelKind::serve(models::StoredModel stored, std::string_view /*path*/,
-                                                  int threads) const {
+                                                  const serve::Hardware& hardware) const {
   const models::TrainedModel trained{stored.model, models::weights_of(stored)};
-  if (!can_explain()) return serve::serve_model(trained, threads);
-  return serve::serve_model(trained, threads, [this, trained] { return explainer(trained, 0); });
+  if (!can_explain()) return serve::serve_model(trained, hardware);
+  return serve::serve_model(trained, hardware, [this, trained] { return explainer(trained, 0); });
 }
 
 models::TrainedModel ModelKind::explainer(const models::TrainedModel& /*trained*/, size_t /*label*/) const {

@@ -16,7 +16,8 @@ class ThreadPool;
 }
 namespace bivy::serve {
 class Servable;
-}
+struct Hardware;
+}  // namespace bivy::serve
 
 namespace bivy::train {
 
@@ -95,7 +96,8 @@ class ModelKind : public ModelOptions {
   /// Refuses the model at `path`, if this kind gives no prediction for a table's row.
   virtual void check_predicts_rows(std::string_view /*path*/) const {}
   /// `stored` is the model at `path`.
-  virtual std::unique_ptr<serve::Servable> serve(models::StoredModel stored, std::string_view path, int threads) const;
+  virtual std::unique_ptr<serve::Servable> serve(models::StoredModel stored, std::string_view path,
+                                                 const serve::Hardware& hardware) const;
   /// Beside onnx and stablehlo, which any model that predicts rows has.
   virtual std::vector<std::string> export_formats() const { return {}; }
   /// Writes the model at `path` in one of those formats. Gives a line for the user.

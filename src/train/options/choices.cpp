@@ -13,6 +13,7 @@
 #include "data/table/lake.h"
 #include "features/fit.h"
 #include "graph/model_names.h"
+#include "launch/hugging_face.h"
 #include "launch/lake_client.h"
 
 namespace bivy::train {
@@ -121,6 +122,11 @@ data::ReadOptions read_options(const Job& job, const std::string& out) {
 features::Settings column_settings(const Job& job) {
   auto settings =
       features::Settings::parse(job.columns(), job.text("label").value_or(""), job.text("weight").value_or(""));
+  for (const std::string& column : job.has_own_model() ? Texts() : job.texts("text")) {
+    settings.columns[column].kind = features::kBag;
+  }
+  // What all of a group's rows share cannot tell them apart.
+  if (const std::optional<std::string> group = job.text("group")) settings.columns[*group].kind = features::kIgnore;
   settings.extra_labels = job.texts("extra_labels");
   settings.objective = objective_of(job);
   settings.time = job.text("valid_time").value_or("");
@@ -138,6 +144,10 @@ std::optional<features::Objective> objective_of(const Job& job) {
     loss = its_loss;
   }
   if (!loss && job.text("exposure")) loss = "poisson";
+  if (!loss && job.text("group")) loss = "listwise";
+  if ((loss == "listwise") != job.text("group").has_value()) {
+    throw InputError("--group and the loss listwise go together. Pass --group COLUMN, and no other loss.");
+  }
   if (!loss) return std::nullopt;
   features::Objective objective{
       .loss =
@@ -145,7 +155,8 @@ std::optional<features::Objective> objective_of(const Job& job) {
       .delta = job.number("model.huber_delta").value_or(0),
       .tweedie_power = job.number("model.tweedie_power").value_or(features::Objective().tweedie_power),
       .quantiles = loss == "quantile" ? quantiles_of(job) : std::vector<double>(),
-      .exposure = job.text("exposure").value_or("")};
+      .exposure = job.text("exposure").value_or(""),
+      .group = job.text("group").value_or("")};
   if (!objective.exposure.empty() && !objective.deviance_power()) {
     throw InputError("--exposure needs the loss poisson, gamma or tweedie, and not {}. Choose one of those.", *loss);
   }
@@ -161,11 +172,11 @@ void set_threshold(features::Preprocessing& preprocessing, const Job& job) {
 }
 
 void match_column_names(Job& job, const data::Table& table) {
-  for (const std::string key : {"label", "weight", "exposure", "valid_group", "valid_time"}) {
+  for (const std::string key : {"label", "weight", "exposure", "group", "valid_group", "valid_time"}) {
     const std::optional<std::string> name = job.text(key);
     if (name) job.set(key, table.column_named(*name, find_option(key)->flag()));
   }
-  for (const auto& [key, flag] : {std::pair("extra_labels", "--label"), {"ignore", "--ignore"}}) {
+  for (const auto& [key, flag] : {std::pair("extra_labels", "--label"), {"ignore", "--ignore"}, {"text", "--text"}}) {
     Texts names = job.texts(key);
     for (std::string& name : names) name = table.column_named(name, flag);
     if (!names.empty()) job.set(key, names);
@@ -175,6 +186,10 @@ void match_column_names(Job& job, const data::Table& table) {
       throw InputError("--ignore names the label {}. Leave it out.", quote(label));
   }
   features::check_column_names(table.columns(), column_settings(job));
+}
+
+std::string model_path(const Job& job, const std::function<void(std::string_view)>& note) {
+  return launch::imported_model(*job.text("model"), note ? note : [](std::string_view) {});
 }
 
 data::OrderSettings order_settings(const Job& job) {

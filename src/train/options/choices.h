@@ -21,6 +21,8 @@ std::optional<features::Objective> objective_of(const Job& job);
 void set_threshold(features::Preprocessing& preprocessing, const Job& job);
 /// Refuses a job that names a column the table lacks, and spells its label and weight as the table does.
 void match_column_names(Job& job, const data::Table& table);
+/// Of the job's own model. One of Hugging Face's is imported, if that has not been done.
+std::string model_path(const Job& job, const std::function<void(std::string_view)>& note = {});
 
 // These need the job's defaults filled in.
 data::OrderSettings order_settings(const Job& job);

@@ -11,6 +11,7 @@
 #include "data/storage/storage.h"
 #include "data/table/kafka.h"
 #include "features/settings.h"
+#include "launch/hugging_face.h"
 #include "train/options/model_options.h"
 
 namespace bivy::train {
@@ -45,6 +46,13 @@ std::string resolved(std::string_view path) {
   if (!data::is_local(absolute)) return absolute;
   const std::string canonical = std::filesystem::weakly_canonical(absolute, failure).string();
   return failure ? absolute : canonical;
+}
+
+/// After hf: may come a name on the Hub, which is no path.
+std::string converted_model(const std::string& model, const std::function<std::string(std::string_view)>& convert) {
+  if (!model.starts_with(launch::kHuggingFace)) return convert(model);
+  const std::string folder = convert(model.substr(launch::kHuggingFace.size()));
+  return data::exists(folder) ? std::string(launch::kHuggingFace) + folder : model;
 }
 
 std::string change_text(std::string_view key, const Value& before, const Value& now, std::string_view unset) {
@@ -346,7 +354,9 @@ Job Job::with_paths(const std::function<std::string(std::string_view)>& convert)
     const Option& option = known_option(key);
     const OptionType type = option.type;
     if (type != OptionType::Path && type != OptionType::Paths && type != OptionType::Holdout) continue;
-    if (auto* path = std::get_if<std::string>(&given.value); path && !is_choice(option, *path)) *path = convert(*path);
+    if (auto* path = std::get_if<std::string>(&given.value); path && !is_choice(option, *path)) {
+      *path = key == "model.name" ? converted_model(*path, convert) : convert(*path);
+    }
     if (key == "data" && streams()) continue;
     if (auto* paths = std::get_if<Texts>(&given.value)) std::ranges::transform(*paths, paths->begin(), convert);
   }

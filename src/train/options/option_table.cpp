@@ -22,6 +22,8 @@ constexpr auto option_table() {
   {"data", Paths, "", "The training data: files, folders or globs, or kafka://BROKERS/TOPIC."},
   {"out", Path, "", "The run folder.", {.effect = Operation}},
   {"label", Text, "", "The column to predict. Give it again, or as a list, for one model that predicts several."},
+  {"extra_labels", Texts, "", "The labels after the first."},
+  {"text", Texts, "", "The columns of free text. A model with a tokenizer reads one, or a pair."},
   {"ignore", Texts, "", "Columns that the model must not learn from."},
   {"weight", Text, "", "The column of sample weights."},
   {"threshold", Number, "", "With two classes, predict the second from this probability up. The model keeps it.",
@@ -36,7 +38,8 @@ constexpr auto option_table() {
                             "Without it, that is done for a column of ids that have few rows each."},
   {"valid_time", Text, "", "Hold out the latest rows, by this column of dates or numbers."},
   {"metric", Text, "loss", "What says which weights, or which trial, did best in validation.",
-   {.choices = "loss auc pr_auc accuracy precision recall f1 brier calibration_error rmse mae r2 deviance pinball"}},
+   {.choices = "loss auc pr_auc accuracy precision recall f1 brier calibration_error rmse mae r2 deviance pinball ndcg@10 "
+               "recall@10 recall@100 group_auc"}},
   {"bad_rows", Path, "", "Skip the rows that cannot be read, and list them in this file. Otherwise they stop the job.",
    {.effect = Operation}},
   {"init_from", Path, "", "Start from this run's model. Vocabularies grow, and scaling stays.", {.effect = Operation}},
@@ -61,6 +64,7 @@ constexpr auto option_table() {
   {"lr", Number, kAuto, "The learning rate."},
   {"seed", Integer, "0", "Fixes the initial weights, the order of rows and the validation split."},
   {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
+  {"group_by_length", Flag, "true", "When shuffling rows that differ in length, put those of like lengths in one batch."},
 
   {"precision", Text, "fp32", "What products and convolutions round their operands to. Weights and sums stay "
                               "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
@@ -100,7 +104,8 @@ constexpr auto option_table() {
   {"dry_run", Flag, "false", "Print the parameters, memory, traffic and time of a step, and keep nothing.",
    {.effect = Command}},
 
-  {"model.name", Path, "", "A built-in model, or your own: a saved Bivy model, a run folder or an ONNX file."},
+  {"model.name", Path, "", "A built-in model, or your own: a saved Bivy model, a run folder, an ONNX file, or "
+                           "hf:NAME_OR_FOLDER."},
   {"model.average", Number, kAuto, "The decay of the weights' moving average; 0 for none.", {.range = kBelowOne}},
 
   {"inputs.NAME", Texts, "", "The columns to preprocess and feed to this input of your own model."},

@@ -38,19 +38,20 @@ std::string fingerprint_of(models::Model model) {
 
 // A model that has been trained keeps the way in which it reads a table.
 void check_keeps_feeding(const Job& job, const models::Model& model) {
-  const std::string& label = model.preprocessing.label.column;
-  if (job.text("label") != label) {
-    throw InputError("the model was trained to predict {}. Leave out --label.", quote(label));
-  }
-  const std::vector<const features::Label*> labels = model.preprocessing.labels();
-  if (job.is_given("extra_labels") && !std::ranges::equal(job.labels(), labels, {}, {}, &features::Label::column)) {
+  const Texts columns = model.preprocessing.label_columns();
+  if (job.is_given("extra_labels") && !std::ranges::is_permutation(job.labels(), columns)) {
     throw InputError("a trained model keeps its labels. Leave out --label.");
   }
+  if (job.text("label") && std::ranges::count(columns, *job.text("label")) == 0) {
+    throw InputError("the model was trained to predict {}. Leave out --label.",
+                     columns.empty() ? "no column" : quote_list(columns));
+  }
+  const std::vector<const features::Label*> labels = model.preprocessing.labels();
   if (const std::optional<features::Objective> asked = objective_of(job)) {
     const auto has_it = [&](const features::Label* one) {
       const features::Objective& own = one->objective;
       return one->classes.empty() && own.loss == asked->loss && own.exposure == asked->exposure &&
-             own.quantiles == asked->quantiles &&
+             own.group == asked->group && own.quantiles == asked->quantiles &&
              (!job.is_given("model.tweedie_power") || own.tweedie_power == asked->tweedie_power) &&
              (asked->delta == 0 || std::abs((own.delta * one->scale) - asked->delta) < 1e-6 * asked->delta);
     };
@@ -72,10 +73,17 @@ void check_keeps_feeding(const Job& job, const models::Model& model) {
   }
 }
 
+/// A network's own loss may take no target.
+bool needs_label(const models::Model& model) {
+  return !model.graph.outputs().contains(kLoss) || !model.preprocessing.label_columns().empty();
+}
+
 /// The fitted columns, for their new values. A table that has only those is searched for ids that group its rows too.
 Texts columns_to_continue(const features::Preprocessing& preprocessing, Texts needed, const data::Table& table) {
   for (const features::Raw& raw : preprocessing.raw) {
-    if (!raw.is_label()) std::erase(needed, raw.column);
+    if (raw.is_label()) continue;
+    std::erase(needed, raw.column);
+    std::erase(needed, raw.second_column);
   }
   if (!preprocessing.raw.empty()) return needed;
   std::set<std::string> known;
@@ -96,10 +104,10 @@ Design::Design(const Job& job) {
         "--init-from: the new run would replace the one that it starts from. Pass another --out, or copy the "
         "model elsewhere and start from the copy.");
   }
-  const std::string path = earlier.value_or(*job.text("model"));
+  const std::string path = earlier ? *earlier : model_path(job);
   if (!earlier && !data::exists(path)) {
-    throw InputError("--model: there is no {}. Give {}, a saved Bivy model, a run folder or an ONNX file.", path,
-                     fmt::join(words_of(find_option("model")->rules.choices), ", "));
+    throw InputError("--model: there is no {}. Give {}, a saved Bivy model, a run folder, an ONNX file or hf:NAME.",
+                     path, fmt::join(words_of(find_option("model")->rules.choices), ", "));
   }
   given_ = open_stored_model(path, job, [&](std::string_view note) { notes_.emplace_back(note); });
   if (earlier && !given_->model.connected())
@@ -116,10 +124,15 @@ data::ReadOptions Design::reading(const Job& job) const {
 
 void Design::match(Job& job, const data::Table& table, const Observer& observer) {
   std::ranges::for_each(notes_, observer.note);
+  if (given_ && !given_->model.connected()) {
+    settle(given_->model, job, table);
+  } else if (given_) {
+    follow_text_options(given_->model, job);
+    const std::string& label = given_->model.preprocessing.label.column;
+    if (!job.text("label") && !label.empty()) job.set("label", label);
+  }
   if (given_) adopt_optimizer(job, given_->model.optimizer);
-  if (given_ && given_->model.connected() && !job.text("label"))
-    job.set("label", given_->model.preprocessing.label.column);
-  if (!job.text("label")) {
+  if (!job.text("label") && (!given_ || needs_label(given_->model))) {
     throw InputError("name the column to predict with --label. The columns are {}.", quote_list(table.columns(), 30));
   }
   match_column_names(job, table);
@@ -128,6 +141,9 @@ void Design::match(Job& job, const data::Table& table, const Observer& observer)
   columns_to_scan_ = model.connected() ? match_trained(job, table, observer) : match_new(model, job, table, observer);
   const std::optional<std::string> time = job.text("valid_time");
   if (time && std::ranges::count(columns_to_scan_, *time) == 0) columns_to_scan_.push_back(*time);
+  // The scan counts the rows too.
+  if (columns_to_scan_.empty())
+    columns_to_scan_ = {table.column_named(model.preprocessing.raw.at(0).column, "the model")};
 }
 
 Texts Design::match_trained(const Job& job, const data::Table& table, const Observer& observer) const {
@@ -143,8 +159,11 @@ Texts Design::match_trained(const Job& job, const data::Table& table, const Obse
     if (std::ranges::count(needed, name) > 0)
       throw InputError("--ignore: a trained model keeps its column {}. Leave it out.", quote(name));
   }
-  return job.text("init_from") ? columns_to_continue(preprocessing, needed, table) : Texts{*job.text("label")};
+  if (job.text("init_from")) return columns_to_continue(preprocessing, needed, table);
+  return job.text("label") ? Texts{*job.text("label")} : Texts();
 }
+
+void Design::settle(models::Model& /*model*/, Job& /*job*/, const data::Table& /*table*/) {}
 
 Texts Design::match_new(models::Model& /*model*/, const Job& /*job*/, const data::Table& table,
                         const Observer& /*observer*/) {
@@ -179,6 +198,7 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
   settle_folds(job, profile.rows());
   if (is_new_) {
     build(model, job, survey, observer);
+    std::erase_if(trained.weights, [this](const auto& weight) { return starts_anew(weight.first); });
   } else {
     continue_model(trained, job, profile, observer);
   }
@@ -186,6 +206,9 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
   features::note_distributions(model.preprocessing, profile, survey.settings);
   if (const std::optional<std::string> column = job.text("valid_group")) {
     groups_ = {*column};
+  } else if (const std::string& ranked = model.preprocessing.label.objective.group;
+             !ranked.empty() && !job.text("valid_time")) {
+    groups_ = {ranked};
   } else if (!job.has_own_model() && !job.text("valid_time")) {
     groups_ = features::row_groups(profile, survey.settings, survey.associations, model.preprocessing);
   }
@@ -206,7 +229,7 @@ void Design::continue_model(models::StoredModel& trained, Job& job, const featur
   // A network's own loss may have no use for its label, and a stream's first rows may well be of one class.
   const bool learns_label = trained.model.graph.outputs().contains(kProbabilities) ||
                             std::ranges::none_of(preprocessing.raw, &features::Raw::is_label);
-  if (learns_label && !job.streams()) features::check_label_varies(profile, *job.text("label"));
+  if (learns_label && job.text("label") && !job.streams()) features::check_label_varies(profile, *job.text("label"));
   if (!job.text("init_from")) return;
   preprocessing.read_as(job.columns(), /*refuses_others=*/false);
   if (grow(trained, job, profile, observer)) return;

@@ -57,11 +57,15 @@ class Design {
   };
 
  private:
+  /// Comes first, for a model that the job gives and that has not been trained. It may name the job's label.
+  virtual void settle(models::Model& model, Job& job, const data::Table& table);
   /// Checks a model that has not been trained against the table, and gives the columns to scan: by default, all. The
   /// model is empty unless the job gave it by its path.
   virtual Texts match_new(models::Model& model, const Job& job, const data::Table& table, const Observer& observer);
   /// Gives that model its preprocessing and its graph.
   virtual void build(models::Model& model, Job& job, const Survey& survey, const Observer& observer) = 0;
+  /// After that: whether a variable is not to take the value that the job's model has for it.
+  virtual bool starts_anew(const std::string& /*variable*/) const { return false; }
   /// For `init_from`: makes room in a trained model for the new values of its columns. False if it cannot.
   virtual bool grow(models::StoredModel& trained, Job& job, const features::Profile& profile, const Observer& observer);
   /// Brings a new model up to date, once its label has the class counts of the rows that are trained on.

@@ -21,21 +21,26 @@ std::string describe_task(const Job& job, const models::Model& model, const Trai
   Texts labels;
   for (const features::Label* label : preprocessing.labels()) {
     const features::Loss loss = label->objective.loss;
-    const std::string task = !label->classes.empty()           ? fmt::format(" ({} classes)", label->classes.size())
-                             : job.has_own_model()             ? ""
-                             : loss == features::Loss::Squared ? " (regression)"
-                                                               : fmt::format(" ({} regression)", name_of(loss));
+    const std::string task = !label->classes.empty()            ? fmt::format(" ({} classes)", label->classes.size())
+                             : job.has_own_model()              ? ""
+                             : loss == features::Loss::Squared  ? " (regression)"
+                             : loss == features::Loss::Listwise ? " (ranking)"
+                                                                : fmt::format(" ({} regression)", name_of(loss));
     labels.push_back(quote(label->column) + task);
   }
+  if (const Texts targets = preprocessing.label_columns(); targets.size() != labels.size()) {
+    labels = {quote_list(targets)};
+  }
+  const std::string aim =
+      preprocessing.label_columns().empty() ? "Learning" : fmt::format("Predicting {}", fmt::join(labels, " and "));
   const int64_t columns =
       std::ssize(preprocessing.features) + std::ranges::count(preprocessing.raw, false, &features::Raw::is_label);
   const int64_t valid_rows = data::rows_in(order.valid_rows);
   const std::string validation = !order.folds.empty() ? fmt::format(", in {} folds", order.folds.size())
                                  : valid_rows > 0     ? ", validating on " + with_commas(valid_rows)
                                                       : "";
-  return fmt::format("Predicting {} from {}, with {}. Training on {}{}.", fmt::join(labels, " and "),
-                     counted(columns, "column"), counted(model.parameters(), "parameter"),
-                     counted(data::rows_in(order.rows), "row"), validation);
+  return fmt::format("{} from {}, with {}. Training on {}{}.", aim, counted(columns, "column"),
+                     counted(model.parameters(), "parameter"), counted(data::rows_in(order.rows), "row"), validation);
 }
 
 /// How many of the first pieces hold a whole batch, and so are enough for a dry run.

@@ -6,8 +6,10 @@
 #include "data/table/table.h"
 #include "features/raw.h"
 #include "models/network.h"
+#include "models/text/tasks.h"
 #include "train/kind/model_kind.h"
 #include "train/options/choices.h"
+#include "train/run/checkpoint_model.h"
 
 namespace bivy::train {
 namespace {
@@ -33,6 +35,24 @@ bool is_onnx(std::string_view path) {
   return (path.ends_with(".onnx") || path.ends_with(".ONNX")) && data::file_info(path).kind != data::FileKind::Folder;
 }
 
+bool has_tokenizer(std::string_view path) {
+  return !is_onnx(path) && data::exists(path) && !open_model_or_checkpoint(path).model.preprocessing.tokenizer.empty();
+}
+
+void follow_text_options(models::Model& model, const Job& job) {
+  if (!model.preprocessing.tokenizer.empty()) {
+    models::text::read_columns(model, job.texts("text"), job.integer("max_length"));
+  } else if (job.integer("max_length") || (!job.texts("text").empty() && !model.preprocessing.raw.empty())) {
+    throw InputError(
+        "--text and --max-length are for a model that has a tokenizer, and this one has none. Leave them out.");
+  }
+}
+
+void prepare_for_use(models::Model& model, const Job& job) {
+  follow_text_options(model, job);
+  if (models::text::is_reader(model)) models::text::use_as_it_is(model);
+}
+
 onnx::RowShapes row_shapes_in(const Job& job) {
   return [job](const std::string& input) -> std::optional<Extents> {
     if (job.texts("data").empty()) return std::nullopt;
@@ -52,8 +72,9 @@ onnx::RowShapes row_shapes_in(const Job& job) {
 models::TrainedModel open_model(std::string_view path, const Job& job,
                                 const std::function<void(std::string_view)>& note) {
   if (is_onnx(path)) return import_model(path, job, note);
-  models::TrainedModel trained = models::load_model(path);
+  models::TrainedModel trained = load_model_or_checkpoint(path);
   kind_of(trained.model).check_predicts_rows(path);
+  prepare_for_use(trained.model, job);
   return trained;
 }
 
@@ -63,7 +84,7 @@ models::StoredModel open_stored_model(std::string_view path, const Job& job,
     models::TrainedModel imported = import_model(path, job, note);
     return {std::move(imported.model), sources_of(imported.weights)};
   }
-  models::StoredModel stored = models::open_model(path);
+  models::StoredModel stored = open_model_or_checkpoint(path);
   kind_of(stored.model).check_predicts_rows(path);
   return stored;
 }

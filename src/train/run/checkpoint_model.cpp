@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "data/storage/storage.h"
+#include "keyed/segment.h"
 #include "nn/optimizer.h"
 #include "train/run/checkpoints.h"
 #include "train/run/run_state.h"
@@ -42,6 +43,10 @@ models::StoredModel open_model_or_checkpoint(std::string_view path) {
   models::StoredModel stored{model_of(state_from(*checkpoint.state).plan)};
   for (const auto& [name, variable] : stored.model.graph.variables()) {
     if (variable.role == Variable::Role::State) continue;
+    if (keyed::is_keyed(variable)) {
+      stored.weights.emplace(name, Tensor(variable.dtype, variable.shape));
+      continue;
+    }
     auto found = checkpoint.tensors.find(optim::average_of(name));
     if (found == checkpoint.tensors.end()) found = checkpoint.tensors.find(name);
     if (found == checkpoint.tensors.end()) {
@@ -49,7 +54,17 @@ models::StoredModel open_model_or_checkpoint(std::string_view path) {
     }
     stored.weights.emplace(name, found->second);
   }
+  for (const auto& [name, source] : checkpoint.tensors) {
+    const std::optional<keyed::PartName> part = keyed::PartName::parse(name);
+    if (part && !part->is_best && keyed::is_for_model(part->part)) stored.weights.emplace(name, source);
+  }
   return stored;
+}
+
+models::TrainedModel load_model_or_checkpoint(std::string_view path) {
+  if (!is_checkpoint(path)) return models::load_model(path);
+  const models::StoredModel stored = open_model_or_checkpoint(path);
+  return {stored.model, models::weights_of(stored)};
 }
 
 }  // namespace bivy::train

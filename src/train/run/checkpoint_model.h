@@ -11,5 +11,6 @@ bool is_checkpoint(std::string_view path);
 
 /// As models::open_model, and also of a checkpoint: the model with the weights that it had after that step.
 models::StoredModel open_model_or_checkpoint(std::string_view path);
+models::TrainedModel load_model_or_checkpoint(std::string_view path);
 
 }  // namespace bivy::train

@@ -9,6 +9,7 @@
 #include "models/model_files.h"
 #include "train/options/choices.h"
 #include "train/options/job_file.h"
+#include "train/run/checkpoint_model.h"
 
 namespace bivy::train {
 namespace {
@@ -17,7 +18,7 @@ constexpr int kDeepestPart = 3;  // as in checkpoints/step-1/manifest.json
 
 Texts tables_of(const Job& job) {
   Texts patterns = job.streams() ? Texts() : job.texts("data");
-  std::ranges::copy(job.texts("valid"), std::back_inserter(patterns));
+  for (const char* key : {"valid", "users", "items"}) std::ranges::copy(job.texts(key), std::back_inserter(patterns));
   return patterns;
 }
 
@@ -76,9 +77,10 @@ bool is_training_data(const std::string& file, const RunPaths& run) {
 
 void keep_private(const Job& job, const std::string& model, const std::string& out) {
   Texts inputs = tables_of(job);
-  const std::string own_model = job.has_own_model() ? *job.text("model") : "";
+  const std::string own_model = job.has_own_model() ? model_path(job) : "";
   for (const std::string& path : {model, own_model, job.text("init_from").value_or("")}) {
-    if (!path.empty()) std::ranges::copy(models::files_of_model(path), std::back_inserter(inputs));
+    if (path.empty()) continue;
+    std::ranges::copy(is_checkpoint(path) ? Texts{path} : models::files_of_model(path), std::back_inserter(inputs));
   }
   data::keep_private(inputs, outputs_of(job, out));
 }
@@ -88,7 +90,7 @@ void refuse_to_mix(const Job& job, const RunPaths& run) {
     throw InputError("--out: {} is a part of the run {}, which may replace it. Pass another --out.", run.root,
                      outer->root);
   }
-  const std::string model = job.has_own_model() && !job.flag("resume") ? *job.text("model") : "";
+  const std::string model = job.has_own_model() && !job.flag("resume") ? model_path(job) : "";
   if (!model.empty() && data::exists(model) && (data::same_file(model, run.root) || belongs_to_run(model, run))) {
     throw InputError("--model: the new run would replace the one that it starts from. Pass another --out.");
   }

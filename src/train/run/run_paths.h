@@ -32,6 +32,8 @@ struct RunPaths {
   std::string cache() const { return data::join_path(root, "cache"); }
   std::string lake_snapshots() const { return data::join_path(root, kLakeSnapshots); }
   std::string new_lake_snapshots() const { return data::join_path(root, kNewLakeSnapshots); }
+  /// The users and items that a model of events had before its last stretches, which resuming needs.
+  std::string events() const { return data::join_path(root, "bivy-events"); }
   /// Where the encoded rows are.
   std::string rows() const { return lasting_cache.empty() ? cache() : lasting_cache; }
   /// Marks the folder as Bivy's, gives its format version, and carries the lock.
@@ -51,9 +53,9 @@ struct RunPaths {
 
   /// Everything in the folder that is Bivy's to replace.
   std::vector<std::string> all() const {
-    return {job(),     model(),   previous_model(), model_state(),  checkpoints(), metrics(),
-            members(), summary(), trace(),          report(),       tensorboard(), logs(),
-            cache(),   marker(),  beacon(),         stop_request(), submission(),  lake_snapshots()};
+    return {job(),     model(),        previous_model(), model_state(),    checkpoints(), metrics(), members(),
+            summary(), trace(),        report(),         tensorboard(),    logs(),        cache(),   marker(),
+            beacon(),  stop_request(), submission(),     lake_snapshots(), events()};
   }
 };
 

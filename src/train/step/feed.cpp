@@ -21,7 +21,14 @@ Feed::Feed(const FeedSettings& settings, const Timetable& timetable, const model
       partition_(std::move(partition)),
       cache_(std::move(cache)),
       augmenter_(settings.augment, model),
-      make_inputs_(std::move(make_inputs)) {}
+      make_inputs_(std::move(make_inputs)) {
+  using enum PooledBatches::Arrangement;
+  if (const models::VaryingLengths lengths(model.graph); !lengths.empty()) {
+    pooled_.emplace(lengths, cache_.twin(), order_, order_.shuffle && settings.groups_by_length ? ByLength : AsOrdered);
+  } else if (!model.preprocessing.label.objective.group.empty()) {
+    pooled_.emplace(lengths, cache_.twin(), order_, order_.shuffle ? ByGroup : AsOrdered);
+  }
+}
 
 const data::Batch& Feed::expanded(const data::Batch& batch) {
   if (std::exchange(epoch_, batch.at.epoch) != batch.at.epoch) cache_.begin_pass();
@@ -37,7 +44,7 @@ BatchPartition Feed::partition_of(const params::Ticket& ticket) const {
 }
 
 const data::Batch& Feed::next(const params::Ticket& ticket, exec::Profile* profile) {
-  if (repeats_first_) return any(ticket, profile);
+  if (repeats_first_ || pooled_) return any(ticket, profile);
   if (!loader_) {
     loader_.emplace(cache_.twin(), order_, ticket.part, partition_of(ticket), timetable_.cursor_after(ticket.step - 1));
   }
@@ -45,9 +52,13 @@ const data::Batch& Feed::next(const params::Ticket& ticket, exec::Profile* profi
 }
 
 const data::Batch& Feed::any(const params::Ticket& ticket, exec::Profile* profile) {
-  if (!gatherer_) gatherer_.emplace(cache_.twin(), order_);
+  if (!gatherer_ && !pooled_) gatherer_.emplace(cache_.twin(), order_);
   return waited_for(profile, [&]() -> auto& {
     const data::Cursor at = timetable_.cursor_after(repeats_first_ ? 0 : ticket.step - 1);
+    if (pooled_) {
+      gathered_ = pooled_->batch(at, partition_of(ticket), ticket.part);
+      return expanded(gathered_);
+    }
     const Range positions = data::positions_of(at.step, cache_.rows(), order_.batch);
     const Range share = partition_of(ticket).share(positions.size(), ticket.part);
     gathered_ = {cache_.layout().allocate(share.size()), positions.size(), share.begin, at};

@@ -9,6 +9,7 @@
 #include "train/kind/model_kind.h"
 #include "train/protocol/timetable.h"
 #include "train/rows/augmenter.h"
+#include "train/step/pooled_batches.h"
 
 namespace bivy::train {
 
@@ -17,6 +18,8 @@ struct FeedSettings {
   AugmentSettings augment;
   /// A dry run times its first batch again and again.
   bool repeats_first = false;
+  /// See PooledBatches.
+  bool groups_by_length = false;
 };
 
 /// A worker's rows, as the model takes them. A batch lasts until the next call.
@@ -47,6 +50,8 @@ class Feed {
   int64_t epoch_ = -1;
   std::optional<data::Loader> loader_;
   std::optional<data::Gatherer> gatherer_;
+  /// In place of those two, if rows differ in length or are ranked in groups.
+  std::optional<PooledBatches> pooled_;
   data::Batch gathered_;
   Augmenter augmenter_;
   ModelKind::MakeInputs make_inputs_;

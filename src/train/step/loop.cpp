@@ -261,6 +261,7 @@ class Loop {
     replica_.remember(MetricsLine::of_validation(position(), metrics.to_json()));
     replica_.owes_validation = false;
     validated_step_ = progress_.step;
+    if (recorder_) recorder_->await_review();
   }
 
   const StepSettings& settings_;

@@ -61,6 +61,12 @@ void Recorder::check_validation(const models::Metrics& metrics) {
   if (!std::isfinite(metrics.loss)) diverged(fmt::format("the validation loss is {}", spelled(metrics.loss)));
 }
 
+void Recorder::await_review() {
+  if (!order_.is_reviewed) return;
+  report(Phase::Training);
+  coordinator_.await_review(replica_.progress.step);
+}
+
 int64_t Recorder::next_checkpoint() const {
   if (every_.steps) return ((saved_or_began_ / *every_.steps) + 1) * *every_.steps;
   return Clock::now() - replica_.saved_at >= *every_.period ? saved_or_began_ + 1 : INT64_MAX;

@@ -28,6 +28,9 @@ class Recorder {
   void check_loss(double loss);
   void check_validation(const models::Metrics& metrics);
 
+  /// Once that line is remembered: shows it to whoever reviews the job's validations, if anyone does, and waits.
+  void await_review();
+
   /// The step from which a checkpoint is due.
   int64_t next_checkpoint() const;
   /// Reports and, at rest, saves a checkpoint, if it is time to. The checkpoint is written while training goes on.

@@ -23,13 +23,14 @@ MemoryBudget memory_budget(const Job& job, int64_t bytes_set_aside) {
 LearnerSettings learner_settings(const Job& job, const models::Model& model, const Timetable& timetable) {
   const Graph& graph = model.graph;
   const bool keeps_best_here = timetable.keeps_best() && job.servers() == 0;
-  LearnerSettings settings{.optimizer = optimizer_of(job, graph, timetable.horizon()),
-                           .seed = static_cast<uint64_t>(*job.integer("seed")),
-                           .parts = *job.integer("accumulate"),
-                           .may_add_parts = job.text("strategy") == "allreduce" && job.text("device") == "cpu",
-                           .numerics = {.own_statistics = job.text("model.batch_norm") == "worker",
-                                        .narrow_wire = job.text("strategy.wire") == "bf16"},
- .memory = memory_budget(job, keeps_best_here ? model.parameters() * int64_t{sizeof(float)} : 0)};
+  LearnerSettings settings{
+      .optimizer = optimizer_of(job, graph, timetable.horizon()),
+      .seed = static_cast<uint64_t>(*job.integer("seed")),
+      .parts = *job.integer("accumulate"),
+      .may_add_parts = job.text("strategy") == "allreduce" && job.text("device") == "cpu",
+      .numerics = {.own_statistics = job.text("model.batch_norm") == "worker",
+                   .narrow_wire = job.text("strategy.wire") == "bf16"},
+      .memory = memory_budget(job, keeps_best_here ? model.parameters() * int64_t{sizeof(float)} : 0)};
   settings.optimizer.parameters = parameter_settings(job, graph);
   return settings;
 }
@@ -57,7 +58,10 @@ StepSettings step_settings(const Job& job, const models::Model& model, const Tra
   const bool is_dry_run = job.flag("dry_run");
   return {.timetable = timetable,
           .learner = learner_settings(job, model, timetable),
-          .feed = {.order = order_settings(job), .augment = augment_settings(job), .repeats_first = is_dry_run},
+          .feed = {.order = order_settings(job),
+                   .augment = augment_settings(job),
+                   .repeats_first = is_dry_run,
+                   .groups_by_length = job.flag("group_by_length")},
           .strategy = strategy_settings(job),
           .servers = {.count = job.servers(), .pacing = pacing_of(job), .accumulates = job.integer("accumulate") > 1},
           .checkpoints = {.steps = job.integer("checkpoint_every"), .period = job.duration("checkpoint_every")},
@@ -72,8 +76,6 @@ StepSettings step_settings(const Job& job, const models::Model& model, const Tra
 }  // namespace
 
 Assignment::Assignment(const Train& order)
-    : job(job_from_string(order.plan.job)),
-      model(model_of(order.plan)),
-      settings(step_settings(job, model, order)) {}
+    : job(job_from_string(order.plan.job)), model(model_of(order.plan)), settings(step_settings(job, model, order)) {}
 
 }  // namespace bivy::train

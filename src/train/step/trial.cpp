@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/backend.h"
+#include "models/score.h"
 #include "net/communicator.h"
 #include "train/options/job_file.h"
 #include "train/run/trial_file.h"
@@ -88,7 +89,7 @@ class TrialLoop {
     const bool has_exposure = std::ranges::any_of(
         model_.preprocessing.labels(), [](const features::Label* label) { return !label->objective.exposure.empty(); });
     for (const auto& [name, tensor] : rows) {
-      if (name.ends_with(kLabel) || name == "weight" || (has_exposure && name == "values"))
+      if (name.ends_with(kLabel) || name == "weight" || name == features::kGroup || (has_exposure && name == "values"))
         file.rows[name] = tensor.clone();
     }
     return file;

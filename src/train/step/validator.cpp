@@ -21,7 +21,10 @@ models::Metrics Validator::run(const std::function<void()>& check_in) {
   store_.refresh(weights_);
   const Scorer::Compute compute = [&](size_t which, const TensorMap& inputs) -> const TensorMap& {
     check_in();
-    return forwards_.at(which).run(feeds_for_[which](inputs), inputs.begin()->second.rows());
+    models::Forward& forward = forwards_.at(which);
+    // Trimmed first, since the servers are asked for a row for each id.
+    const TensorMap trimmed = forward.lengths().trimmed(inputs);
+    return forward.run(feeds_for_[which](trimmed), inputs.begin()->second.rows());
   };
   scorer_->begin(compute);
   for (int64_t batch = 0; batch < loader_->steps_per_epoch(); ++batch) {

@@ -1,5 +1,6 @@
 #include "train/kinds/imported/kind.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -8,8 +9,11 @@
 #include "models/classes.h"
 #include "models/feeding.h"
 #include "models/keyed_inputs.h"
+#include "models/text/export.h"
+#include "train/kinds/imported/text_design.h"
 #include "train/options/choices.h"
 #include "train/prepare/table_preparer.h"
+#include "train/rows/model_source.h"
 
 namespace bivy::train {
 namespace {
@@ -19,7 +23,7 @@ models::FittedInputs fitted_inputs(const Job& job, const data::Table& table) {
   for (const auto& [name, columns] : job.named(kInputs)) {
     for (const std::string& given : std::get<Texts>(columns)) {
       const std::string& column = table.column_named(given, "inputs." + name);
-      if (column == job.text("label")) {
+      if (std::ranges::count(job.labels(), column) > 0) {
         throw InputError("inputs.{} lists the label {}. Leave it out of the list.", name, quote(column));
       }
       inputs[name].push_back(column);
@@ -49,21 +53,33 @@ class ImportedDesign final : public Design {
   using Design::Design;
 
  private:
+  void settle(models::Model& model, Job& job, const data::Table& table) override {
+    follow_text_options(model, job);
+    if (job.number("model.dropout")) throw InputError("model.dropout is not for your own network. Leave it out.");
+    const Texts targets = model.preprocessing.label_columns();
+    const auto is_there = [&](const std::string& name) { return table.has_column(name); };
+    if (!job.text("label") && targets.size() > 1 && std::ranges::all_of(targets, is_there)) job.set("label", targets);
+  }
+
   Texts match_new(models::Model& model, const Job& job, const data::Table& table, const Observer& observer) override {
-    if (job.text("weight")) throw InputError("--weight is for the built-in model. Weigh the rows in your own loss.");
     features::Preprocessing& preprocessing = model.preprocessing;
     if (const Texts classes = job.texts("model.classes"); !classes.empty()) {
       preprocessing.label = models::named_classes(classes);
     }
-    preprocessing.label.column = *job.text("label");
+    preprocessing.label.column = job.text("label").value_or("");
     const models::FittedInputs inputs = fitted_inputs(job, table);
-    if (inputs.empty()) std::ranges::for_each(models::match_columns(model, table.columns()), observer.note);
+    Texts to_scan = job.labels();
+    if (job.text("weight")) to_scan.push_back(*job.text("weight"));
+    Texts others = table.columns();
+    std::erase_if(others, [&](const std::string& name) {
+      return name != preprocessing.label.column && std::ranges::count(to_scan, name) > 0;
+    });
+    if (inputs.empty()) std::ranges::for_each(models::match_columns(model, others), observer.note);
     models::check_feeds(model, inputs, table);
     if (const std::set<std::string> keyed = keyed_inputs(inputs, column_settings(job)); !keyed.empty()) {
       model.graph = models::with_keyed_inputs(model.graph, keyed, given_weights());
     }
 
-    Texts to_scan = {*job.text("label")};
     for (const auto& [name, columns] : inputs) {
       for (const std::string& column : columns) {
         if (std::ranges::count(to_scan, column) == 0) to_scan.push_back(column);
@@ -81,6 +97,11 @@ class ImportedDesign final : public Design {
   }
 
   void build(models::Model& model, Job& job, const Survey& survey, const Observer& observer) override {
+    // Its own loss needs nothing fitted, and a column has been scanned only to count the rows.
+    if (!job.text("label") && !job.text("weight") && job.named(kInputs).empty()) {
+      model.preprocessing.label = {};
+      return;
+    }
     features::Settings settings = survey.settings;
     std::erase_if(settings.columns,
                   [&](const auto& entry) { return std::ranges::count(columns_to_scan(), entry.first) == 0; });
@@ -96,7 +117,13 @@ class Imported final : public ModelKind {
 
   std::vector<Option> options() const override {
     using enum OptionType;
-    return {{"model.loss",
+    return {{"max_length",
+             Integer,
+             "",
+             "The most tokens to keep of a text. Without it, as many as the model says.",
+             {.range = {4, 1e6}}},
+            {"model.dropout", Number, kAuto, "For a model of text, 0 turns its own off.", {.range = kBelowOne}},
+            {"model.loss",
              Text,
              kAuto,
              "The loss of a model that has none. `auto` follows its output and the label.",
@@ -112,7 +139,17 @@ class Imported final : public ModelKind {
   }
 
   std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override {
-    return table_preparer(setting, std::make_unique<ImportedDesign>(setting.job));
+    const Job& job = setting.job;
+    const bool reads_text = !job.text("init_from") && has_tokenizer(model_path(job));
+    return table_preparer(setting, reads_text ? text_design(job) : std::make_unique<ImportedDesign>(job));
+  }
+
+  std::vector<std::string> export_formats() const override { return {"transformers"}; }
+
+  std::string export_model(const std::string& path, const std::string& /*format*/,
+                           const std::string& out) const override {
+    return fmt::format("Wrote {}, for {} to load.", out,
+                       models::text::export_to_transformers(open_model(path, {}), out));
   }
 };
 

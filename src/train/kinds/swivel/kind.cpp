@@ -76,7 +76,8 @@ class Swivel final : public ModelKind {
   }
 
   std::unique_ptr<serve::Servable> serve(models::StoredModel /*stored*/, std::string_view path,
-                                         int /*threads*/) const override {
+                                         const serve::Hardware& hardware) const override {
+    hardware.require_cpu("word vectors are served");
     return serve_vectors(path);
   }
 

@@ -51,6 +51,14 @@ Value deviance(const Value& log_mean, const Value& truth, double power) {
   return (of_truth - of_both + (ops::exp(log_mean * (2 - power)) / (2 - power))) * 2;
 }
 
+/// The cross entropy of a softmax over the rows of each group, with each row counted as often as its label says.
+Value listwise(const Value& scores, const Value& gains) {
+  const Graph& graph = scores.graph();
+  const Value groups = graph.input(features::kGroup, {kBatch}, DType::Int64);
+  const Value none = ops::zeros(graph, {DType::Float32, {features::kMostGroupsInBatch}});
+  return gains * (ops::log(ops::take(ops::scatter_add(none, groups, ops::exp(scores)), groups)) - scores);
+}
+
 }  // namespace
 
 std::vector<Head> Head::all(const Graph& graph, const features::Preprocessing& preprocessing,
@@ -106,6 +114,7 @@ Value Head::loss(const Value& outputs) const {
     return ops::mean((above * vector_of(own.graph(), objective.quantiles)) + ops::relu(-above), {1});
   }
   const Value amount = ops::reshape(own, {kBatch});
+  if (objective.loss == Loss::Listwise) return listwise(held_in(amount), *truth_);
   if (const std::optional<double> power = objective.deviance_power()) {
     return deviance(log_exposure_ ? held_in(amount) + *log_exposure_ : held_in(amount), *truth_, *power);
   }

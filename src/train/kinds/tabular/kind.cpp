@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "features/kinds/category.h"
 #include "train/kinds/tabular/explainer.h"
 #include "train/kinds/tabular/settings.h"
@@ -84,12 +85,13 @@ class Tabular final : public ModelKind {
   std::vector<Option> options() const override {
     using enum OptionType;
     return {
-        {"extra_labels", Texts, "", "The labels after the first."},
         {"loss",
          Text,
          "",
          "What a predicted amount is to be good at. Without it, the mean is predicted, and judged by mse.",
-         {.choices = "mse mae huber poisson gamma tweedie quantile"}},
+         {.choices = "mse mae huber poisson gamma tweedie quantile listwise"}},
+        {"group", Text, "",
+         "Learn to rank the rows that share a value of this column, such as a query. The loss is then listwise."},
         {"exposure", Text, "",
          "The column that the expected amount is in proportion to, such as years insured. The loss is then poisson, "
          "unless it is given."},
@@ -125,9 +127,17 @@ class Tabular final : public ModelKind {
          {.range = {1, 64}}}};
   }
 
-  void check(const Job& job) const override { objective_of(job); }
+  void check(const Job& job) const override {
+    objective_of(job);
+    if (!job.text("group")) return;
+    if (job.text("weight") || !job.texts("extra_labels").empty() ||
+        job.integer("batch") > features::kMostGroupsInBatch) {
+      throw InputError("--group takes one label, no --weight, and a --batch of at most {}.",
+                       with_commas(features::kMostGroupsInBatch));
+    }
+  }
 
-  bool recognises(const models::Model& model) const override { return tabular::Architecture::of(model).has_value(); }
+  bool recognises(const models::Model& model) const override { return model.design.empty() && tabular::Architecture::of(model).has_value(); }
 
   std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override {
     return table_preparer(setting, std::make_unique<TabularDesign>(setting.job));

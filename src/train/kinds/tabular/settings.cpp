@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "features/column_profile.h"
 #include "features/kinds/number.h"
+#include "features/spelling.h"
 #include "train/kinds/tabular/statistics.h"
+#include "train/options/choices.h"
 
 namespace bivy::train {
 namespace {
@@ -33,6 +35,16 @@ bool is_skewed_amount(const features::Label& label, const features::Profile& pro
   const std::vector<double> twentieths =
       column.numbers.agreed.moments().count > 0 ? column.numbers.agreed.quantiles(20) : std::vector<double>(21);
   return twentieths[19] - twentieths[10] > 1.5 * (twentieths[10] - twentieths[1]);
+}
+
+/// Makes a label of yes and no into gains of 1 and 0.
+void rank_truths(features::Label& label, const features::Objective& objective) {
+  if (!std::ranges::all_of(label.classes,
+                           [](const std::string& name) { return features::parse_boolean(name).has_value(); })) {
+    throw InputError("--group needs a label of numbers, or of yes and no, and {} holds {}. Number them by relevance.",
+                     quote(label.column), quote_list(label.classes));
+  }
+  label = {.column = label.column, .format = {.booleans = true}, .objective = objective};
 }
 
 std::vector<double> class_weights_of(const features::Label& label, const Texts& given) {
@@ -109,7 +121,7 @@ tabular::Architecture tabular_architecture(const Job& job, const features::Prepr
       .parts = {tabular_part(job)},
       .scaling = {.clip = 3, .evens_bins = true, .frequent_values = 0.05},
       .crosses = tabular::choose_crosses(preprocessing, *job.integer("model.crosses"), profile.rows())};
-  const bool has_loss = job.text("loss") || job.text("exposure");
+  const bool has_loss = objective_of(job).has_value();
   for (const features::Label* label : preprocessing.labels()) {
     if (!has_loss && is_skewed_amount(*label, profile)) architecture.logged_labels.push_back(label->column);
   }
@@ -117,6 +129,7 @@ tabular::Architecture tabular_architecture(const Job& job, const features::Prepr
 }
 
 void complete_objectives(features::Preprocessing& preprocessing, const Job& job) {
+  if (job.text("group") && !preprocessing.label.classes.empty()) rank_truths(preprocessing.label, *objective_of(job));
   const Texts class_weights = job.texts("class_weights");
   bool has_classes = false;
   bool has_amounts = false;

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "features/text_map.h"
+#include "models/retrieval/design.h"
+#include "models/retrieval/ragged.h"
+
+namespace bivy::models::retrieval {
+
+/// Every item. One keeps its number for the life of a model, and of those that go on from it.
+class Catalogue {
+ public:
+  /// Without items.
+  explicit Catalogue(int64_t side_width) : side_width_(side_width) {}
+  Catalogue(const TensorSources& tensors, int64_t side_width);
+  TensorMap to_tensors() const;
+
+  int64_t size() const { return ids_.size(); }
+  std::string_view id(int64_t item) const { return ids_.text(item); }
+  std::optional<int32_t> find(std::string_view id) const;
+  /// Its number, which is the next if it is new.
+  int32_t add(std::string_view id);
+
+  void describe(int32_t item, std::span<const float> side);
+  /// The side columns of each of these, along a new last axis. -1 gives zeros.
+  Tensor side_of(const Tensor& items) const;
+
+  /// How often each item was a new one for its user, among some events.
+  struct Tally {
+    std::vector<float> trained;
+    std::vector<float> held_out;
+  };
+  /// Of the events that were counted last.
+  const Tally& latest() const { return latest_; }
+  /// Adds to the items' popularity, in which earlier events then count for less.
+  void count(Tally tally);
+  /// The logarithm of each item's popularity over the mean. One that is described, and that no one has had, gets 0.
+  std::vector<float> log_popularity(bool with_held_out) const;
+  bool has_been_had(int64_t item) const { return popularity_[item] > 0; }
+
+ private:
+  int64_t side_width_;
+  Ragged<char> ids_;
+  features::TextMap<int32_t> numbers_;
+  std::vector<float> side_;
+  std::vector<float> popularity_;
+  Tally latest_;
+};
+
+}  // namespace bivy::models::retrieval

@@ -1,0 +1,218 @@
+#include "models/retrieval/examples.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "models/forward.h"
+#include "models/retrieval/spill.h"
+#include "models/retrieval/towers.h"
+
+namespace bivy::models::retrieval {
+namespace {
+
+/// So that a few heavy users neither decide the validation nor lose much of their training.
+constexpr int64_t kMostHeldOutOfOneUser = 10;
+
+struct Event {
+  double time;
+  int32_t item;
+};
+
+/// All that is known of one user.
+struct Person {
+  std::string id;
+  std::span<const int32_t> had_before;
+  std::vector<float> side;
+  bool is_newly_described = false;
+  std::vector<Event> events;
+};
+
+class People {
+ public:
+  Person& named(std::string_view id) {
+    const auto [number, is_new] = numbers_.emplace(id);
+    if (is_new) {
+      number = all_.size();
+      all_.push_back({.id = std::string(id)});
+    }
+    return all_[number];
+  }
+
+  std::vector<Person> sorted() && {
+    std::ranges::sort(all_, id_less, &Person::id);
+    return std::move(all_);
+  }
+
+ private:
+  features::TextMap<size_t> numbers_;
+  std::vector<Person> all_;
+};
+
+/// Writes training rows to the cache a block at a time.
+class ExampleWriter {
+ public:
+  ExampleWriter(const Design& design, const std::string& cache, std::string name)
+      : writer_(cache, std::move(name)), block_(user_rows(design, kBlock)) {
+    for (const char* tensor : {kItem, kDraw}) block_[tensor] = Tensor(DType::Int32, {kBlock});
+  }
+
+  void add(const Users::User& user, int32_t item, uint64_t draw) {
+    put_user(user, block_, filled_);
+    block_.at(kItem).values<int32_t>()[filled_] = item;
+    block_.at(kDraw).values<int32_t>()[filled_] = static_cast<int32_t>(draw >> 33U);
+    if (++filled_ == kBlock) flush();
+  }
+
+  data::CacheFile finish() {
+    if (filled_ > 0) flush();
+    return writer_.finish();
+  }
+
+ private:
+  static constexpr int64_t kBlock = 1024;
+
+  void flush() { writer_.append(slice_rows(block_, 0, std::exchange(filled_, 0))); }
+
+  data::CacheWriter writer_;
+  TensorMap block_;
+  int64_t filled_ = 0;
+};
+
+class ShardGrouper {
+ public:
+  ShardGrouper(const Design& design, const GroupingPlan& plan, int64_t shard, const std::string& cache)
+      : design_(design),
+        plan_(plan),
+        shard_(shard),
+        cache_(cache),
+        snapshot_(cache, design.snapshot),
+        earlier_(design),
+        users_(design),
+        cases_(design),
+        examples_(design, cache, fmt::format("rows-{}-{}", design.snapshot, shard)) {}
+
+  GroupedShard run(const Catalogue& catalogue, const std::function<void()>& check_in) {
+    for (Person& person : gather(catalogue, check_in)) {
+      if (users_.size() % 1024 == 0) check_in();
+      follow(person);
+    }
+    snapshot_.write(Snapshot::users_part(shard_), users_.to_tensors());
+    result_.rows = examples_.finish();
+    if (cases_.size() > 0) write_cases();
+    result_.users = users_.size();
+    result_.pairs = users_.pairs();
+    return std::move(result_);
+  }
+
+ private:
+  void add_earlier(People& people) {
+    const Snapshot base(cache_, design_.base);
+    const int64_t shards = base.design().shards;
+    earlier_ = Users(base.open(Snapshot::users_part(shard_ * shards / design_.shards)), design_);
+    for (int64_t i = 0; i < earlier_.size(); ++i) {
+      const auto [id, had, side] = earlier_[i];
+      if (shard_of(id, design_.shards) != shard_) continue;
+      Person& person = people.named(id);
+      person.had_before = had;
+      person.side.assign(side.begin(), side.end());
+    }
+  }
+
+  std::vector<Person> gather(const Catalogue& catalogue, const std::function<void()>& check_in) {
+    People people;
+    if (design_.base >= 0) add_earlier(people);
+    const Range slots = share_of(kSlots, shard_, design_.shards);
+    read_spills(snapshot_.folder(), plan_.users, slots, [&](std::string_view id, std::string_view side) {
+      Person& person = people.named(id);
+      if (std::exchange(person.is_newly_described, true)) {
+        throw InputError("--users has two rows for {}. Keep one.", quote(id));
+      }
+      person.side.resize(side.size() / sizeof(float));
+      side.copy(reinterpret_cast<char*>(person.side.data()), side.size());
+    });
+    for (const std::string& spill : plan_.events) {
+      check_in();
+      read_spills(snapshot_.folder(), {&spill, 1}, slots, [&](std::string_view id, std::string_view record) {
+        features::Readings time{};
+        const std::string_view item = record.substr(record.copy(reinterpret_cast<char*>(time.data()), sizeof time));
+        const double when = plan_.time_reading < 0 ? random_unit(named_stream(named_stream(plan_.seed, id), item), 0)
+                                                   : time.at(plan_.time_reading);
+        people.named(id).events.push_back({when, catalogue.find(item).value()});
+      });
+    }
+    return std::move(people).sorted();
+  }
+
+  /// Goes through the user's events in order. An item is learnt where it first comes, and a repeat only makes it
+  /// recent.
+  void follow(Person& person) {
+    std::ranges::stable_sort(person.events, {}, &Event::time);
+    absl::flat_hash_set<int32_t> to_come;
+    for (const Event& event : person.events) to_come.insert(event.item);
+    // Without those, so that events that an earlier model has had are learnt as they were then.
+    std::vector<int32_t> trail(person.had_before.begin(), person.had_before.end());
+    std::erase_if(trail, [&](int32_t item) { return to_come.contains(item); });
+    std::vector<int32_t> recent(trail.end() - std::min(design_.history, std::ssize(trail)), trail.end());
+
+    const uint64_t key = named_stream(random_bits(plan_.seed, design_.snapshot), person.id);
+    const auto share =
+        static_cast<int64_t>((plan_.held_out * static_cast<double>(to_come.size())) + random_unit(key, 0));
+    const int64_t held_out = std::min({share, kMostHeldOutOfOneUser, std::ssize(to_come) - 1});
+    for (const auto& [time, item] : person.events) {
+      const bool is_new = to_come.erase(item) > 0;
+      if (is_new && std::ssize(to_come) >= held_out) {
+        examples_.add({person.id, recent, person.side}, item, random_bits(key, trail.size() + 1));
+        result_.trained.push_back(item);
+      } else if (is_new) {
+        cases_.push_back({"", without_repeats(trail), person.side});
+        result_.held_out.push_back(item);
+      }
+      trail.push_back(item);
+      std::erase(recent, item);
+      if (std::ssize(recent) == design_.history) recent.erase(recent.begin());
+      recent.push_back(item);
+    }
+    users_.push_back({person.id, without_repeats(trail), person.side});
+  }
+
+  void write_cases() {
+    snapshot_.write(Snapshot::cases_part(shard_), cases_.to_tensors());
+    std::vector<int32_t> numbers(cases_.size());
+    std::iota(numbers.begin(), numbers.end(), 0);
+    data::CacheWriter writer(cache_, fmt::format("validation-{}-{}", design_.snapshot, shard_));
+    writer.append({{kItem, tensor_of(result_.held_out)},
+                   {kCase, tensor_of(numbers)},
+                   {kCaseShard, tensor_of(std::vector(numbers.size(), static_cast<int32_t>(shard_)))}});
+    result_.valid_rows = writer.finish();
+  }
+
+  const Design& design_;
+  const GroupingPlan& plan_;
+  int64_t shard_;
+  const std::string& cache_;
+  Snapshot snapshot_;
+  Users earlier_;
+  Users users_;
+  Users cases_;
+  ExampleWriter examples_;
+  GroupedShard result_;
+};
+
+}  // namespace
+
+std::string event_record(const features::Readings& time, std::string_view item) {
+  return std::string(reinterpret_cast<const char*>(time.data()), sizeof time).append(item);
+}
+
+GroupedShard group_shard(const Design& design, const Catalogue& catalogue, const GroupingPlan& plan, int64_t shard,
+                         const std::string& cache, const std::function<void()>& check_in) {
+  return ShardGrouper(design, plan, shard, cache).run(catalogue, check_in);
+}
+
+}  // namespace bivy::models::retrieval

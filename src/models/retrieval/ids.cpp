@@ -1,0 +1,105 @@
+#include "models/retrieval/ids.h"
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/compute/cast.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.h"
+#include "features/read_cell.h"
+#include "features/spelling.h"
+#include "models/retrieval/ragged.h"
+
+namespace bivy::models::retrieval {
+namespace {
+
+/// Whether it is the one spelling of an int64.
+bool is_plain_integer(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return failure == std::errc() && fmt::format_int(number).size() == text.size() && end == text.data() + text.size();
+}
+
+/// Null if ids are never of such a type.
+std::shared_ptr<arrow::DataType> id_type_named(std::string_view name) {
+  for (const auto& type : arrow::NumericTypes()) {
+    if (type->name() == name) return type;
+  }
+  return name == "string" ? arrow::utf8() : name == "binary" ? arrow::binary() : nullptr;
+}
+
+}  // namespace
+
+void reject_row(const std::string& fault, const Skip& skip) {
+  if (!skip) throw InputError("{}", fault);
+  skip(fault);
+}
+
+void IdColumn::allow(const std::string& other) {
+  if (other.empty() || other == type) return;
+  const auto fits_int64 = [](const std::string& one) {
+    return one.find("int") != std::string::npos && one != "uint64";
+  };
+  if (type.empty() || other == "binary") {
+    type = other;
+  } else if (type != "binary") {
+    type = fits_int64(type) && fits_int64(other) ? "int64" : "string";
+  }
+}
+
+std::shared_ptr<arrow::Array> IdColumn::array_of(std::span<const std::string_view> ids) const {
+  const std::shared_ptr<arrow::DataType> wanted = id_type_named(type);
+  if (!wanted) refuse_damaged("type of ids");
+  arrow::StringBuilder texts;
+  for (const std::string_view id : ids) BIVY_CHECK(texts.Append(id).ok());
+  const auto typed = arrow::compute::Cast(*texts.Finish().ValueOrDie(), wanted);
+  if (!typed.ok()) refuse_damaged("type of ids");
+  return *typed;
+}
+
+std::vector<std::string> IdColumn::read(const data::Chunk& chunk) {
+  const features::Column column = features::column_shaped(chunk, name, features::Column::Shape::Scalars);
+  // Only where the file has no nulls of its own can text stand for one.
+  const bool spells_missing = !chunk.has_types || column.is_numeric();
+  std::vector<std::string> ids(chunk.rows());
+  std::vector<int64_t> in_doubt;
+  int64_t integers = 0;
+  int64_t others = 0;
+  column.for_each_cell([&](const features::Cell& cell) {
+    if (cell.text.empty()) return;
+    if (spells_missing && features::is_missing(cell.text)) {
+      if (!features::could_be_class(cell.text)) return;
+      in_doubt.push_back(cell.row);
+    } else {
+      ++(is_plain_integer(cell.text) ? integers : others);
+    }
+    ids[cell.row] = cell.text;
+  });
+  // NA is a name among names, and a gap among numbers.
+  const bool are_integers = integers > 0 && others == 0;
+  if (are_integers) {
+    for (const int64_t row : in_doubt) ids[row].clear();
+  }
+  if (integers + others + std::ssize(in_doubt) == 0) return ids;
+  const arrow::DataType& stored = *column.array()->type();
+  if (column.is_numeric() && id_type_named(stored.name())) {
+    allow(stored.name());
+  } else if (arrow::is_binary(stored.id()) || stored.id() == arrow::Type::FIXED_SIZE_BINARY) {
+    allow("binary");
+  } else {
+    allow(are_integers && spells_missing ? "int64" : "string");
+  }
+  return ids;
+}
+
+std::string IdColumn::missing_in(const data::Chunk& chunk, int64_t row) const {
+  return fmt::format("{}: the id in column {} is missing. Fill it in, or skip such rows with --bad-rows FILE.",
+                     chunk.place(row), quote(name));
+}
+
+int64_t slot_of(std::string_view id) { return features::murmur3(id) % kSlots; }
+
+}  // namespace bivy::models::retrieval

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/metrics.h"
+#include "models/retrieval/search.h"
+#include "models/retrieval/users.h"
+
+namespace bivy::models::retrieval {
+
+/// Adds up where each held-out item ranks among all that its user has not had, by the model and by popularity.
+class RankTally {
+ public:
+  /// `items` has each item's vector, and `counts` how many users have had it in training.
+  RankTally(const Tensor& items, std::span<const float> counts);
+
+  /// `vectors` and `wanted` have one for each of the users.
+  void add(const Users& users, const Tensor& vectors, std::span<const int32_t> wanted);
+
+  std::string to_bytes() const;
+  static Metrics metrics(const std::vector<std::string>& parts);
+
+ private:
+  /// NDCG@10, recall@10 and recall@100.
+  using Gains = std::array<double, 3>;
+  struct Sums {
+    int64_t events = 0;
+    double loss = 0;
+    Gains model{};
+    Gains popularity{};
+  };
+
+  static void add_rank(Gains& gains, int64_t ahead);
+
+  Tensor items_;
+  ExactSearch search_;
+  /// For each item, how many come before it by popularity.
+  std::vector<int32_t> places_;
+  Sums sums_;
+};
+
+}  // namespace bivy::models::retrieval

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/table/table.h"
+#include "models/retrieval/examples.h"
+#include "train/protocol/messages.h"
+
+// A worker's part in grouping a log of events by user.
+namespace bivy::train {
+
+/// What to do with the pieces that follow.
+struct EventTask {
+  /// The first three spill the pieces of a table. The pieces of the last are the shards of users.
+  enum class Phase : uint8_t { Events, Users, Items, Group };
+
+  /// `table` is null for the last phase.
+  KindTask to_task(const data::Table* table) const;
+
+  Phase phase = Phase::Events;
+  models::retrieval::Design design;
+  bool skips_bad_rows = false;
+  models::retrieval::GroupingPlan plan;
+};
+
+/// A piece's findings are a JSON object in CBOR. Of a table, it has the names of its `spills`, and the `user_type` and
+/// the `item_type` that its ids need. Of events it also has their distinct `items`, and evidence on `times` and
+/// `sorting`. Of a shard, it has the counts and the items of a GroupedShard.
+Work event_work(const KindTask& task, const data::Table* table, const std::string& cache);
+
+}  // namespace bivy::train

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/retrieval/ordering.h"
+#include "train/kind/piece_runner.h"
+#include "train/kinds/retrieval/event_work.h"
+#include "train/options/job.h"
+
+namespace bivy::train {
+
+/// The coordinator's part in grouping a log of events by user, into a snapshot and rows to train on. It holds the
+/// items, and neither the users nor the events.
+class Grouping {
+ public:
+  /// The design has the number of the snapshot to make, and of its base, which is in the runner's cache. The references
+  /// must outlive it.
+  Grouping(PieceRunner& runner, const Job& job, const models::retrieval::Design& design);
+
+  /// Gives how many there are.
+  int64_t read_events(const data::Table& table);
+  void read_users(const data::Table& table);
+  void read_items(const data::Table& table);
+  /// After all that is to be read. `held_out` is the share of each user's events to validate on.
+  void group(double held_out);
+
+  const models::retrieval::Design& design() const { return task_.design; }
+  int64_t items() const { return catalogue_.size(); }
+  /// Whether there were no times, and the rows' order could not stand for them.
+  bool has_shuffled() const { return task_.plan.time_reading < 0; }
+
+  std::vector<data::CacheFile> rows;
+  std::vector<data::CacheFile> valid_rows;
+  data::Irregularities seen;
+
+ private:
+  /// Gives the spills. `take` gets each piece's findings.
+  std::vector<std::string> spill(EventTask::Phase phase, const data::Table& table, std::string shown,
+                                 const std::function<void(const Json&)>& take);
+  void remove(const std::vector<std::string>& files) const;
+
+  PieceRunner& runner_;
+  const Job& job_;
+  EventTask task_;
+  models::retrieval::Snapshot snapshot_;
+  models::retrieval::Catalogue catalogue_;
+  /// Of events and of users.
+  int64_t rows_read_ = 0;
+};
+
+}  // namespace bivy::train

@@ -1,0 +1,139 @@
+#include "train/kinds/retrieval/kind.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "models/retrieval/snapshot.h"
+#include "models/retrieval/towers.h"
+#include "serve/servable.h"
+#include "train/kinds/retrieval/event_work.h"
+#include "train/kinds/retrieval/lists.h"
+#include "train/kinds/retrieval/preparer.h"
+#include "train/kinds/retrieval/scorer.h"
+#include "train/kinds/retrieval/serving.h"
+
+namespace bivy::train {
+namespace {
+
+namespace retrieval = models::retrieval;
+
+/// What completes a worker's batches.
+struct BatchCompleter {
+  BatchCompleter(const models::Model& model, const std::string& cache)
+      : design(retrieval::Design::of(model)),
+        catalogue(retrieval::Snapshot(cache, design.snapshot).catalogue(design)),
+        inputs(design, catalogue, /*with_held_out=*/false) {}
+
+  retrieval::Design design;
+  retrieval::Catalogue catalogue;
+  retrieval::TowerInputs inputs;
+};
+
+class Retrieval final : public ModelKind {
+ public:
+  std::string_view name() const override { return retrieval::kKindName; }
+
+  std::vector<Option> options() const override {
+    using enum OptionType;
+    return {
+        {"user", Text, "", "The column that says whose each event is."},
+        {"item", Text, "", "The column that says which item each event is about."},
+        {"time", Text, "",
+         "The column of dates or numbers that puts events in order. Without it, the rows' order does."},
+        {"users", Paths, "", "A table with the `user` column, whose other columns describe each user."},
+        {"items", Paths, "", "A table with the `item` column, whose other columns describe each item."},
+        {"model.dim", Integer, kAuto, "The width of users' and items' vectors.", {.range = {1, 4096}}},
+        {"model.history", Integer, kAuto, "How many of a user's latest items the model sees.", {.range = {1, 4096}}},
+        {"model.dropout", Number, kAuto, "The share dropped in the user's tower.", {.range = kBelowOne}},
+        {"model.index",
+         Flag,
+         kAuto,
+         "Save an index of the items, which is quicker to search than all of them. `auto` does from 200,000 items, "
+         "unless the data is a stream.",
+         {.effect = Effect::Operation}},
+        {"model.logq", Flag, kAuto, "Correct each negative for its chance of being in the batch. `auto` does."}};
+  }
+
+  void check(const Job& job) const override {
+    const auto refuse_if = [](bool is_wrong, std::string_view remedy) {
+      if (is_wrong) throw InputError("--model retrieval {}", remedy);
+    };
+    refuse_if(!job.text("init_from") && (!job.text("user") || !job.text("item")),
+              "needs to know the columns of each event. Pass --user COLUMN --item COLUMN.");
+    refuse_if(job.text("label") || job.text("weight") || job.number("threshold"),
+              "takes each row as one event, and all alike. Leave out --label, --weight and --threshold.");
+    refuse_if(!job.texts("valid").empty() || job.text("valid_group") || job.text("valid_time"),
+              "validates on each user's latest events. Give --valid a share, and leave out --valid-group and "
+              "--valid-time.");
+    refuse_if(job.text("cache") || job.tunes(), "has neither --cache nor tuning. Leave that out.");
+    refuse_if(job.integer("accumulate") > 1, "takes its negatives from the whole batch. Leave out --accumulate.");
+    refuse_if(job.streams() && job.servers() > 0, "grows its table of items on the workers. Leave out --servers.");
+  }
+
+  std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override {
+    return retrieval_preparer(setting);
+  }
+
+  Work piece_work(const Job& /*job*/, const KindTask& task, const data::Table* table,
+                  const std::string& cache) const override {
+    if (const std::optional<ListOrder> order = ListOrder::in(task)) {
+      return list_work(*order, models::open_model(model_for_lists_in(cache)), cache);
+    }
+    return event_work(task, table, cache);
+  }
+
+  MakeInputs inputs_maker(const Job& /*job*/, const models::Model& model, const std::string& cache) const override {
+    return [completer = std::make_shared<const BatchCompleter>(model, cache)](const TensorMap& rows) {
+      return completer->inputs.for_training(rows);
+    };
+  }
+
+  std::unique_ptr<Scorer> scorer(const models::Model& model, const std::string& cache) const override {
+    return rank_scorer(model, cache);
+  }
+
+  TensorSources attachments(const models::Model& model, const TensorSources& weights, const std::string& cache,
+                            ThreadPool& pool, bool is_last) const override {
+    const retrieval::Design design = retrieval::Design::of(model);
+    TensorSources attached = retrieval::Snapshot(cache, design.snapshot).as_attachments();
+    if (!design.is_indexed || !is_last) return attached;
+    models::StoredModel whole{model, weights};
+    whole.weights.insert(attached.begin(), attached.end());
+    attached.merge(sources_of(retrieval::Recommender(std::move(whole), "the job").build_index(pool)));
+    return attached;
+  }
+
+  std::optional<EncodedStretch> encode_stretch(const Job& job, const RunPaths& paths, const models::Model& model,
+                                               const data::Table& stretch, int64_t step) const override {
+    return group_stretch(job, paths, model, stretch, step);
+  }
+
+  void check_predicts_rows(std::string_view path) const override {
+    throw InputError(
+        "{} holds a model that recommends. Use `bivy recommend`, or `bivy export` with the format item-vectors or "
+        "user-vectors.",
+        path);
+  }
+
+  std::unique_ptr<serve::Servable> serve(models::StoredModel stored, std::string_view path,
+                                         const serve::Hardware& hardware) const override {
+    hardware.require_cpu("recommendations are served");
+    return serve_recommendations(std::move(stored), path);
+  }
+
+  std::vector<std::string> export_formats() const override { return {"item-vectors", "user-vectors"}; }
+
+  std::string export_model(const std::string& path, const std::string& format, const std::string& out) const override {
+    const int64_t count = export_vectors(path, /*of_users=*/format == "user-vectors", out);
+    return fmt::format("Wrote {} to {}.", counted(count, "vector"), out);
+  }
+};
+
+}  // namespace
+
+const ModelKind& retrieval_kind() {
+  static const Retrieval kKind;
+  return kKind;
+}
+
+}  // namespace bivy::train

@@ -1,0 +1,168 @@
+"""From a log of events to each user's best items."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from serving import Server
+
+ROLES = ("--model", "retrieval", "--user", "who", "--item", "what", "--time", "when")
+LITTLE = ("--set", "model.dim=16", "--set", "model.history=8")
+ITEMS = 60
+
+
+def walks(users=400, steps=8):
+    """Each user starts anywhere, and goes on to the next item. The rows are in no order."""
+    random = np.random.default_rng(0)
+    who, step = np.divmod(np.arange(users * steps), steps)
+    what = (random.integers(ITEMS, size=users)[who] + step) % ITEMS
+    when = pd.Timestamp("2024-01-28") + pd.to_timedelta(step, "D")
+    return pd.DataFrame({"who": [f"u{n}" for n in who], "what": what, "when": when}).sample(frac=1, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def events(shared_bivy):
+    walks().to_csv(path := shared_bivy.folder / "events.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def run(shared_bivy, events):
+    return shared_bivy.train(events, *ROLES, *LITTLE, out="walks")
+
+
+def lists(bivy, run, *arguments, out="top.parquet"):
+    bivy("recommend", run, *arguments, "--out", out)
+    return pd.read_parquet(bivy.folder / out).sort_values(["who", "rank"], ignore_index=True)
+
+
+def recommended(server, **body):
+    status, answer = server.ask("/v1/models/m:recommend", body)
+    assert status == 200, answer
+    return answer
+
+
+def test_each_user_gets_its_next_item_first_and_none_that_it_has_had(bivy, run):
+    top, had = lists(bivy, run, "--top", 5), walks()
+    assert list(top) == ["who", "what", "rank", "score"]
+    assert top.groupby("who")["rank"].agg(list).tolist() == [[1, 2, 3, 4, 5]] * 400
+    assert top.groupby("who").score.is_monotonic_decreasing.all()
+    assert top.merge(had).empty
+    last = had.sort_values("when").groupby("who").what.last()
+    assert (top[top["rank"] == 1].set_index("who").what == (last + 1) % ITEMS).mean() > 0.95
+    valid = run.summary()["valid"]
+    assert valid["ndcg@10"] > 0.9 > 0.3 > valid["popularity"]["ndcg@10"]
+
+
+def test_workers_write_the_same_lists(bivy, run):
+    pd.testing.assert_frame_equal(lists(bivy, run, "--workers", 2, out="parts/"), lists(bivy, run))
+
+
+@pytest.mark.parametrize("spread", [("--workers", 3), ("--workers", 2, "--servers", 1)])
+def test_training_does_not_depend_on_the_processes_or_on_a_restart(bivy, events, spread):
+    job = (events, *ROLES, *LITTLE, "--log-every", 1, "--valid", 0.1)
+    alone = bivy.train(*job, "--steps", 30, out="alone")
+    bivy.train(*job, "--steps", 12, *spread)
+    shared = bivy.train(*job, "--steps", 30, *spread, "--resume")
+    assert shared.losses() == pytest.approx(alone.losses(), rel=1e-3)
+    assert shared.summary()["valid"]["loss"] == pytest.approx(alone.summary()["valid"]["loss"], rel=1e-3)
+
+
+def test_a_score_is_the_product_of_the_exported_vectors(bivy, run):
+    vectors = {}
+    for side, column in (("user", "who"), ("item", "what")):
+        bivy("export", run, "--format", f"{side}-vectors", "--out", f"{side}.parquet")
+        vectors[column] = pd.read_parquet(bivy.folder / f"{side}.parquet").set_index(column).vector
+    top = lists(bivy, run)
+    products = (np.stack(vectors["who"][top.who]) * np.stack(vectors["what"][top.what])).sum(1)
+    np.testing.assert_allclose(top.score, products, atol=1e-4)
+
+
+def test_the_server_gives_those_lists_and_follows_what_a_request_says(bivy, run):
+    server, top = Server(bivy, run), lists(bivy, run)
+    answer = recommended(server, user="u7")
+    assert answer["known_user"]
+    assert answer["items"] == top[top.who == "u7"].what.tolist()
+    assert answer["scores"] == pytest.approx(top[top.who == "u7"].score.tolist(), abs=1e-4)
+    stranger = recommended(server, user="nobody", recent=[20, 21, "22", 9999], top=1)
+    assert (stranger["items"], stranger["known_user"]) == ([23], False)
+    assert recommended(server, recent=list(range(ITEMS)))["items"] == []
+    for body, words in (({"user": ""}, "where an id must be"), ({"top": 0}, "from 1 to"), ({"usr": 1}, "cannot have")):
+        status, refusal = server.ask("/v1/models/m:recommend", body)
+        assert (status, words in refusal["error"]) == (400, True)
+
+
+def test_unknown_users_repeats_and_a_user_who_has_had_everything(bivy):
+    rows = walks(100)
+    greedy = pd.DataFrame({"who": "greedy", "what": range(ITEMS), "when": rows.when.max()})
+    pd.concat([rows, greedy]).to_parquet(bivy.folder / "once.parquet")
+    rows.to_parquet(bivy.folder / "copy.parquet")
+    options = (*ROLES, *LITTLE, "--epochs", 2)
+    once = bivy.train("once.parquet", *options, out="once")
+    twice = bivy.train("once.parquet", "copy.parquet", *options, out="twice")
+    assert once.summary()["rows"] == twice.summary()["rows"]
+
+    pd.DataFrame({"who": ["u1", "greedy", "nobody", "u1"]}).to_csv(bivy.folder / "users.csv", index=False)
+    notes = bivy("recommend", twice, "users.csv", "--out", "top.csv").stderr
+    assert "does not know 1 user" in notes
+    assert "For 1 user, the items that are left are fewer than 10" in notes
+    assert pd.read_csv(bivy.folder / "top.csv").who.value_counts().to_dict() == {"u1": 10, "nobody": 10}
+
+
+def test_ids_keep_their_spelling(bivy):
+    (bivy.folder / "e.csv").write_text("who,what,when\n007,NA,1\n007,=1+1,2\n7,b,1\n7,NA,2\n")
+    top = lists(bivy, bivy.train("e.csv", *ROLES, *LITTLE))
+    assert top[["who", "what"]].to_numpy().tolist() == [["007", "b"], ["7", "=1+1"]]
+
+
+@pytest.mark.parametrize(
+    ("row", "saying"),
+    [(",3,5", 'column "who" is missing'), ("a,,5", 'column "what" is missing'), ("a,3,soon", "not a date or a number")],
+)
+def test_a_bad_event_is_named_or_skipped(bivy, row, saying):
+    (bivy.folder / "e.csv").write_text("who,what,when\n" + "".join(f"u{n % 9},{n % 7},{n}\n" for n in range(200)) + row)
+    bivy.refuses("train", "e.csv", *ROLES, "--out", "run", saying=["line 202", saying, "--bad-rows"])
+    bivy.train("e.csv", *ROLES, *LITTLE, "--steps", 1, "--bad-rows", "bad.txt")
+    assert saying in (bivy.folder / "bad.txt").read_text()
+
+
+def test_side_columns_give_a_new_user_and_a_new_item_their_places(bivy):
+    random, genres = np.random.default_rng(0), np.array(["jazz", "folk", "rock"])
+    who = np.arange(600).repeat(5)
+    what = 3 * random.integers(40, size=len(who)) + who % 3
+    pd.DataFrame({"who": who, "what": what, "when": range(len(who))}).to_csv(bivy.folder / "e.csv", index=False)
+    pd.DataFrame({"who": range(600), "likes": np.tile(genres, 200)}).to_csv(bivy.folder / "u.csv", index=False)
+    pd.DataFrame({"what": range(123), "genre": np.tile(genres, 41)}).to_csv(bivy.folder / "i.csv", index=False)
+    run = bivy.train("e.csv", *ROLES, *LITTLE, "--users", "u.csv", "--items", "i.csv")
+    pd.DataFrame({"who": [1000, 1001, 1002], "likes": genres}).to_csv(bivy.folder / "new.csv", index=False)
+    top = lists(bivy, run, "new.csv", "--top", 41)
+    assert (top.what % 3 == top.who - 1000).all()
+    assert {120, 121, 122} < set(top.what)
+
+
+def test_a_warm_start_keeps_its_users_and_takes_new_items(bivy, run):
+    later = pd.DataFrame({"who": [f"n{n // 2}" for n in range(400)], "what": [5, 777] * 200, "when": range(400)})
+    later.to_csv(bivy.folder / "later.csv", index=False)
+    server = Server(bivy, bivy.train("later.csv", "--model", "retrieval", "--init-from", run))
+    assert recommended(server, user="u7")["known_user"]
+    assert recommended(server, recent=[5], top=1)["items"] == [777]
+    assert 31 in recommended(server, recent=[29, 30], top=3)["items"]
+
+
+def test_an_index_finds_what_exact_search_does(bivy):
+    random = np.random.default_rng(0)
+    who = np.arange(2000).repeat(10)
+    what = 20 * random.integers(150, size=len(who)) + who % 20
+    pd.DataFrame({"who": who, "what": what, "when": range(len(who))}).to_csv(bivy.folder / "e.csv", index=False)
+    run = bivy.train("e.csv", *ROLES, *LITTLE, "--epochs", 2, "--set", "model.index=true")
+    assert b"retrieval/index/graph" in run.weights()
+    found, exact = lists(bivy, run), lists(bivy, run, "--exact")
+    assert len(found.merge(exact, on=["who", "what"])) >= 0.95 * len(exact)
+
+
+def test_what_is_for_other_models_is_refused(bivy, run, events):
+    bivy.refuses("predict", run, events, "--out", "x.csv", saying=["bivy recommend"])
+    bivy.refuses("train", events, "--model", "retrieval", "--out", "x", saying=["--user COLUMN --item COLUMN"])
+    bivy.refuses("train", events, *ROLES, "--label", "what", "--out", "x", saying=["Leave out --label"])
+    other = bivy.train(events, "--label", "what", "--set", "columns.what.kind=number", "--steps", 1)
+    bivy.refuses("recommend", other, "--out", "x.csv", saying=["--model retrieval"])
