@@ -46,7 +46,7 @@ void run_import(const std::string& source, const std::string& file) {
   const data::ScratchFolder scratch;
   const std::string draft = data::join_path(scratch.path(), "model.bivy");
   output_of({{python, "-m", "bivy._transformers", source, draft}}, std::chrono::hours(6));
-  data::move_file(draft, file);
+  data::copy_file(draft, file);  // a copy gets the permissions that its source allows
 }
 
 }  // namespace
@@ -63,15 +63,15 @@ std::string imported_model(const std::string& model, const std::function<void(st
   std::string stamp(version());
   for (const data::FileInfo& part : is_folder ? files_of_pretrained(source) : std::vector<data::FileInfo>()) {
     parts.push_back(part.path);
-    stamp += fmt::format(" {} {} {}", part.path, part.size, part.modified);
+    stamp += fmt::format(" {} {} {} {}", part.path, part.size, part.modified, part.mode);
   }
   const std::string cache = user_cache("models");
   const std::string stem = data::join_path(cache, fmt::format("{:016x}-", named_stream(0, source)));
   std::string file = fmt::format("{}{:016x}.bivy", stem, named_stream(0, stamp));
+  data::keep_private(parts, {&file, 1});
   if (data::exists(file)) return file;
 
   note(fmt::format("Importing {}. This happens once.", source));
-  data::keep_private(parts, {&file, 1});
   run_import(source, file);
   for (const data::FileInfo& other : data::list_folder(cache)) {
     if (other.path.starts_with(stem) && other.path != file) data::remove_tree(other.path);

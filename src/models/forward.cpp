@@ -17,17 +17,28 @@ std::vector<Value> values_of(const Graph& graph, const std::vector<std::string>&
   return values;
 }
 
-int64_t suitable_rows(const Graph& graph, const Bindings& lengths) {
+/// Of rows that have those lengths. It is no more than `most`.
+int64_t suitable_rows(const Graph& graph, const Bindings& lengths, int64_t most) {
   constexpr int64_t kMostElements = int64_t{1} << 23U;
-  /// More would pad more, and run no faster.
-  constexpr int64_t kMostPositions = 2048;
-  int64_t most = Forward::kMostRows;
-  for (const auto& [name, length] : lengths) most = std::min(most, kMostPositions / *length.fixed());
   for (int id = 0; id < graph.size(); ++id) {
     const std::optional<Dim> per_row = product(graph.node(id).types[0].shape).substitute(lengths).divided_by(kBatch);
     if (per_row) most = std::min(most, kMostElements / std::max<int64_t>(per_row->fixed().value_or(1), 1));
   }
   return std::max<int64_t>(most, 1);
+}
+
+/// Rows of any lengths are padded to the longest, so they go in smaller batches.
+int64_t unsorted_rows(const Graph& graph, const VaryingLengths& lengths) {
+  constexpr int64_t kMostRaggedRows = 32;
+  return suitable_rows(graph, lengths.to_fit({}), lengths.empty() ? Forward::kMostRows : kMostRaggedRows);
+}
+
+size_t sorted_rows(const Graph& graph, const Bindings& lengths) {
+  // More would pad more, and run no faster.
+  constexpr int64_t kMostPositions = 1024;
+  int64_t most = Forward::kMostRows;
+  for (const auto& [name, length] : lengths) most = std::min(most, kMostPositions / *length.fixed());
+  return std::bit_floor(static_cast<size_t>(suitable_rows(graph, lengths, most)));
 }
 
 }  // namespace
@@ -66,7 +77,7 @@ Forward::Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap
       outputs_(std::move(outputs)),
       fixed_batch_(fixed_batch(graph)),
       lengths_(graph),
-      rows_at_once_(fixed_batch_ ? *fixed_batch_ : suitable_rows(graph, lengths_.to_fit({}))),
+      rows_at_once_(fixed_batch_ ? *fixed_batch_ : unsorted_rows(graph, lengths_)),
       lookups_(cut_by ? cut_by : lookups_of(graph, outputs_, weights, backend)),
       function_(values_of(lookups_ && !cut_by ? lookups_->graph() : graph, outputs_), {}, {backend, weights}) {}
 
@@ -112,10 +123,11 @@ void Forward::run_by_length(const TensorMap& rows, const TensorMap& results) {
   const std::vector<int64_t> order = lengths_.longest_first(rows);
   for (std::span rest(order); !rest.empty();) {
     const Bindings lengths = lengths_.to_fit(take_rows(rows, rest.first(1)));
-    size_t most = rows_at_once_;
-    if (!fixed_batch_) most = std::bit_floor(static_cast<size_t>(suitable_rows(graph_, lengths)));
+    const size_t most = fixed_batch_ ? *fixed_batch_ : sorted_rows(graph_, lengths);
     const std::span<const int64_t> some = rest.first(std::min(most, rest.size()));
-    for (const auto& [name, result] : run_some(take_rows(rows, some), std::ssize(some))) {
+    TensorMap batch = take_rows(rows, some);
+    if (some.size() == most) batch = lengths_.trimmed(batch, lengths_.to_fit(batch, VaryingLengths::Fit::Close));
+    for (const auto& [name, result] : run_some(batch, std::ssize(some))) {
       put_rows(result, results.at(name), some);
     }
     rest = rest.subspan(some.size());

@@ -14,10 +14,10 @@ namespace {
 constexpr int64_t kShortestBatch = 8;
 constexpr int64_t kMiddlingLength = 128;
 
-/// With 4 steps, these are 8, 12, ..., 32, 40, 48, 56, 64, 80 and so on.
+/// With 4 steps, these are 8, 12, ..., 32, 40, 48, 56, 64, 80 and so on. With 8, they are 8, 9, ..., 16, 18 and so on.
 int64_t rounded_length(int64_t length, int64_t steps_per_doubling) {
   const auto floor = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length)));
-  const int64_t step = std::max<int64_t>(floor / steps_per_doubling, 4);
+  const int64_t step = std::max<int64_t>(floor / steps_per_doubling, steps_per_doubling > 4 ? 1 : 4);
   return std::max((length + step - 1) / step * step, kShortestBatch);
 }
 
@@ -42,10 +42,11 @@ VaryingLengths::VaryingLengths(const Graph& graph) {
   }
 }
 
-Bindings VaryingLengths::to_fit(const TensorMap& rows) const {
+Bindings VaryingLengths::to_fit(const TensorMap& rows, Fit fit) const {
   const auto is_fed = [&](const auto& dimension) { return rows.contains(features::lengths_tensor(dimension.first)); };
   // Each combination of lengths needs a plan.
-  const int64_t steps_per_doubling = std::ranges::count_if(dimensions_, is_fed) <= 1 ? 4 : 1;
+  const int64_t steps_for_one = fit == Fit::Close ? 8 : 4;
+  const int64_t steps_per_doubling = std::ranges::count_if(dimensions_, is_fed) <= 1 ? steps_for_one : 2;
   Bindings lengths;
   for (const auto& [dimension, inputs] : dimensions_) {
     int64_t length = kMiddlingLength;

@@ -17,8 +17,11 @@ class VaryingLengths {
 
   bool empty() const { return dimensions_.empty(); }
 
+  /// A close fit pads less, and takes more plans. It pays where there are many batches of one size.
+  enum class Fit : uint8_t { Loose, Close };
+
   /// The lengths to trim these rows to. Without rows, they are middling ones.
-  Bindings to_fit(const TensorMap& rows) const;
+  Bindings to_fit(const TensorMap& rows, Fit fit = Fit::Loose) const;
   TensorMap trimmed(TensorMap rows, const Bindings& lengths) const;
   TensorMap trimmed(const TensorMap& rows) const { return trimmed(rows, to_fit(rows)); }
 

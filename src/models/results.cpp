@@ -77,8 +77,19 @@ data::NewColumn result_column(const std::string& name, const Tensor& result, con
           column_of<double>(result.rows(), [&](int64_t row) { return (result.at(row) * label.scale) + label.mean; })};
 }
 
+/// As long as the longest of these rows, and 0 beyond each one's end, whatever other rows they were run with.
 data::NewColumn ragged_column(const std::string& name, const Tensor& result, const Tensor& lengths) {
-  return {name, result, std::vector(lengths.values<int32_t>().begin(), lengths.values<int32_t>().end())};
+  const std::vector own(lengths.values<int32_t>().begin(), lengths.values<int32_t>().end());
+  if (own.empty()) return {name, result, own};
+  Extents shape = result.shape();
+  const size_t bytes_of_position = result.bytes().size() / own.size() / shape[1];
+  shape[1] = std::max(std::ranges::max(own), 1);
+  const Tensor trimmed(result.dtype(), shape);
+  for (int64_t row = 0; row < result.rows(); ++row) {
+    std::copy_n(result.slice_rows(row, 1).bytes().begin(), own[row] * bytes_of_position,
+                trimmed.slice_rows(row, 1).bytes().begin());
+  }
+  return {name, trimmed, own};
 }
 
 /// One column of a matrix, in the label's units.

@@ -1,8 +1,8 @@
 #include "models/splicing.h"
 
 #include <algorithm>
-#include <vector>
 #include <optional>
+#include <vector>
 
 namespace bivy::models {
 namespace {

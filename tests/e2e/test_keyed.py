@@ -199,7 +199,9 @@ def test_a_server_takes_an_increment_and_refuses_a_damaged_one(bivy, large):
         (served / "tables" / name).write_bytes(b"")
     shutil.copy(run.path / "model/tables" / increment, served / "tables")
     wait_until(lambda: "Serving version 2" in server.command.output())
-    assert [row["prediction"] for row in server.predict(users)] == pytest.approx(chances(bivy, run, "large.csv")[:300], abs=1e-5)
+    assert [row["prediction"] for row in server.predict(users)] == pytest.approx(
+        chances(bivy, run, "large.csv")[:300], abs=1e-5
+    )
 
 
 def test_a_damaged_increment_sends_a_resumed_run_back_a_checkpoint(bivy, large):

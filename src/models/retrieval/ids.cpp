@@ -69,17 +69,20 @@ std::vector<std::string> IdColumn::read(const data::Chunk& chunk) {
   int64_t integers = 0;
   int64_t others = 0;
   column.for_each_cell([&](const features::Cell& cell) {
-    if (cell.text.empty()) return;
+    std::string_view id = cell.text;
+    // pandas writes whole numbers so in a column that has had a gap.
+    if (spells_missing && id.ends_with(".0") && is_plain_integer(id.substr(0, id.size() - 2))) id.remove_suffix(2);
+    if (id.empty()) return;
     if (spells_missing && features::is_missing(cell.text)) {
       if (!features::could_be_class(cell.text)) return;
       in_doubt.push_back(cell.row);
     } else {
-      ++(is_plain_integer(cell.text) ? integers : others);
+      ++(is_plain_integer(id) ? integers : others);
     }
-    ids[cell.row] = cell.text;
+    ids[cell.row] = id;
   });
   // NA is a name among names, and a gap among numbers.
-  const bool are_integers = integers > 0 && others == 0;
+  const bool are_integers = others == 0 && (integers > 0 || (!type.empty() && holds_numbers()));
   if (are_integers) {
     for (const int64_t row : in_doubt) ids[row].clear();
   }

@@ -33,7 +33,7 @@ struct Index::Library {
 
 void Index::check_available() { const Library library; }
 
-Tensor Index::build(const Tensor& items, ThreadPool& pool) {
+Tensor Index::build(const Tensor& items, ThreadPool& pool, const std::function<void()>& check_in) {
   const auto check = [](bool has_worked) {
     if (!has_worked)
       throw Error("there is no memory for an index of the items. Give more, or pass --set model.index=false.");
@@ -44,7 +44,12 @@ Tensor Index::build(const Tensor& items, ThreadPool& pool) {
       "index_new")(width, kLinks, kBreadthOfBuilding, items.rows(), pool.size()));
   check(graph != nullptr);
   auto* const add = library.get<bool(void*, uint64_t, const float*)>("index_add");
-  pool.run(items.rows(), [&](int64_t item) { check(add(graph.get(), item, &items.values<float>()[item * width])); });
+  constexpr int64_t kItemsBetweenCheckIns = 4096;
+  for (int64_t first = 0; first < items.rows(); first += kItemsBetweenCheckIns) {
+    check_in();
+    pool.run(std::min(kItemsBetweenCheckIns, items.rows() - first),
+             [&](int64_t i) { check(add(graph.get(), first + i, &items.values<float>()[(first + i) * width])); });
+  }
 
   const size_t size = library.get<size_t(void*)>("index_size_saved")(graph.get());
   Tensor saved(DType::Int32, {static_cast<int64_t>((size + sizeof(int32_t) - 1) / sizeof(int32_t))});

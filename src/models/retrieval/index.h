@@ -14,7 +14,7 @@ class Index {
   /// Throws if this Bivy was built without the library.
   static void check_available();
   /// As bytes in a tensor. They differ from run to run if the pool has more than one thread.
-  static Tensor build(const Tensor& items, ThreadPool& pool);
+  static Tensor build(const Tensor& items, ThreadPool& pool, const std::function<void()>& check_in);
 
   /// `saved` is what `build` gave for those items.
   Index(Tensor saved, Tensor items);

@@ -13,7 +13,7 @@ namespace {
 constexpr std::array<const char*, 3> kGainNames = {"ndcg@10", "recall@10", "recall@100"};
 
 /// How one wanted item stands against the others so far.
-struct Standing {
+struct RunningRank {
   void add(std::span<const float> scores) {
     // A tie counts against it, or a model that gave all items one score would be perfect.
     ahead += std::ranges::count_if(scores, [this](float other) { return other >= score; });
@@ -51,28 +51,28 @@ void RankTally::add_rank(Gains& gains, int64_t ahead) {
 }
 
 void RankTally::add(const Users& users, const Tensor& vectors, std::span<const int32_t> wanted) {
-  std::vector<Standing> standings;
+  std::vector<RunningRank> ranks;
   for (int64_t i = 0; const int32_t item : wanted) {
     const std::span<const int32_t> had = users[i].had;
     const float score = dot(vectors.slice_rows(i++, 1).values<float>(), items_.slice_rows(item, 1).values<float>());
-    Standing& standing = standings.emplace_back(score, std::vector(had.begin(), had.end()));
-    standing.left_out.push_back(item);
-    std::ranges::sort(standing.left_out);
+    RunningRank& rank = ranks.emplace_back(score, std::vector(had.begin(), had.end()));
+    rank.left_out.push_back(item);
+    std::ranges::sort(rank.left_out);
     const auto had_before = std::ranges::count_if(had, [&](int32_t other) { return places_[other] < places_[item]; });
     add_rank(sums_.popularity, places_[item] - had_before);
   }
   search_.scan(vectors, [&](int64_t query, int64_t first, std::span<float> scores) {
-    const std::vector<int32_t>& left_out = standings[query].left_out;
+    const std::vector<int32_t>& left_out = ranks[query].left_out;
     for (auto item = std::ranges::lower_bound(left_out, first);
          item != left_out.end() && *item < first + std::ssize(scores); ++item) {
       scores[*item - first] = -std::numeric_limits<float>::infinity();
     }
-    standings[query].add(scores);
+    ranks[query].add(scores);
   });
-  for (const Standing& standing : standings) {
+  for (const RunningRank& rank : ranks) {
     ++sums_.events;
-    sums_.loss += standing.loss();
-    add_rank(sums_.model, standing.ahead);
+    sums_.loss += rank.loss();
+    add_rank(sums_.model, rank.ahead);
   }
 }
 

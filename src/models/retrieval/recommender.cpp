@@ -54,8 +54,8 @@ void check_top(int64_t top, std::string_view name) {
   if (top < 1 || top > kMostTop) throw InputError("{} must be from 1 to {}, not {}.", name, with_commas(kMostTop), top);
 }
 
-struct Recommender::Desk {
-  explicit Desk(const Recommender& owner)
+struct Recommender::Workspace {
+  explicit Workspace(const Recommender& owner)
       : user_tower(owner.stored_.model.graph, kUserVector, owner.weights_), search(owner.item_vectors_) {}
 
   TowerRunner user_tower;
@@ -67,7 +67,7 @@ Recommender::Recommender(StoredModel stored, std::string_view path, bool is_exac
       design_(Design::of(stored_.model, path)),
       catalogue_(part_of(stored_.weights, Snapshot::kItems), design_.item_side.width()),
       inputs_(design_, catalogue_, /*with_held_out=*/true),
-      free_desks_(std::max(std::thread::hardware_concurrency(), 1U)) {
+      free_workspaces_(std::max(std::thread::hardware_concurrency(), 1U)) {
   if (catalogue_.size() != design_.items) refuse_damaged("list of items");
   for (const auto& [name, variable] : stored_.model.graph.variables()) {
     if (variable.role != Variable::Role::State) weights_[name] = stored_.weights.at(name).copy();
@@ -85,19 +85,19 @@ Recommender::Recommender(StoredModel stored, std::string_view path, bool is_exac
 Recommender::~Recommender() = default;
 
 template <typename Work>
-auto Recommender::at_a_desk(const Work& work) const {
-  free_desks_.acquire();
-  const absl::Cleanup release = [this] { free_desks_.release(); };
-  std::unique_ptr<Desk> desk;
+auto Recommender::with_workspace(const Work& work) const {
+  free_workspaces_.acquire();
+  const absl::Cleanup release = [this] { free_workspaces_.release(); };
+  std::unique_ptr<Workspace> workspace;
   {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(std::make_unique<Desk>(*this));
-    desk = std::move(idle_.back());
+    if (idle_.empty()) idle_.push_back(std::make_unique<Workspace>(*this));
+    workspace = std::move(idle_.back());
     idle_.pop_back();
   }
-  auto result = work(*desk);
+  auto result = work(*workspace);
   const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(desk));
+  idle_.push_back(std::move(workspace));
   return result;
 }
 
@@ -106,27 +106,28 @@ Users Recommender::read_shard(int64_t shard) const {
 }
 
 Tensor Recommender::user_vectors(const Users& users) const {
-  return at_a_desk([&](Desk& desk) { return inputs_.user_vectors(users, std::ref(desk.user_tower)); });
+  return with_workspace(
+      [&](Workspace& workspace) { return inputs_.user_vectors(users, std::ref(workspace.user_tower)); });
 }
 
 std::vector<std::vector<Found>> Recommender::recommend(const Users& users, int64_t top) const {
   const Tensor queries = user_vectors(users);
   const std::vector<std::vector<int32_t>> had = sorted_items_of(users);
   const int64_t breadth = breadth_ + (2 * std::max<int64_t>(top - kUsualTop, 0));
-  return at_a_desk([&](Desk& desk) {
-    if (!index_ || breadth > kMostBreadth) return desk.search.best(queries, had, top);
+  return with_workspace([&](Workspace& workspace) {
+    if (!index_ || breadth > kMostBreadth) return workspace.search.best(queries, had, top);
     std::vector<std::vector<Found>> lists;
     for (int64_t i = 0; i < users.size(); ++i) {
       const Tensor query = queries.slice_rows(i, 1);
       lists.push_back(index_->best(query.values<float>(), had[i], top, breadth));
       // The graph need not lead to every item.
-      if (std::ssize(lists.back()) < top) lists.back() = desk.search.best(query, {&had[i], 1}, top)[0];
+      if (std::ssize(lists.back()) < top) lists.back() = workspace.search.best(query, {&had[i], 1}, top)[0];
     }
     return lists;
   });
 }
 
-TensorMap Recommender::build_index(ThreadPool& pool) const {
+TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>& check_in) const {
   Users users(design_);
   for (int64_t shard = 0; shard < design_.shards && users.size() < kUsersToCalibrate; ++shard) {
     const Users all = read_shard(shard);
@@ -137,9 +138,10 @@ TensorMap Recommender::build_index(ThreadPool& pool) const {
   const std::vector<std::vector<int32_t>> had = sorted_items_of(users);
   const std::vector<std::vector<Found>> exact = ExactSearch(item_vectors_).best(queries, had, kUsualTop);
 
-  const Tensor saved = Index::build(item_vectors_, pool);
+  const Tensor saved = Index::build(item_vectors_, pool, check_in);
   const Index index(saved, item_vectors_);
   for (int64_t breadth = 24; breadth <= kMostBreadth; breadth = breadth * 4 / 3) {
+    check_in();
     double wanted = 0;
     double found = 0;
     for (int64_t i = 0; i < users.size(); ++i) {

@@ -36,13 +36,13 @@ class Recommender {
   std::vector<std::vector<Found>> recommend(const Users& users, int64_t top) const;
 
   /// The tensors of an index, to be saved with the model. None if no index finds enough of what exact search does.
-  TensorMap build_index(ThreadPool& pool) const;
+  TensorMap build_index(ThreadPool& pool, const std::function<void()>& check_in) const;
 
  private:
   /// What one thread computes with.
-  struct Desk;
+  struct Workspace;
   template <typename Work>
-  auto at_a_desk(const Work& work) const;
+  auto with_workspace(const Work& work) const;
 
   StoredModel stored_;
   Design design_;
@@ -53,10 +53,10 @@ class Recommender {
   std::optional<Index> index_;
   /// How many items a search of the index gathers, to find the best 10.
   int64_t breadth_ = 0;
-  /// There are as many desks as the machine has threads, at most.
-  mutable std::counting_semaphore<> free_desks_;
+  /// There are as many workspaces as the machine has threads, at most.
+  mutable std::counting_semaphore<> free_workspaces_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Desk>> idle_;
+  mutable std::vector<std::unique_ptr<Workspace>> idle_;
 };
 
 }  // namespace bivy::models::retrieval

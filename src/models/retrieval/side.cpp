@@ -28,6 +28,10 @@ SideColumns::SideColumns(features::Preprocessing preprocessing) : layout_(prepro
     throw InputError("column {} would have {}, and a side column must have under {}. Lower its buckets.", quote(column),
                      counted(ids, "id"), with_commas(kMostSideIds));
   };
+  if (!layout_.keys.empty()) {
+    throw InputError("column {} is a side column, and cannot be keyed. Pass encoding=hash.",
+                     quote(layout_.keys[0].column));
+  }
   width_ = 1 + std::ssize(layout_.values) + std::ssize(layout_.ids);
   for (const features::Layout::Id& id : layout_.ids) check(id.column, id.size);
   for (const features::Layout::Bag& bag : layout_.bags) {

@@ -14,17 +14,15 @@ namespace {
 
 using namespace ops;
 
-double knob(const char* name, double usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atof(v) : usual;
-}
-
 constexpr const char* kNegative = "negative";
 constexpr const char* kRecentSide = "recent_side";
 /// How many of the latest items come with their side columns, and how many go to the hidden layer one by one.
 constexpr int64_t kDescribedItems = 8;
 constexpr int64_t kLatestItems = 3;
+/// How many weighted means of the history there are.
 constexpr int64_t kHeads = 4;
+/// Items' vectors start small, and a user's must not.
+constexpr double kUserScale = 4;
 /// Added to a logit to take it out of a softmax.
 constexpr double kNever = -1e4;
 constexpr int64_t kTowerRows = 512;
@@ -59,8 +57,7 @@ class TowerBuilder {
   }
 
   Value looked_up(const Value& rows) const {
-    return nn::embedding("items", rows, design_.items + 1, dim_, Variable::Update::Lazy,
-                         init::Normal{knob("K_INIT", 0.02)});
+    return nn::embedding("items", rows, design_.items + 1, dim_, Variable::Update::Lazy, init::Normal{0.02});
   }
 
   /// In training, 0 for this share of the elements, and otherwise 1.
@@ -71,11 +68,9 @@ class TowerBuilder {
 
   Candidates candidates(const std::string& name, nn::Mode mode) const {
     const Value rows = ids(name, {kBatch});
-    Value vectors = looked_up(rows);
-    if (knob("K_UNTIE", 0) > 0)
-      vectors = vectors * knob("K_TIED", 1) +
-                nn::embedding("out", rows, design_.items + 1, dim_, Variable::Update::Lazy, init::Fill{0}) *
-                    knob("K_UNTIE", 0);
+    // That one item follows another does not mean the reverse, so an item has a further vector as a candidate.
+    Value vectors = looked_up(rows) +
+                    nn::embedding("candidates", rows, design_.items + 1, dim_, Variable::Update::Lazy, init::Fill{0});
     if (const SideColumns& side = design_.item_side; !side.empty()) {
       // Now and then an item stands on its side columns alone, as a new one must.
       vectors = (vectors * kept(name + "_id", {kBatch, 1}, 0.1, mode)) +
@@ -93,11 +88,11 @@ class TowerBuilder {
         decays.push_back(-steepness * std::log1p(static_cast<float>(age)));
     }
     const Extents shape = {kHeads, design_.history};
-    return graph_.constant(Tensor::of(shape, decays)) +
-           graph_.variable({"recency", shape, init::Fill{0}}) * knob("K_PACE", 3);
+    return graph_.constant(Tensor::of(shape, decays)) + graph_.variable({"recency", shape, init::Fill{0}}) * 3;
   }
 
-  /// The latest items ask, by attention, which of the others matter. A hidden layer then reads both.
+  /// From the latest few items, and from means of them all. Each goes to the result both directly and by a hidden
+  /// layer.
   Value user_tower(nn::Mode mode) const {
     const int64_t length = design_.history;
     Value items = looked_up(history_);
@@ -106,34 +101,22 @@ class TowerBuilder {
       const Value described = side.embed("item_side", graph_.input(kRecentSide, {kBatch, count, side.width()}), dim_);
       items = items + pad(described, 1, 0, length - count);
     }
-    const double scale = knob("K_SCALE", 4);
     const Value present = cast(history_ > 0, DType::Float32);
     const int64_t few = std::min(kLatestItems, length);
-    Value latest = slice(items, 1, 0, few) * expand_dims(slice(present, 1, 0, few) * scale, 2);
-    if (knob("K_NORM", 0) > 0) latest = nn::rms_normalize(latest, {-1}, knob("K_NORM", 0));
+    Value latest = slice(items, 1, 0, few) * expand_dims(slice(present, 1, 0, few) * kUserScale, 2);
     latest = nn::dropout("latest_dropout", latest, design_.dropout, mode);
 
-    const Value heeded =
-        expand_dims(present * kept("history_dropout", {kBatch, length}, knob("K_HDROP", 0.2), mode), 1);
-    Value logits = recency() + ((1 - heeded) * kNever);
-    if (knob("K_ATT", 1) > 0) {
-      const Value queries =
-          reshape(nn::linear("queries", reshape(latest, {kBatch, few * dim_}), kHeads * dim_), {kBatch, kHeads, dim_});
-      logits = logits + matmul(queries, swap_axes(items, 1, 2)) * knob("K_ATT", 1);
-    }
-    Value pooled = matmul(nn::softmax(logits) * (heeded * scale), items);
-    if (knob("K_NORM", 0) > 0) pooled = nn::rms_normalize(pooled, {-1}, knob("K_NORM", 0));
+    const Value heeded = expand_dims(present * kept("history_dropout", {kBatch, length}, design_.dropout, mode), 1);
+    const Value pooled = matmul(nn::softmax(recency() + ((1 - heeded) * kNever)) * (heeded * kUserScale), items);
     std::vector<Value> parts = {latest, nn::dropout("pooled_dropout", pooled, design_.dropout, mode)};
     if (const SideColumns& side = design_.user_side; !side.empty()) {
       const Value described = side.embed("user_side", graph_.input(kUserSide, {kBatch, side.width()}), dim_);
-      parts.push_back(expand_dims(described * (kept("user_side_dropout", {kBatch, 1}, 0.1, mode) * scale), 1));
+      parts.push_back(expand_dims(described * (kept("user_side_dropout", {kBatch, 1}, 0.1, mode) * kUserScale), 1));
     }
     const Value all = concat(parts, 1);
     const int64_t count = *all.shape()[1].fixed();
-    const Value direct = sum(all * graph_.variable({"gates", {count, dim_}, init::Fill{knob("K_GATE", 0.3)}}), {1});
-    if (knob("K_HID", 2) == 0) return direct;
-    const Value hidden =
-        relu(nn::linear("hidden", reshape(all, {kBatch, count * dim_}), static_cast<int64_t>(knob("K_HID", 2) * dim_)));
+    const Value direct = sum(all * graph_.variable({"gates", {count, dim_}, init::Fill{0.3}}), {1});
+    const Value hidden = relu(nn::linear("hidden", reshape(all, {kBatch, count * dim_}), 2 * dim_));
     return direct + nn::linear("out", nn::dropout("hidden_dropout", hidden, design_.dropout, mode), dim_);
   }
 

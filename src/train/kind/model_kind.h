@@ -51,9 +51,10 @@ class ModelKind : public ModelOptions {
   /// Runs in a worker. By default, it compares the model's predictions with the rows' labels.
   virtual std::unique_ptr<Scorer> scorer(const models::Model& model, const std::string& cache) const;
   /// Runs in the first worker. Gives the tensors that a saved model holds beside its `weights`. `is_last` says that the
-  /// job has done all that it was asked to, so that slow work is worth its while.
+  /// job has done all that it was asked to, so that slow work is worth its while. That must `check_in` now and then.
   virtual TensorSources attachments(const models::Model& /*model*/, const TensorSources& /*weights*/,
-                                    const std::string& /*cache*/, ThreadPool& /*pool*/, bool /*is_last*/) const {
+                                    const std::string& /*cache*/, ThreadPool& /*pool*/, bool /*is_last*/,
+                                    const std::function<void()>& /*check_in*/) const {
     return {};
   }
   /// Runs in the coordinator, for the stretch of a stream that follows `step`. Nothing if it is to be encoded as any

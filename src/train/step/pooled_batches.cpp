@@ -115,8 +115,9 @@ data::Batch PooledBatches::batch(data::Cursor at, const BatchPartition& partitio
     number_groups(groups->second.values<int64_t>());
   }
   const Range share = partition.share(count, rank);
-  return {lengths_.trimmed(models::slice_rows(whole, share.begin, share.size()), lengths_.to_fit(whole)), count,
-          share.begin, at, at.step + 1 == data::steps_per_epoch(rows_, order_.batch)};
+  return {lengths_.trimmed(models::slice_rows(whole, share.begin, share.size()),
+                           lengths_.to_fit(whole, models::VaryingLengths::Fit::Close)),
+          count, share.begin, at, at.step + 1 == data::steps_per_epoch(rows_, order_.batch)};
 }
 
 }  // namespace bivy::train

@@ -156,7 +156,8 @@ void Recorder::save_model(Phase phase) {
   }
   ModelTables tables(paths_.checkpoints(), pieces, store_.keeps_best());
   tables.segments.insert(all.begin(), all.end());
-  all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_, phase == Phase::Done));
+  all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_, phase == Phase::Done,
+                                       coordinator_.check_in));
   coordinator_.check_folder();
   models::save_model(paths_.model_draft(generation_), model, all, tables.files);
 }

@@ -25,8 +25,12 @@ Texts text_columns(const Job& job, const data::Table& table) {
   if (!job.texts("text").empty()) return job.texts("text");
   Texts said;
   for (const auto& [path, value] : job.column_values()) {
-    if (path.second == "kind" && value == Value(std::string("text"))) said.push_back(path.first);
+    if (path.second == "kind" && value == Value(std::string("text")))
+      said.push_back(table.column_named(path.first, "columns"));
   }
+  std::ranges::sort(said, {}, [&](const std::string& name) {
+    return std::ranges::find(table.columns(), name) - table.columns().begin();
+  });
   if (!said.empty()) return said;
   Texts spare = table.columns();
   for (const Texts& taken : {job.labels(), job.texts("ignore")}) {
@@ -47,7 +51,7 @@ double fine_tuning_rate(const Graph& graph) {
 
 /// A small table gets more passes, since a new head takes some steps to learn.
 int64_t fine_tuning_epochs(int64_t rows, int64_t batch) {
-  constexpr int64_t kUsualSteps = 1500;
+  constexpr int64_t kUsualSteps = 1200;
   constexpr int64_t kManyRows = 500'000;
   const int64_t steps = data::steps_per_epoch(std::max<int64_t>(rows, 1), batch);
   return std::clamp<int64_t>((kUsualSteps + steps - 1) / steps, rows < kManyRows ? 3 : 1, 20);

@@ -93,13 +93,13 @@ class Retrieval final : public ModelKind {
   }
 
   TensorSources attachments(const models::Model& model, const TensorSources& weights, const std::string& cache,
-                            ThreadPool& pool, bool is_last) const override {
+                            ThreadPool& pool, bool is_last, const std::function<void()>& check_in) const override {
     const retrieval::Design design = retrieval::Design::of(model);
     TensorSources attached = retrieval::Snapshot(cache, design.snapshot).as_attachments();
     if (!design.is_indexed || !is_last) return attached;
     models::StoredModel whole{model, weights};
     whole.weights.insert(attached.begin(), attached.end());
-    attached.merge(sources_of(retrieval::Recommender(std::move(whole), "the job").build_index(pool)));
+    attached.merge(sources_of(retrieval::Recommender(std::move(whole), "the job").build_index(pool, check_in)));
     return attached;
   }
 

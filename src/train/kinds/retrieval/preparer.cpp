@@ -82,8 +82,9 @@ class RetrievalPreparer final : public Preparer {
     check_side_tables(order.plan, resumes);
     Grouping grouping(runner, job_, resumes ? resumed_design(order) : new_design(runner));
     const int64_t events = grouping.read_events(events_);
-    if (users_) grouping.read_users(*users_);
-    if (items_) grouping.read_items(*items_);
+    // A stream's later stretches have them from the first.
+    if (users_ && setting_.first_step == 0) grouping.read_users(*users_);
+    if (items_ && setting_.first_step == 0) grouping.read_items(*items_);
     BadRows bad_rows(job_);
     for (const std::string& fault : std::exchange(grouping.seen.bad_rows, {})) bad_rows.add(setting_.reword(fault));
     bad_rows.finish(events, observer_);
@@ -193,6 +194,10 @@ class RetrievalPreparer final : public Preparer {
       design = retrieval::Design::of(earlier_->model);
       Snapshot(runner.cache(), kFirstSnapshot).take_from(design, earlier_->weights);
       design.base = kFirstSnapshot;
+      for (const auto& [table, side] : {std::pair(&users_, &design.user_side), {&items_, &design.item_side}}) {
+        if (!*table || (*table)->columns().size() <= side->names().size() + 1) continue;
+        observer_.note("The model keeps the side columns that it was first trained with, and uses no others.");
+      }
     } else {
       if (users_) design.user_side = fit_side(runner, *users_, *job_.text("user"));
       if (items_) design.item_side = fit_side(runner, *items_, *job_.text("item"));

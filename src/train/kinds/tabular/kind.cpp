@@ -137,7 +137,9 @@ class Tabular final : public ModelKind {
     }
   }
 
-  bool recognises(const models::Model& model) const override { return model.design.empty() && tabular::Architecture::of(model).has_value(); }
+  bool recognises(const models::Model& model) const override {
+    return model.design.empty() && tabular::Architecture::of(model).has_value();
+  }
 
   std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override {
     return table_preparer(setting, std::make_unique<TabularDesign>(setting.job));
