@@ -105,8 +105,7 @@ check-device: python
 	BIVY_TEST_DEVICE=$(DEVICE) build/bin/python -m pytest tests/e2e/test_xla.py
 	build/bin/python bench/devices.py $(DEVICE) --peer-python '$(PEER_PYTHON)'
 
-test-clusters: jar crates build/packages
-	@$(call cmake,build,all bivy_python)
+test-clusters: jar python build/packages
 	tests/clusters/run.sh -k '$(or $(ONLY),not rdma)'
 
 test-rdma:

@@ -1,10 +1,11 @@
 """Nodes in network namespaces of their own, with nothing in their roots, and a decoy interface on each."""
 
+import subprocess
 import time
 
 import numpy as np
 
-from daemons import DECOY, HEAD, ip
+from daemons import CHECKOUT, DECOY, HEAD, ip
 from every_engine import ENDLESS
 
 
@@ -21,6 +22,20 @@ def test_two_empty_nodes_train_a_local_file(bivy, nodes, start_worker, sales, se
     assert "exchange tensors over encrypted tcp" in coordinator.finish(0)
     np.testing.assert_allclose(run.losses(), local_losses, rtol=1e-3)
     assert bivy.evaluate(run, sales)["rows"] == 2000
+
+
+def test_an_empty_node_tokenizes_and_fine_tunes(bivy, start_worker):
+    script = (
+        "import bivy, sys, text_models; bivy.from_transformers(text_models.own_bert(sys.argv[1])).save(sys.argv[2])"
+    )
+    command = [CHECKOUT / "build/bin/python", "-c", script, bivy.folder / "bert", bivy.folder / "bert.bivy"]
+    subprocess.run(command, cwd=CHECKOUT / "tests/python", check=True)
+    (bivy.folder / "rows.csv").write_text("text,topic\n" + "my card is lost,lost\nthe late fee,fee\n" * 32)
+    job = ("rows.csv", "--label", "topic", "--model", "bert.bivy", "--steps", 6, "--log-every", 1)
+    coordinator = bivy.start("train", *job, "--on", "manual", "--listen", "0.0.0.0:7070", "--out", "run")
+    start_worker("n1", "--join", f"{HEAD}:7070").finish(0)
+    coordinator.finish(0)
+    np.testing.assert_allclose(bivy.run_named("run").losses(), bivy.train(*job, out="local").losses(), rtol=1e-3)
 
 
 def test_a_worker_beside_the_coordinator_listens_where_the_others_can_reach_it(bivy, start_worker, sales, settings):

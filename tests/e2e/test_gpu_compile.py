@@ -12,6 +12,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 HERE = Path(__file__).resolve().parent
@@ -19,7 +21,6 @@ CHECKOUT = HERE.parents[1]
 CUDA = os.environ.get("BIVY_TEST_CUDA", "")
 PRECISIONS = ["fp32", "bf16"]
 PRODUCT = r"^(dot|convolution)$|^__cublas|^__cudnn\$conv"
-LARGE = 1_000_000
 
 pytestmark = pytest.mark.skipif(not CUDA, reason="it needs NVIDIA's plugin: run `make test-gpu-compile`")
 
@@ -135,3 +136,23 @@ def test_a_workloads_step(bivy, compiled, monkeypatch, name, workers, precision)
     modules = compiled()
     assert_is_a_step(modules, precision)
     assert (len(modules) == 1) == (workers == 1)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", ["tabular", "ranking", "retrieval", "swivel"])
+def test_a_built_in_models_step(bivy, compiled, name, precision):
+    random = np.random.default_rng(0)
+    user, item = random.integers(300, size=(2, 4000))
+    rows = pd.DataFrame({"user": user, "item": item, "price": random.normal(size=4000), "y": (user + item) % 2})
+    rows.to_csv(bivy.folder / "rows.csv", index=False)
+    (bivy.folder / "words.txt").write_text(
+        "".join(f"w{a} w{b} w{(a + b) % 300}\n" for a, b in zip(user, item, strict=True))
+    )
+    job = {
+        "tabular": ("rows.csv", "--label", "y", "--set", "columns.item.kind=category"),
+        "ranking": ("rows.csv", "--label", "y", "--group", "user", "--set", "columns.item.encoding=keyed"),
+        "retrieval": ("rows.csv", "--model", "retrieval", "--user", "user", "--item", "item"),
+        "swivel": ("words.txt", "--model", "swivel"),
+    }[name]
+    bivy.train(*job, "--steps", 1, "--device", "xla", "--precision", precision)
+    assert_is_a_step(compiled(), precision)

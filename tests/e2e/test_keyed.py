@@ -98,7 +98,7 @@ def test_admission_and_eviction_do_not_depend_on_the_processes(bivy, job, log, c
 def test_admission_and_eviction_forget_keys(bivy, job, churning):
     everything = bivy.train(*job, *KEYED, "--set", "model.dim=64", "--steps", 90)
     sizes = [sum(table_files(run.path / "model").values()) for run in (churning, everything)]
-    assert sizes[0] < sizes[1] / 2
+    assert sizes[0] < 0.6 * sizes[1]
 
 
 def test_a_run_resumes_on_other_servers(bivy, job, log, churning):

@@ -8,11 +8,14 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bivy as package
 from bivy import nn, ops
 from counting import ROWS, visits_of, write_job
+from program import SMALL
+from serving import Server
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 DEVICE = os.environ.get("BIVY_TEST_DEVICE", "")
@@ -114,6 +117,37 @@ def test_a_job_follows_the_cpus_path(on_device, small_job, options):
     for name in ("rows", "loss", "auc", "accuracy"):
         assert figures[name] == pytest.approx(wanted[name], abs=3e-3)
     assert "Steps run on device" in (run.path / "logs/worker-0.log").read_text()
+
+
+def write_ragged_job(folder):
+    """A network that averages the vectors of a list of ids."""
+    torch = pytest.importorskip("torch")
+
+    class Averaging(torch.nn.Embedding):
+        def forward(self, ids):
+            return (super().forward(ids).sum(2) * (ids != 0)).sum(1) / (ids != 0).sum(1)
+
+    example = ({"ids": torch.ones(4, 9, dtype=torch.long)}, torch.zeros(4), torch.nn.functional.mse_loss)
+    package.from_torch(Averaging(50, 4), *example, padding={"ids": 0}, max_length=12).save(folder / "net.bivy")
+    return ("--model", "net.bivy")
+
+
+@needs_device
+@pytest.mark.parametrize("kind", ["keyed", "ragged"])
+def test_keyed_tables_and_varying_lengths_train_predict_and_are_served(on_device, kind):
+    random = np.random.default_rng(0)
+    ids = [random.integers(1, 50, random.integers(1, 13)).tolist() for _ in range(100)]
+    rows = pd.DataFrame({"ids": ids, "y": random.normal(size=100)})
+    rows.to_parquet(on_device.folder / "rows.parquet")
+    keyed = ("--set", "columns.ids.kind=bag", "--set", "columns.ids.encoding=keyed", *SMALL)
+    job = ("rows.parquet", "--label", "y", "--steps", 8, "--batch", 25, "--log-every", 1, "--workers", 2)
+    job += keyed if kind == "keyed" else write_ragged_job(on_device.folder)
+    expected, run = on_device.train(*job, out="cpu"), on_device.train(*job, "--device", DEVICE)
+    assert run.losses() == pytest.approx(expected.losses(), rel=1e-3)
+    wanted = pytest.approx(pd.read_csv(on_device.predict(expected, "rows.parquet")).prediction.tolist(), abs=1e-3)
+    assert pd.read_csv(on_device.predict(run, "rows.parquet", "--device", DEVICE)).prediction.tolist() == wanted
+    answers = Server(on_device, run, "--device", DEVICE).predict([{"ids": some} for some in ids])
+    assert [answer["prediction"] if kind == "keyed" else answer for answer in answers] == wanted
 
 
 @needs_device

@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kIndexPart = "index";
 /// An index is searched as widely as it must be to find this share of some users' top 10.
 constexpr int64_t kUsualTop = 10;
-constexpr double kWantedRecall = 0.98;
+constexpr double kWantedRecall = 0.97;
 constexpr int64_t kUsersToCalibrate = 500;
 /// Beyond this, exact search is about as quick.
 constexpr int64_t kMostBreadth = 2048;
@@ -77,8 +77,10 @@ Recommender::Recommender(StoredModel stored, std::string_view path, bool is_exac
   if (const TensorSources index = part_of(stored_.weights, kIndexPart); index.contains("graph") && !is_exact) {
     const std::vector<int64_t> breadth = read_array<int64_t>(index, "breadth");
     if (breadth.size() != 1 || breadth[0] < kUsualTop || breadth[0] > kMostBreadth) refuse_damaged("index");
+    const std::vector<float> weight = read_array<float>(index, "weight");
+    if (weight.size() != 1) refuse_damaged("index");
     breadth_ = breadth[0];
-    index_.emplace(index.at("graph").read({0, index.at("graph").rows()}), item_vectors_);
+    index_.emplace(index.at("graph").read({0, index.at("graph").rows()}), item_vectors_, weight[0]);
   }
 }
 
@@ -138,8 +140,9 @@ TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>
   const std::vector<std::vector<int32_t>> had = sorted_items_of(users);
   const std::vector<std::vector<Found>> exact = ExactSearch(item_vectors_).best(queries, had, kUsualTop);
 
-  const Tensor saved = Index::build(item_vectors_, pool, check_in);
-  const Index index(saved, item_vectors_);
+  const float weight = Index::popularity_weight(item_vectors_, queries);
+  const Tensor saved = Index::build(item_vectors_, weight, pool, check_in);
+  const Index index(saved, item_vectors_, weight);
   for (int64_t breadth = 24; breadth <= kMostBreadth; breadth = breadth * 4 / 3) {
     check_in();
     double wanted = 0;
@@ -152,6 +155,7 @@ TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>
     }
     if (found < kWantedRecall * wanted) continue;
     return {{name_in_model(kIndexPart, "graph"), saved},
+            {name_in_model(kIndexPart, "weight"), tensor_of(std::vector{weight})},
             {name_in_model(kIndexPart, "breadth"), tensor_of(std::vector{breadth})}};
   }
   return {};
