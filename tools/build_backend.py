@@ -32,13 +32,14 @@ RELEASE = f"{PROJECT['name']}-{VERSION}"
 DIST_INFO = f"{RELEASE}.dist-info"
 # 2.28 is the glibc of the sysroot in tools/env/build.yml.
 TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
-SOURCES = ["bench", "cmake", "docs", "examples", "include", "jvm", "python", "src", "tests", "tools"]
+SOURCES = ["bench", "cmake", "docs", "examples", "include", "jvm", "python", "rust", "src", "tests", "tools"]
+MADE_BY_A_BUILD = {"__pycache__", "Cargo.lock"}
 TOP_FILES = ["CMakeLists.txt", "LICENSE", "Makefile", "README.md", "pyproject.toml"]
 
 
 def files_in(folder: Path) -> list[Path]:
     files = (path for path in folder.rglob("*") if path.is_file())
-    return sorted(path for path in files if "__pycache__" not in path.relative_to(folder).parts)
+    return sorted(path for path in files if MADE_BY_A_BUILD.isdisjoint(path.relative_to(folder).parts))
 
 
 def metadata() -> str:

@@ -83,7 +83,8 @@ class MemoryPlanner {
     if (std::holds_alternative<Band>(step.work)) return false;
     if (last_use_[victim] > at || plan_.buffers[victim].bytes != step.outputs[output].bytes()) return false;
     // An earlier output may have taken it and be read by nothing, as when it is computed again later.
-    if (std::ranges::any_of(step.outputs, [&](const View& other) { return homes_[other.buffer] == victim; })) return false;
+    if (std::ranges::any_of(step.outputs, [&](const View& other) { return homes_[other.buffer] == victim; }))
+      return false;
     const auto* loop = std::get_if<Loop>(&step.work);
     const bool changes_input = std::holds_alternative<RowUpdate>(step.work) || step.is(Op::ScatterAdd) ||
                                step.is(Op::ScatterSum) || step.is(Op::ScatterSet) || step.is(Op::AllReduce);

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "features/column_kind.h"
 #include "features/continuous.h"
-#include "features/kinds/keyed.h"
 #include "features/raw.h"
 #include "features/read_cell.h"
 #include "features/sequences.h"
@@ -114,7 +113,7 @@ Tensor encode_groups(const data::Chunk& chunk, const std::string& column) {
   std::string scratch;
   return encode_scalars<int64_t>(chunk, column, [&](const Cell& cell) {
     if (cell.text.empty()) refuse_cell(cell, column, "but every row needs a group. Fill in or remove the row.");
-    return key_of(read_key(cell, /*booleans=*/false, /*keeps_zeros=*/true, scratch));
+    return static_cast<int64_t>(named_stream(0, read_key(cell, /*booleans=*/false, /*keeps_zeros=*/true, scratch)));
   });
 }
 

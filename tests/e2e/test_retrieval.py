@@ -141,7 +141,7 @@ def test_side_columns_give_a_new_user_and_a_new_item_their_places(bivy):
 
 
 def test_a_warm_start_keeps_its_users_and_takes_new_items(bivy, run):
-    later = pd.DataFrame({"who": [f"n{n // 2}" for n in range(400)], "what": [5, 777] * 200, "when": range(400)})
+    later = pd.DataFrame({"who": [f"n{n // 2}" for n in range(4000)], "what": [5, 777] * 2000, "when": range(4000)})
     later.to_csv(bivy.folder / "later.csv", index=False)
     server = Server(bivy, bivy.train("later.csv", "--model", "retrieval", "--init-from", run))
     assert recommended(server, user="u7")["known_user"]

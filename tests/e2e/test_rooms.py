@@ -32,10 +32,10 @@ ROWS = {
         {"coordinator", "worker", "kinds"},
         {"jobs", "registry"},
     ],
-    "train/kinds": [{"imported", "swivel", "tabular"}],
+    "train/kinds": [{"imported", "retrieval", "swivel", "tabular"}],
     "data": [{"."}, {"storage"}, {"table", "loader"}],
     "features": [{"."}, {"kinds"}, {"registry"}],
-    "models": [{"."}, {"swivel"}],
+    "models": [{"."}, {"retrieval", "swivel", "text"}],
     "nn": [{"."}, {"arrays"}],
 }
 # These subfolders only sort the files of their parent, which they may include and which may include them.

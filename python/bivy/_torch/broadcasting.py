@@ -8,7 +8,7 @@ from torch.fx import Node
 
 from bivy._errors import InputError
 from bivy._torch.nodes import needed
-from bivy._torch.tracing import Trace
+from bivy._torch.trace import Trace
 from bivy._torch.values import op_name
 
 # They pair elements, as the pointwise ops do. mse_loss and its like call the first.

@@ -18,7 +18,7 @@ from bivy._torch.noise import Noise
 from bivy._torch.padding import Padding
 from bivy._torch.targets import LABEL
 from bivy._torch.tensors import to_numpy, type_name
-from bivy._torch.tracing import Trace
+from bivy._torch.trace import Trace
 from bivy._torch.values import as_value, size
 from bivy._torch.weights import Weight
 

@@ -13,7 +13,7 @@ from bivy._errors import InputError
 from bivy._torch.lengths import Shape
 from bivy._torch.lowering import Lowering
 from bivy._torch.nodes import needed
-from bivy._torch.tracing import Trace
+from bivy._torch.trace import Trace
 from bivy._torch.values import size
 
 _SAME_NUMBERS = ("clone", "view", "_unsafe_view", "squeeze", "unsqueeze", "select", "slice", "_to_copy", "alias")

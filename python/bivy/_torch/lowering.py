@@ -22,7 +22,7 @@ from bivy._torch.regions import region_of
 from bivy._torch.rules.call import Call, Rule, find_rule
 from bivy._torch.selections import Selections
 from bivy._torch.tensors import is_plain, to_numpy, type_name
-from bivy._torch.tracing import Trace
+from bivy._torch.trace import Trace
 from bivy._torch.values import UnsupportedError, as_value, op_name
 from bivy._torch.weights import Weight
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import difflib
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -17,9 +17,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from bivy._errors import InputError
 from bivy._torch.nodes import layer_of, needed
-
-if TYPE_CHECKING:
-    from bivy._torch.tracing import Trace
+from bivy._torch.trace import Trace
 
 
 class _Choice(NamedTuple):

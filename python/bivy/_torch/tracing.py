@@ -7,7 +7,6 @@ import logging
 import traceback
 import warnings
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -21,25 +20,11 @@ from bivy._torch.merging import merge_branches
 from bivy._torch.network import Loan
 from bivy._torch.places import users_line
 from bivy._torch.stand_ins import standing_in
+from bivy._torch.trace import Trace
 from bivy._torch.weights import Weight, named_tensors, place_of
 
 # Tracing supposes a batch of 2 or more, and taking x[1:] of it makes that 3. Some kernels have a limit of their own.
 _SMALLEST_BATCH, _LARGEST_BATCH = 3, 65535
-
-
-@dataclass
-class Trace:
-    graph: torch.fx.Graph
-    inputs: list[Node]
-    weights: dict[Node, Weight]
-    constants: dict[Node, torch.Tensor]
-    outputs: list[Node]
-    loss: Node | None
-    changes: dict[Weight, Node]
-    depends_on_mode: bool = True
-    unpacks_to_longest: bool = False
-    branches: list[Node] = field(default_factory=list)
-    """For each Python branch on a random number: whether it goes its less likely way."""
 
 
 class TraceError(InputError):
