@@ -26,7 +26,7 @@ TOLERANCES = {"fp32": 5e-3, "bf16": 5e-2}
 LEAST_STEPS_ON_A_GPU = 50
 
 
-class Failure(Exception):
+class CheckError(Exception):
     pass
 
 
@@ -56,9 +56,9 @@ class Check:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise Failure("the time ran out. Pass more --minutes.") from None
+            raise CheckError("the time ran out. Pass more --minutes.") from None
         if done.returncode != 0:
-            raise Failure((done.stdout + done.stderr).strip()[-2000:])
+            raise CheckError((done.stdout + done.stderr).strip()[-2000:])
         return done.stdout
 
     def job(self, name: str) -> tuple[list[str], int]:
@@ -82,7 +82,7 @@ class Check:
     def attempt(self, subject: str, part: Callable[[], None]) -> None:
         try:
             part()
-        except Failure as failure:
+        except CheckError as failure:
             self.faults.append(f"{subject}: {failure}")
 
     def workload(self, name: str, precision: str) -> None:
@@ -97,7 +97,7 @@ class Check:
             first, theirs = map(json.loads, self.run(*peer, text=f"{steps}\n", variables=PEERS_BEST).splitlines())
             row.append(self.judge(f"{subject}, from PyTorch,", worst_miss(losses, first["losses"]), precision))
             print_row(name, precision, *row, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}")
-        except Failure as failure:
+        except CheckError as failure:
             print_row(name, precision, *row, "", f"{ours:.3g}", "", "")
             self.faults.append(f"PyTorch's {subject}: {str(failure).splitlines()[-1]}")
 
@@ -128,7 +128,7 @@ class Check:
         names = self.args.workloads or sorted(path.name for path in self.jobs.iterdir())
         try:
             self.train(names[0], 1, "--device", self.args.device)
-        except Failure as failure:
+        except CheckError as failure:
             sys.exit(str(failure))
         log = (self.scratch / "run/logs/worker-0.log").read_text()
         print("Steps run on", log.partition("Steps run on ")[2].splitlines()[0], end="\n\n")

@@ -11,6 +11,7 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ def measure_use(folder: Path, run: Path, ids: int) -> list[str]:
     """The private megabytes of `predict` and of `serve`."""
     program = BUILD / "bin/bivy"
     command = [program, "predict", run, folder / "some.parquet", "--out", folder / "scored.parquet"]
-    sizes = [most_private(subprocess.Popen(command, stderr=subprocess.DEVNULL, text=True))]
+    sizes = [most_private(subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL, text=True))]
     serve = [program, "serve", run, "--port", "0", "--name", "m"]
     with subprocess.Popen(list(map(str, serve)), stderr=subprocess.PIPE, text=True) as server:
         url = next(found[0] for line in server.stderr or () if (found := re.search(r"http\S+:predict", line)))
@@ -127,7 +128,13 @@ def measure_stream(folder: Path, stretches: int) -> None:
                     held.append(kilobytes(members(out, "worker")[0], "RssAnon"))
                 yield clicks(stretch, rows, 0)
 
-        options = {"batch": 1024, "lr": 0.01, "threads": 1, "set": {"stream.rows": rows}, "verbose": False}
+        options: dict[str, Any] = {
+            "batch": 1024,
+            "lr": 0.01,
+            "threads": 1,
+            "set": {"stream.rows": rows},
+            "verbose": False,
+        }
         run = bivy.train(stream(), label="clicked", columns={"item": settings}, out=out, **options)
         auc = run.evaluate(clicks(stretches - 1, 100_000, 1))["auc"]
         print_row(name, f"{auc:.3f}", *(f"{size * 1024 / 1e6:.0f}" for size in (held[0], held[-1])))

@@ -1,4 +1,4 @@
-"""Trains GPT-2 small, at batch 32 and 128 tokens, under limits on memory, and compares each update with the unlimited one.
+"""Trains GPT-2 small, at batch 32 and 128 tokens, under limits on memory. Compares the updates with unlimited ones.
 
 usage: build/bin/python bench/memory.py [SIZE...]
 """
@@ -7,6 +7,7 @@ import resource
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,8 @@ ROWS, TOKENS, STEPS = 32, 128, 2
 def imported() -> bivy.Model:
     module = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).train()
     ids = torch.randint(50257, (2, TOKENS))
-    return bivy.from_torch(module, {"input_ids": ids}, ids, check=False)
+    model: bivy.Model = bivy.from_torch(module, {"input_ids": ids}, ids, check=False)
+    return model
 
 
 def cpu_seconds() -> float:
@@ -35,7 +37,13 @@ def main(folder: Path) -> None:
     first = bivy.load(folder / "gpt2.bivy").weights()
     unlimited = None
     for memory in [None, *(sys.argv[1:] or ["4G", "3G", "2G"])]:
-        options = {"model": folder / "gpt2.bivy", "batch": ROWS, "steps": STEPS, "memory": memory, "log_every": 1}
+        options: dict[str, Any] = {
+            "model": folder / "gpt2.bivy",
+            "batch": ROWS,
+            "steps": STEPS,
+            "memory": memory,
+            "log_every": 1,
+        }
         began = cpu_seconds()
         try:
             run = bivy.train(data, label="input_ids", out=folder / "run", overwrite=True, **options)

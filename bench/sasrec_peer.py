@@ -30,7 +30,7 @@ class SASRec(nn.Module):
 def best_quality(
     histories: Sequence[Sequence[int]], judge: Callable[[Tensor], float], dropout: float, longest: int = 50
 ) -> float:
-    """Items count from 1. `judge` gets each user's top 10 after each epoch, and training stops once it gains no more."""
+    """Items count from 1. `judge` gets each user's top 10 after each epoch, and stops training if it gains no more."""
     torch.manual_seed(0)
     rows = nn.utils.rnn.pad_sequence([torch.tensor(one[-longest:]) for one in histories], batch_first=True)
     model = SASRec(int(rows.max()), rows.shape[1], dropout)

@@ -1,7 +1,7 @@
 """What XLA makes of our modules for an H100. These skip, unless `make test-gpu-compile` runs them.
 
-Each job runs on the CPU's plugin and writes down its modules. NVIDIA's plugin then compiles them from an unpacked bundle,
-which shows too that the bundle has all that the compiler needs.
+Each job runs on the CPU's plugin and writes down its modules. NVIDIA's plugin then compiles them from an unpacked
+bundle, which shows too that the bundle has all that the compiler needs.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Python branches on a random number, as in LayerDrop. The import's own check compares both ways of each with PyTorch."""
+"""Python branches on a random number, as in LayerDrop. The import's check compares both ways with PyTorch."""
 
 import itertools
 

@@ -21,7 +21,7 @@ from bivy._torch.trace import Trace
 
 
 class _Choice(NamedTuple):
-    """The operand number `place` of `user` is `usual`, unless `branch` flips. It is then `other`, of the other trace."""
+    """Operand `place` of `user` is `usual`, unless `branch` flips. It is then `other`, of the other trace."""
 
     branch: int
     user: Node
@@ -47,7 +47,7 @@ def merge_branches(usual: Trace, trace_with: Callable[[range], Trace]) -> None:
 
 
 def _choices_of_skips(usual: Trace, trace_with: Callable[[range], Trace]) -> list[_Choice] | None:
-    """Where branches only skip work, two traces show them all: every second is flipped, and the rest show what changes."""
+    """If branches only skip work, two traces show them all: each flips every second one."""
     choices: list[_Choice] = []
     for first in (0, 1):
         flipped = range(first, len(usual.branches), 2)
@@ -57,7 +57,7 @@ def _choices_of_skips(usual: Trace, trace_with: Callable[[range], Trace]) -> lis
             return None
         for value, other in sorted(replacements, key=operator.itemgetter(0)):
             branch = pairing.skipped.get(value)
-            if branch not in flipped or other not in pairing.twins:
+            if branch is None or branch not in flipped or other not in pairing.twins:
                 return None
             choices += [
                 _Choice(branch, user, place, value, other, pairing)

@@ -54,7 +54,8 @@ def sorted_out(
             raise InputError("a loss needs an example of its second argument. Pass a batch of labels as target.")
         return inputs, Targets(), loss
 
-    examples, form = {_LABELS: target}, None
+    examples = {_LABELS: target}
+    form: type | None = None
     if isinstance(target, Mapping):
         examples, form = {str(name): example for name, example in target.items()}, dict
     elif isinstance(target, tuple) and all(getattr(item, "ndim", 0) for item in target):
