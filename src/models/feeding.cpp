@@ -151,6 +151,23 @@ void weigh_rows(Graph& graph) {
   }
 }
 
+/// Computes each of `inputs` from the preprocessed columns. The result refers to `inputs`.
+Replacements fitted_replacements(const Graph& network, const FittedInputs& inputs, const Layout& layout) {
+  Replacements replacements;
+  for (const GraphInput& input : inputs_of(network)) {
+    if (!inputs.contains(input.name)) continue;
+    if (!fixed_extents({input.type.shape.begin() + 1, input.type.shape.end()})) {
+      throw InputError(
+          "inputs.{}: its rows differ in length, so it takes one column of lists as it is. Leave that out.",
+          input.name);
+    }
+    replacements[input.name] = [&inputs, input, layout](const Graph& graph) {
+      return fitted_input(graph, input, inputs.at(input.name), layout);
+    };
+  }
+  return replacements;
+}
+
 }  // namespace
 
 std::vector<Raw> targets_of(const Model& network) {
@@ -226,19 +243,7 @@ std::vector<std::string> connect(Model& network, const FittedInputs& inputs, con
   preprocessing.weight = std::move(fitted.weight);
   std::vector<Raw> targets = targets_of(network);
   std::erase_if(preprocessing.raw, [&](const Raw& raw) { return raw.is_label() || inputs.contains(raw.input); });
-  const Layout layout = preprocessing.layout();
-  Replacements replacements;
-  for (const GraphInput& input : inputs_of(network.graph)) {
-    if (!inputs.contains(input.name)) continue;
-    if (!fixed_extents({input.type.shape.begin() + 1, input.type.shape.end()})) {
-      throw InputError(
-          "inputs.{}: its rows differ in length, so it takes one column of lists as it is. Leave that out.",
-          input.name);
-    }
-    replacements[input.name] = [&, input](const Graph& graph) {
-      return fitted_input(graph, input, inputs.at(input.name), layout);
-    };
-  }
+  Replacements replacements = fitted_replacements(network.graph, inputs, preprocessing.layout());
 
   const GraphInput target = label_input(network.graph);
   preprocessing.label = {.column = settings.label};

@@ -124,6 +124,7 @@ class KeyedRewrite {
     const bool takes_keys =
         node.op != Op::Take && std::ranges::any_of(node.inputs, [this](Port input) { return has_keys(input); });
     std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
     for (const Port input : node.inputs)
       inputs.push_back(takes_keys ? ops::cast(mapped(input), DType::Int64) : mapped(input));
     std::vector<int> after = node.after;

@@ -78,10 +78,11 @@ std::string table_file_name(int64_t step, uint64_t checksum) {
 }
 
 std::optional<uint64_t> checksum_in_name(std::string_view name) {
-  const char* const end = name.data() + name.size();
+  const char* const begin = name.data();
+  const char* const end = begin + name.size();
   int64_t step = 0;
   uint64_t checksum = 0;
-  const char* const dash = std::from_chars(name.data(), end, step).ptr;
+  const char* const dash = std::from_chars(begin, end, step).ptr;
   if (dash != end) std::from_chars(dash + 1, end, checksum, 16);
   return table_file_name(step, checksum) == name ? std::optional(checksum) : std::nullopt;
 }

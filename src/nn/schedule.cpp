@@ -35,7 +35,7 @@ Value half_cosine(const Value& share, double first, double last) {
 Value one_cycle_factor(const Schedule::OneCycle& cycle, const Value& steps_taken) {
   const double peak = cycle.rising_steps - 1;
   const double fall = static_cast<double>(cycle.total_steps - 1) - peak;
-  const Value falling =
+  Value falling =
       fall > 0 ? half_cosine((steps_taken - peak) / fall, 1, cycle.final_ratio) : steps_taken.graph().scalar(1);
   if (peak <= 0) return falling;
   return ops::where(steps_taken < peak, half_cosine(steps_taken / peak, cycle.first_ratio, 1), falling);

@@ -13,6 +13,15 @@
 namespace bivy::params {
 namespace {
 
+/// Those of `ids` that have new ones.
+std::vector<int> renumbered(const std::vector<int>& ids, const std::map<int, int>& new_ids) {
+  std::vector<int> kept;
+  for (const int id : ids) {
+    if (new_ids.contains(id)) kept.push_back(new_ids.at(id));
+  }
+  return kept;
+}
+
 /// `working` has the plain table that stands for each, or is empty.
 Cut cut_at(const Graph& model, const std::set<std::string, std::less<>>& tables, bool in_parts,
            const std::map<std::string, Variable>& working = {}) {
@@ -42,11 +51,7 @@ Cut cut_at(const Graph& model, const std::set<std::string, std::less<>>& tables,
     inputs.reserve(node.inputs.size());
     for (const Port input : node.inputs) inputs.push_back(mapped(input));
     if (node.op == Op::Random && in_parts) inputs[0] = optim::from_first_row(inputs[0]);
-    std::vector<int> after;
-    for (const int earlier : node.after) {
-      if (new_ids.contains(earlier)) after.push_back(new_ids.at(earlier));
-    }
-    return cut.graph.add(node.op, inputs, node.attributes, after);
+    return cut.graph.add(node.op, inputs, node.attributes, renumbered(node.after, new_ids));
   };
   for (const int id : model.ancestors(outputs)) {
     const Node& node = model.node(id);

@@ -96,6 +96,7 @@ CategoryFeature fit_category(const Brief& brief) {
 CategoryFeature with_rare_values_concealed(CategoryFeature fuller, const CategoryFeature& usual) {
   const std::set<std::string> common(usual.vocabulary.begin(), usual.vocabulary.end());
   std::vector<Tally::Entry> entries;
+  entries.reserve(fuller.vocabulary.size());
   for (const std::string& value : fuller.vocabulary) entries.push_back({value, 1});
   std::erase_if(fuller.vocabulary,
                 [&](const std::string& value) { return !common.contains(value) && !is_missing(value); });

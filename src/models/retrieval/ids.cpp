@@ -31,6 +31,13 @@ std::shared_ptr<arrow::DataType> id_type_named(std::string_view name) {
   return name == "string" ? arrow::utf8() : name == "binary" ? arrow::binary() : nullptr;
 }
 
+std::string id_type_of(const features::Column& column, bool spells_integers) {
+  const arrow::DataType& stored = *column.array()->type();
+  if (column.is_numeric() && id_type_named(stored.name())) return stored.name();
+  if (arrow::is_binary(stored.id()) || stored.id() == arrow::Type::FIXED_SIZE_BINARY) return "binary";
+  return spells_integers ? "int64" : "string";
+}
+
 }  // namespace
 
 void reject_row(const std::string& fault, const Skip& skip) {
@@ -87,14 +94,7 @@ std::vector<std::string> IdColumn::read(const data::Chunk& chunk) {
     for (const int64_t row : in_doubt) ids[row].clear();
   }
   if (integers + others + std::ssize(in_doubt) == 0) return ids;
-  const arrow::DataType& stored = *column.array()->type();
-  if (column.is_numeric() && id_type_named(stored.name())) {
-    allow(stored.name());
-  } else if (arrow::is_binary(stored.id()) || stored.id() == arrow::Type::FIXED_SIZE_BINARY) {
-    allow("binary");
-  } else {
-    allow(are_integers && spells_missing ? "int64" : "string");
-  }
+  allow(id_type_of(column, are_integers && spells_missing));
   return ids;
 }
 

@@ -110,7 +110,7 @@ std::vector<Found> Index::best(std::span<const float> query, std::span<const int
     if (item < 0 || item >= items_.rows()) refuse_damaged("index");
     list.push_back({item, dot(query, items_.values<float>().subspan(item * query.size(), query.size()))});
   }
-  std::sort(list.begin(), list.end());
+  std::ranges::sort(list, std::less());
   return list;
 }
 

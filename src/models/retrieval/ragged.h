@@ -62,7 +62,7 @@ class Ragged {
   }
 
  private:
-  static constexpr int64_t kPerWord = sizeof(int32_t) / sizeof(T);
+  static constexpr int64_t kPerWord = 4 / sizeof(T);  // they are stored in words of int32
 
   std::vector<T> values_;
   std::vector<int64_t> starts_ = {0};

@@ -55,14 +55,14 @@ std::vector<std::vector<Found>> ExactSearch::best(const Tensor& queries, std::sp
       const auto item = static_cast<int32_t>(first + (next - scores.begin()));
       if (std::ranges::binary_search(excluded[query], item)) continue;
       if (std::ssize(heap) == count) {
-        std::pop_heap(heap.begin(), heap.end());
+        std::ranges::pop_heap(heap, std::less());
         heap.pop_back();
       }
       heap.push_back({item, *next});
-      std::push_heap(heap.begin(), heap.end());
+      std::ranges::push_heap(heap, std::less());
     }
   });
-  for (std::vector<Found>& heap : lists) std::sort_heap(heap.begin(), heap.end());
+  for (std::vector<Found>& heap : lists) std::ranges::sort_heap(heap, std::less());
   return lists;
 }
 

@@ -143,6 +143,7 @@ Value SideColumns::embed(const std::string& name, const Value& rows, int64_t dim
   }
   if (const int64_t count = std::ssize(layout_.ids); count > 0) {
     std::vector<int64_t> firsts;
+    firsts.reserve(count);
     int64_t size = 0;
     for (const features::Layout::Id& id : layout_.ids) firsts.push_back(std::exchange(size, size + id.size));
     const Value ids = cast(next(count), DType::Int64) + graph.constant(Tensor::of({count}, firsts));

@@ -22,18 +22,19 @@ class AllReduce final : public Strategy {
   }
 
   void advance(const Limits& /*limits*/, Advance& result, exec::Profile* profile) override {
-    const auto next_batch = [this, profile] {
-      return &on_.feed.next({on_.replica.progress.step + 1, on_.group.rank(), on_.group.size()}, profile);
+    const int64_t step = on_.replica.progress.step + 1;
+    const auto batch_of = [this, profile](int64_t number) {
+      return &on_.feed.next({number, on_.group.rank(), on_.group.size()}, profile);
     };
-    const data::Batch& batch = *(ahead_ != nullptr ? std::exchange(ahead_, nullptr) : next_batch());
+    const data::Batch& batch = *(ahead_ != nullptr ? std::exchange(ahead_, nullptr) : batch_of(step));
     if (on_.working_rows != nullptr) {
       result.losses.assign(1, static_cast<float>(step_on_working_rows(batch, profile)));
       return;
     }
     if (on_.settings.parts == 1) {
-      on_.backend.look_ahead([this, next_batch]() -> const TensorMap& {
+      on_.backend.look_ahead([this, batch_of, step]() -> const TensorMap& {
         try {
-          return (ahead_ = next_batch())->rows;
+          return (ahead_ = batch_of(step + 1))->rows;
         } catch (const Error&) {
           return no_rows_;  // this step must end first, and the next meets the error again
         }
