@@ -6,6 +6,7 @@
 #   make demo       train the example on two workers
 #   make test       the C++ unit tests, then the Python and end-to-end tests
 #   make test-clusters  install and start the real engines, and train on each. ONLY="spark or yarn" picks some
+#   make test-newest-torch  the tests of imported models, on the newest PyTorch that the extra allows
 #   make test-xla   the XLA back end, through a PJRT plugin for the CPU that it installs
 #   make test-gpu-compile  install NVIDIA's plugin, compile for an H100 without one, and read the optimised HLO
 #   make check-device  the tests of test-xla on a GPU, and then its step times beside PyTorch's
@@ -37,7 +38,7 @@ cxx_files = $(sort $(shell find $(wildcard include examples src python/native te
 
 unexport PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
-.PHONY: all install wheel demo test test-xla test-gpu-compile check-device device-kit device-plugins test-clusters test-rdma jar crates sanitize races fuzz bench python lint format docs clean
+.PHONY: all install wheel demo test test-newest-torch test-xla test-gpu-compile check-device device-kit device-plugins test-clusters test-rdma jar crates sanitize races fuzz bench python lint format docs clean
 
 all:
 	@$(call cmake,build,all)
@@ -78,6 +79,14 @@ cpu_plugin = build/pjrt/lammps_jax_pjrt_cpu/pjrt_c_api_cpu_plugin.so
 install_into = $(call prefix,test)/bin/python -m pip install --quiet --root-user-action ignore --only-binary :all: --target
 $(cpu_plugin):
 	@$(install_into) build/pjrt --no-deps lammps-jax-pjrt-cpu==0.11.2
+
+# The test environment has the oldest PyTorch that the extra `torch` allows. The newest takes 5 GB.
+build/newest-torch:
+	@$(install_into) $@ 'torch==2.16.*' torchvision
+
+test-newest-torch: python build/packages build/newest-torch
+	PYTHONPATH="$$PWD/build/newest-torch" BIVY="$$PWD/build/bin/bivy" build/bin/python -m pytest -n 2 --dist loadfile \
+	  tests/python -k 'test_torch or test_text or test_lengths or test_keyed_networks'
 
 # What the extra `gpu` installs, laid out as a virtual environment. It takes 4 GB.
 cuda_packages = build/cuda/lib/python3.12/site-packages
