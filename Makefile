@@ -46,7 +46,7 @@ all:
 	@$(MAKE) --silent crates || echo "The crates did not build. Bivy works without them, but for what rust/ adds." >&2
 
 crates: build/lib/bivy/licences/crates/README
-build/lib/bivy/licences/crates/README: $(shell find rust -name '*.rs' -o -name Cargo.toml)
+build/lib/bivy/licences/crates/README: tools/cargo.sh $(shell find rust -name '*.rs' -o -name Cargo.toml)
 	@tools/crates.sh
 
 jar: build/lib/bivy/launch/bivy.jar

@@ -18,6 +18,7 @@
 #include "launch/hugging_face.h"
 #include "models/classes.h"
 #include "models/feeding.h"
+#include "models/keyed_columns.h"
 #include "train/kind/model_kind.h"
 #include "train/options/choices.h"
 #include "train/rows/bad_rows.h"
@@ -138,10 +139,11 @@ train::Applied apply_to_table(const std::string& name, const train::Job& job, co
 
 Json drift_of(const std::string& model, const train::Job& job, const train::Observer& observer) {
   train::keep_private(job, model, "");
-  models::Model trained = train::open_stored_model(model, job, observer.note).model;
+  models::StoredModel stored = train::open_stored_model(model, job, observer.note);
+  models::Model& trained = stored.model;
   if (trained.connected()) trained.preprocessing.read_as(job.columns(), /*refuses_others=*/true);
   const data::Table table = open_table(job, trained.reading(train::read_options(job)), observer.note);
-  features::DriftCheck check(trained.preprocessing, table.columns());
+  features::DriftCheck check(trained.preprocessing, table.columns(), models::keyed_watchers(stored));
   if (check.columns().empty()) {
     throw InputError("the data has none of the model's columns. Its own are {}.", quote_list(table.columns(), 30));
   }

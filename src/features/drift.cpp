@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "features/column_kind.h"
 #include "features/verdict.h"
 
@@ -41,12 +42,24 @@ Drift graver(Drift a, Drift b) {
                                                                                                 : std::move(b);
 }
 
-DriftCheck::DriftCheck(const Preprocessing& preprocessing, std::span<const std::string> available) {
+Drift drift_of_new_values(const Distribution& before, int64_t now, int64_t rows, std::string_view example) {
+  if (rows == 0) return {};
+  const double share = static_cast<double>(now) / static_cast<double>(rows);
+  Drift drift{std::max(share - before.unseen, 0.0)};
+  if (is_drift(drift.distance, std::llround((1 - before.missing) * static_cast<double>(before.rows)), rows)) {
+    drift.finding = fmt::format("has new values, such as {}, in {:.0f}% of the rows, where {:.0f}% was to be expected.",
+                                quote(example), 100 * share, 100 * before.unseen);
+  }
+  return drift;
+}
+
+DriftCheck::DriftCheck(const Preprocessing& preprocessing, std::span<const std::string> available, Watchers given) {
   absl::flat_hash_set<std::string> folded;
   for (const std::string& name : available) folded.insert(absl::AsciiStrToLower(name));
   for (const Feature& feature : preprocessing.features) {
     if (!feature.distribution) continue;
-    watched_.push_back({Encoder({.features = {feature}}), feature.how->watcher(feature.column),
+    std::unique_ptr<ColumnWatcher>& own = given[feature.column];
+    watched_.push_back({Encoder({.features = {feature}}), own ? std::move(own) : feature.how->watcher(feature.column),
                         !folded.contains(absl::AsciiStrToLower(feature.column))});
   }
   if (!watched_.empty()) return;

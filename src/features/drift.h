@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -29,6 +30,11 @@ bool is_drift(double distance, int64_t rows_before, int64_t rows_now, size_t ter
 /// The graver of the two.
 Drift graver(Drift a, Drift b);
 
+/// As Good and Turing reckon: a value that training saw no more often than this would be new if its row were.
+inline constexpr int64_t kBarelyKnown = 3;
+/// Of a category, if `now` of its `rows` that are not missing have values that the model does not know.
+Drift drift_of_new_values(const Distribution& before, int64_t now, int64_t rows, std::string_view example);
+
 /// Gathers one column's values, as its kind reads them.
 class ColumnWatcher {
  public:
@@ -42,10 +48,14 @@ class ColumnWatcher {
   virtual Drift drift_from(const Distribution& before) const = 0;
 };
 
+/// By column.
+using Watchers = std::map<std::string, std::unique_ptr<ColumnWatcher>>;
+
 class DriftCheck {
  public:
   /// For a table that has the columns `available`. A model that keeps no distributions is an InputError.
-  DriftCheck(const Preprocessing& preprocessing, std::span<const std::string> available);
+  /// `given` are for the columns whose watching needs more of the model than its preprocessing.
+  DriftCheck(const Preprocessing& preprocessing, std::span<const std::string> available, Watchers given = {});
 
   /// Those that the chunks must hold.
   std::vector<std::string> columns() const;

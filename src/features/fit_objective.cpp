@@ -32,8 +32,10 @@ void fit_objective(const ColumnProfile& column, const Settings& settings, Column
   if (objective.deviance_power() || objective.loss == Loss::Listwise) {
     if (column.negative && !settings.skips_bad_rows) {
       fit.verdict.problem =
-          fmt::format("{}, but the loss {} is for amounts that are not negative. Choose another --loss.",
-                      holds(column, column.negative), name_of(objective.loss));
+          objective.loss == Loss::Listwise
+              ? fmt::format("{}, but a relevance must be 0 or more. Make the lowest 0.", holds(column, column.negative))
+              : fmt::format("{}, but the loss {} is for amounts that are not negative. Choose another --loss.",
+                            holds(column, column.negative), name_of(objective.loss));
     }
     // It is only scaled, so that 0 stays 0.
     label.scale = moments.mean > 0 ? moments.mean : label.scale;

@@ -156,7 +156,8 @@ Profile::Profile(const std::vector<std::string>& names, const Settings& settings
     const ColumnSettings given = settings.of(name);
     const int64_t needed = categories.contains(name) ? categories.at(name) : 0;
     ColumnProfile& column = columns_.emplace_back(name, std::max(capacity_for(given, std::ssize(names)), needed));
-    column.skipped = given.kind == kIgnore && name != settings.time;
+    const bool is_group = settings.objective && name == settings.objective->group;
+    column.skipped = given.kind == kIgnore && name != settings.time && !is_group;
     column.is_category = given.kind == kCategory || settings.is_label(name) || categories.contains(name);
     column.is_bag = given.kind == kBag;
   }

@@ -55,7 +55,8 @@ Kind Judge::inferred_kind(const ColumnProfile& column) const {
 Verdict Judge::judge(const ColumnProfile& column, std::optional<Kind> given) const {
   Verdict verdict{.missing = column.missing()};
   if (given == kIgnore) {
-    verdict.reason = "the settings say so";
+    const bool is_group = settings_->objective && settings_->objective->group == column.name;
+    verdict.reason = is_group ? "it only says which rows are ranked together" : "the settings say so";
   } else if (column.unsupported) {
     verdict.reason = fmt::format("its type, {}, is not supported", quote(column.unsupported.text));
     if (given) {

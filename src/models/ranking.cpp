@@ -83,7 +83,11 @@ Json Ranking::charts() {
 
   // Round ones, and the one that gives the best F1.
   std::vector<float> thresholds = {0.01F, 0.02F, 0.05F, 0.1F, 0.2F, 0.3F, 0.4F, 0.5F, 0.6F, 0.7F, 0.8F, 0.9F, 0.95F};
-  thresholds.push_back(std::bit_cast<float>(static_cast<uint32_t>(std::ranges::max_element(sums, {}, f1)->key)));
+  // It lies halfway to the next lower probability, so that rounding moves no row across it.
+  const auto best = std::ranges::max_element(sums, {}, f1);
+  const uint64_t lower = best + 1 == sums.end() ? best->key : best[1].key;
+  const uint64_t halfway = ((best->key + lower + ~mask_ + 1) / 2) & mask_;
+  thresholds.push_back(std::bit_cast<float>(static_cast<uint32_t>(halfway)));
   std::ranges::sort(thresholds);
   thresholds.erase(std::ranges::unique(thresholds).begin(), thresholds.end());
   Json table = Json::array();

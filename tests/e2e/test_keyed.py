@@ -81,6 +81,14 @@ def test_a_model_holds_no_value_and_unknown_values_are_alike(bivy, keyed):
     assert pd.read_csv(bivy.folder / "why.csv")["contribution_user"].abs().argmax() >= 2
 
 
+def test_drift_names_a_column_whose_values_have_no_rows(bivy, keyed):
+    for first_user, drifted in [(0, []), (200, ["user"])]:
+        clicks(3000, seed=1, first_user=first_user).to_csv(bivy.folder / "later.csv", index=False)
+        found = json.loads(bivy("drift", keyed, "later.csv", "--json").stdout)["drifted"]
+        assert [one["column"] for one in found] == drifted
+    assert found[0]["distance"] == pytest.approx(0.5, abs=0.05)
+
+
 SPREADS = [
     ("--workers", 3),
     ("--workers", 3, "--servers", 2),

@@ -57,7 +57,9 @@ def test_a_label_of_yes_and_no_is_ranked_and_tuned(bivy):
 def test_what_cannot_be_ranked_is_refused(bivy, job):
     bivy.refuses("train", *job, "--loss", "mse", "--out", "x", saying=["--group and the loss listwise"])
     bivy.refuses("train", *job, "--accumulate", 2, "--out", "x", saying=["mixes the rows"])
-    for name, change, words in (("grade", -1, "not negative"), ("query", None, "every row needs a group")):
+    bivy.refuses("train", *job[:3], "--group", "fit", "--out", "x", saying=["nothing to rank"])
+    bivy.refuses("train", *job[:3], "--metric", "ndcg@10", "--out", "x", saying=["--group COLUMN"])
+    for name, change, words in (("grade", -1, "0 or more"), ("query", None, "every row needs a group")):
         rows = searches().astype(object)
         rows.iloc[5, rows.columns.get_loc(name)] = change
         rows.to_csv(bivy.folder / "train.csv", index=False)

@@ -1,7 +1,11 @@
 """From a log of events to each user's best items."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from serving import Server
@@ -115,9 +119,29 @@ def test_ids_keep_their_spelling(bivy):
     assert top[["who", "what"]].to_numpy().tolist() == [["007", "b"], ["7", "=1+1"]]
 
 
+def test_stored_uuids_and_bytes_come_back_whole(bivy):
+    users, items = [b"\n" + bytes([n]) * 14 + b" " for n in range(2)], [b" \xff", b"\xff", b"\xff\t"]
+    who = pa.array([users[0], users[0], users[1], users[1]], pa.uuid())
+    events = pa.table({"who": who, "what": [*items[:2], *items[1:]], "when": range(4)})
+    pyarrow.parquet.write_table(events, bivy.folder / "e.parquet")
+    texts = [str(uuid.UUID(bytes=user)) for user in users]
+    pd.DataFrame({"who": texts}).to_csv(bivy.folder / "ask.csv", index=False)
+    top = lists(bivy, bivy.train("e.parquet", *ROLES, *LITTLE), "ask.csv")
+    assert top[["who", "what"]].to_numpy().tolist() == [[texts[0], items[2]], [texts[1], items[0]]]
+
+
+def test_a_table_of_other_items_is_refused(bivy, events):
+    (bivy.folder / "i.csv").write_text("what,genre\n#1,jazz\n#2,folk\n")
+    bivy.refuses("train", events, *ROLES, "--items", "i.csv", "--out", "run", saying=["none of the events' 60 items"])
+
+
 @pytest.mark.parametrize(
     ("row", "saying"),
-    [(",3,5", 'column "who" is missing'), ("a,,5", 'column "what" is missing'), ("a,3,soon", "not a date or a number")],
+    [
+        ("nan,3,5", 'column "who" is missing, as "nan" says'),
+        ("a,,5", 'column "what" is missing'),
+        ("a,3,soon", "not a date or a number"),
+    ],
 )
 def test_a_bad_event_is_named_or_skipped(bivy, row, saying):
     (bivy.folder / "e.csv").write_text("who,what,when\n" + "".join(f"u{n % 9},{n % 7},{n}\n" for n in range(200)) + row)
@@ -143,7 +167,7 @@ def test_side_columns_give_a_new_user_and_a_new_item_their_places(bivy):
 def test_a_warm_start_keeps_its_users_and_takes_new_items(bivy, run):
     later = pd.DataFrame({"who": [f"n{n // 2}" for n in range(4000)], "what": [5, 777] * 2000, "when": range(4000)})
     later.to_csv(bivy.folder / "later.csv", index=False)
-    server = Server(bivy, bivy.train("later.csv", "--model", "retrieval", "--init-from", run))
+    server = Server(bivy, bivy.train("later.csv", "--init-from", run))
     assert recommended(server, user="u7")["known_user"]
     assert 777 in recommended(server, recent=[5], top=3)["items"]
     assert 31 in recommended(server, recent=[29, 30], top=3)["items"]

@@ -12,7 +12,8 @@ def test_the_first_losses_agree_on_any_workers_and_transport(bivy, label, weight
     # The batch divides neither among the workers nor into the rows, and the last of an epoch is a single row.
     frame = make_table(61 * 12 + 1)[[*FEATURES, label, *(["weight"] if weighted else [])]]
     job = (write_csv(frame, bivy.folder / "t.csv"), "--label", label, "--batch", 61, "--steps", 30, "--log-every", 1)
-    job += ("--seed", 7, *(("--weight", "weight") if weighted else ()))
+    # At the default rate, 30 steps magnify rounding beyond the tolerance on some processors.
+    job += ("--seed", 7, "--lr", 0.002, *(("--weight", "weight") if weighted else ()))
     alone = bivy.train(*job).losses()
     assert len(set(alone)) == 30
 

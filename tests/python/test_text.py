@@ -138,6 +138,10 @@ def test_fine_tuning_gives_one_answer_in_predict_the_server_and_transformers(she
     scored = pd.read_csv(shell.predict(run, "rows.csv"))
     served = pd.DataFrame(Server(shell, run).predict(rows.text.tolist()))
     pd.testing.assert_frame_equal(served, scored, atol=1e-5)
+    rows.text.rename("body").to_csv(shell.folder / "bodies.csv", index=False)
+    pd.testing.assert_frame_equal(pd.read_csv(shell.predict(run, "bodies.csv", "--text", "body")), scored)
+    later = shell.train("rows.csv", "--init-from", run, "--steps", 1, "--lr", 1e-6, out="later")
+    assert shell.evaluate(later, "rows.csv")["accuracy"] > 0.95
 
     for _ in range(2):
         shell("export", run, "--format", "transformers", "--out", "exported")

@@ -1,5 +1,6 @@
 #include "data/table/cell_text.h"
 
+#include <absl/strings/escaping.h>
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_dict.h>
 #include <arrow/array/array_nested.h>
@@ -97,8 +98,11 @@ Cell cell_of(const arrow::Array& column, int64_t row) {
       const auto& coded = as<arrow::DictionaryArray>(column);
       return cell_of(*coded.dictionary(), coded.GetValueIndex(row));
     }
-    case arrow::Type::EXTENSION:
-      return cell_of(*as<arrow::ExtensionArray>(column).storage(), row);
+    case arrow::Type::EXTENSION: {
+      const arrow::Array& stored = *as<arrow::ExtensionArray>(column).storage();
+      if (!holds_uuids(column)) return cell_of(stored, row);
+      return {Cell::Kind::Text, uuid_text(as<arrow::FixedSizeBinaryArray>(stored).GetView(row))};
+    }
     default:
       return scalar_cell(column, row);
   }
@@ -122,6 +126,17 @@ bool is_formula(std::string_view text) {
 }
 
 }  // namespace
+
+bool holds_uuids(const arrow::Array& column) {
+  const auto* extension = dynamic_cast<const arrow::ExtensionType*>(column.type().get());
+  return extension != nullptr && extension->extension_name() == "arrow.uuid";
+}
+
+std::string uuid_text(std::string_view bytes) {
+  std::string text = absl::BytesToHexString(bytes);
+  for (const size_t place : {8, 13, 18, 23}) text.insert(place, 1, '-');
+  return text;
+}
 
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';

@@ -11,6 +11,10 @@ class Array;
 // One value as text. Floats take the shortest form that reads back to the same bits; dates and times are ISO 8601.
 namespace bivy::data {
 
+/// Whether it is Arrow's type for UUIDs, whose text is as in 955f17ef-e728-58c4-9c7e-40643c0aaf45.
+bool holds_uuids(const arrow::Array& column);
+std::string uuid_text(std::string_view bytes);
+
 /// NaN and the infinities, which JSON lacks, become null.
 void append_json(std::string& out, const arrow::Array& column, int64_t row);
 void append_json_string(std::string& out, std::string_view text);

@@ -44,12 +44,8 @@ class CategoryWatcher final : public ColumnWatcher {
   Drift drift_from(const Distribution& before) const override {
     if (rows_ == 0) return {};
     const int64_t rows_before = std::llround((1 - before.missing) * static_cast<double>(before.rows));
-    Drift of_new{std::max(share(unseen_) - before.unseen, 0.0)};
-    if (!is_drift(of_new.distance, rows_before, rows_)) return graver(of_new, drift_of_shares(before, rows_before));
-    of_new.finding =
-        fmt::format("has new values, such as {}, in {:.0f}% of the rows, where {:.0f}% was to be expected.",
-                    quote(example_), 100 * share(unseen_), 100 * before.unseen);
-    return of_new;
+    const Drift of_new = drift_of_new_values(before, unseen_, rows_, example_);
+    return of_new.finding.empty() ? graver(of_new, drift_of_shares(before, rows_before)) : of_new;
   }
 
  private:
@@ -100,8 +96,6 @@ void CategoryFeature::measure(const ColumnProfile& column, const Verdict& /*verd
   for (size_t i = 0; i < std::min(vocabulary.size(), kMostShares); ++i) {
     into.shares.push_back(static_cast<double>(counts[i]) / present);
   }
-  // As Good and Turing reckon: a value that only just got into the vocabulary would be new if its row were.
-  constexpr int64_t kBarelyKnown = 3;
   std::erase_if(counts, [](int64_t count) { return count <= kBarelyKnown; });
   into.unseen = 1 - (static_cast<double>(std::reduce(counts.begin(), counts.end())) / present);
 }

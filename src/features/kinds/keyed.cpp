@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "features/as_columns.h"
 #include "features/distinct_values.h"
+#include "features/drift.h"
 #include "features/saved_form.h"
 #include "features/spelling.h"
 #include "features/target.h"
@@ -45,23 +46,34 @@ struct KeyedFeature final : ColumnTransform {
     return {{column, encoded.keys(length, is_bag)}};
   }
 
+  void measure(const ColumnProfile& column, const Verdict& verdict, Distribution& into) const override {
+    if (is_bag) return;
+    int64_t well_known = 0;
+    column.values.for_each([&](std::string_view value, int64_t count) {
+      if (count > kBarelyKnown && !is_missing(value)) well_known += count;
+    });
+    const int64_t present = std::max<int64_t>(into.rows - verdict.missing, 1);
+    into.unseen = std::max(1 - (static_cast<double>(well_known) / static_cast<double>(present)), 0.0);
+  }
+
+  /// A missing cell is a value like any other, so the model can learn what it means.
+  int64_t key_in(const Cell& cell, std::string& scratch) const {
+    const std::string_view value = read_key(cell, /*booleans=*/false, keeps_zeros, scratch);
+    return key_of(is_missing(value) ? "" : value);
+  }
+
   static void keyed_fields(auto& x, auto& io) {
     io("length", x.length)("of_lists", x.of_lists)("keeps_zeros", x.keeps_zeros);
   }
 
-  // A missing cell is a value like any other, so the model can learn what it means.
   void encode_values(const Target& target) const {
     const int64_t missing = key_of("");
     std::string scratch;
-    target.cells().map_cells(
-        [&](const Cell& cell) {
-          const std::string_view value = read_key(cell, /*booleans=*/false, keeps_zeros, scratch);
-          return is_missing(value) ? missing : key_of(value);
-        },
-        [&](int64_t row, int64_t key) {
-          target.counts.missing += key == missing ? 1 : 0;
-          *target.keys.row(row) = key;
-        });
+    target.cells().map_cells([&](const Cell& cell) { return key_in(cell, scratch); },
+                             [&](int64_t row, int64_t key) {
+                               target.counts.missing += key == missing ? 1 : 0;
+                               *target.keys.row(row) = key;
+                             });
   }
 
   void encode_items(const Target& target) const {
@@ -80,7 +92,40 @@ struct KeyedFeature final : ColumnTransform {
   bool keeps_zeros = false;
 };
 
+class KeyWatcher final : public ColumnWatcher {
+ public:
+  KeyWatcher(const KeyedFeature& feature, std::function<bool(int64_t)> has_row)
+      : feature_(feature), has_row_(std::move(has_row)) {}
+
+  void add(const Column& cells) override {
+    const int64_t missing = key_of("");
+    std::string scratch;
+    cells.for_each_cell([&](const Cell& cell) {
+      const int64_t key = feature_.key_in(cell, scratch);
+      if (key == missing) return;
+      ++rows_;
+      if (!has_row_(key) && unseen_++ == 0) example_ = cell.text;
+    });
+  }
+
+  Drift drift_from(const Distribution& before) const override {
+    return drift_of_new_values(before, unseen_, rows_, example_);
+  }
+
+ private:
+  const KeyedFeature& feature_;
+  std::function<bool(int64_t)> has_row_;
+  int64_t rows_ = 0;
+  int64_t unseen_ = 0;
+  std::string example_;
+};
+
 }  // namespace
+
+std::unique_ptr<ColumnWatcher> keyed_watcher(const Feature& feature, std::function<bool(int64_t key)> has_row) {
+  const auto* keyed = feature.as<KeyedFeature>();
+  return keyed == nullptr || keyed->is_bag ? nullptr : std::make_unique<KeyWatcher>(*keyed, std::move(has_row));
+}
 
 int64_t key_of(std::string_view value) {
   return static_cast<int64_t>(std::max<uint64_t>(XXH3_64bits(value.data(), value.size()), 1));

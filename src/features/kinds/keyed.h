@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "features/column_kind.h"
@@ -13,6 +14,9 @@ int64_t key_of(std::string_view value);
 std::shared_ptr<const ColumnTransform> keyed_category(const ColumnProfile& column);
 /// See BagFeature.
 std::shared_ptr<const ColumnTransform> keyed_bag(int32_t length, bool of_lists);
+
+/// Counts the values of a keyed column that have no row. Null for a bag.
+std::unique_ptr<ColumnWatcher> keyed_watcher(const Feature& feature, std::function<bool(int64_t key)> has_row);
 
 /// Null if the saved column, which is of that kind, is not keyed.
 std::shared_ptr<const ColumnTransform> load_keyed(FormReader& form, Kind kind);

@@ -1,7 +1,9 @@
 #include "models/retrieval/ids.h"
 
+#include <arrow/array/array_binary.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
@@ -9,6 +11,7 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "data/table/cell_text.h"
 #include "features/read_cell.h"
 #include "features/spelling.h"
 #include "models/retrieval/ragged.h"
@@ -34,8 +37,18 @@ std::shared_ptr<arrow::DataType> id_type_named(std::string_view name) {
 std::string id_type_of(const features::Column& column, bool spells_integers) {
   const arrow::DataType& stored = *column.array()->type();
   if (column.is_numeric() && id_type_named(stored.name())) return stored.name();
-  if (arrow::is_binary(stored.id()) || stored.id() == arrow::Type::FIXED_SIZE_BINARY) return "binary";
   return spells_integers ? "int64" : "string";
+}
+
+/// Just as they are stored: any byte may be a part of one, though it looks like a space.
+std::vector<std::string> binary_ids(const arrow::Array& column, bool are_uuids) {
+  const auto plain = arrow::compute::Cast(column, arrow::large_binary()).ValueOrDie();
+  std::vector<std::string> ids;
+  ids.reserve(column.length());
+  for (const std::optional<std::string_view> bytes : static_cast<const arrow::LargeBinaryArray&>(*plain)) {
+    ids.push_back(bytes && are_uuids ? data::uuid_text(*bytes) : std::string(bytes.value_or("")));
+  }
+  return ids;
 }
 
 }  // namespace
@@ -69,6 +82,16 @@ std::shared_ptr<arrow::Array> IdColumn::array_of(std::span<const std::string_vie
 
 std::vector<std::string> IdColumn::read(const data::Chunk& chunk) {
   const features::Column column = features::column_shaped(chunk, name, features::Column::Shape::Scalars);
+  if (const arrow::Array& stored = *column.array();
+      arrow::is_binary(stored.type_id()) || stored.type_id() == arrow::Type::FIXED_SIZE_BINARY) {
+    const bool are_uuids = data::holds_uuids(*chunk.batch->GetColumnByName(name));
+    allow(are_uuids ? "string" : "binary");
+    return binary_ids(stored, are_uuids);
+  }
+  return read_spelt(column, chunk);
+}
+
+std::vector<std::string> IdColumn::read_spelt(const features::Column& column, const data::Chunk& chunk) {
   // Only where the file has no nulls of its own can text stand for one.
   const bool spells_missing = !chunk.has_types || column.is_numeric();
   std::vector<std::string> ids(chunk.rows());
@@ -99,8 +122,11 @@ std::vector<std::string> IdColumn::read(const data::Chunk& chunk) {
 }
 
 std::string IdColumn::missing_in(const data::Chunk& chunk, int64_t row) const {
-  return fmt::format("{}: the id in column {} is missing. Fill it in, or skip such rows with --bad-rows FILE.",
-                     chunk.place(row), quote(name));
+  std::string cell;
+  data::append_csv(cell, *chunk.batch->GetColumnByName(name), row);
+  return fmt::format("{}: the id in column {} is missing{}. Fill it in, or skip such rows with --bad-rows FILE.",
+                     chunk.place(row), quote(name),
+                     features::trim(cell).empty() ? "" : ", as " + quote(cell) + " says");
 }
 
 int64_t slot_of(std::string_view id) { return features::murmur3(id) % kSlots; }

@@ -13,6 +13,10 @@ namespace arrow {
 class Array;
 }
 
+namespace bivy::features {
+class Column;
+}
+
 // The ids of users and items. One is known by its text, so that 7 in Parquet is 7 in CSV, and 007 is another.
 namespace bivy::models::retrieval {
 
@@ -36,6 +40,9 @@ struct IdColumn {
   std::string name;
   /// Arrow's name for the type that the ids were stored in, and are written in. Empty until one has been seen.
   std::string type;
+
+  /// `read`, for numbers and text.
+  std::vector<std::string> read_spelt(const features::Column& column, const data::Chunk& chunk);
 };
 
 /// Whole numbers come in their order.

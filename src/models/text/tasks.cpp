@@ -105,6 +105,11 @@ void read_columns(Model& model, std::span<const std::string> columns, std::optio
   if (columns.size() > 2) throw InputError("--text takes one column, or a pair. Join the others to those.");
   const bool is_pair = columns.size() == 2;
   first.column = columns[0];
+  // A text file's header is known by these names.
+  for (const std::string& name : columns) {
+    std::vector<std::string>& known = model.header.names;
+    if (model.connected() && !model.header.given && std::ranges::count(known, name) == 0) known.push_back(name);
+  }
   if (is_reader(model) && is_pair) first.shape = {first.shape[0], 2};
   if (is_pair && first.shape.size() == 2) {
     first.second_column = columns[1];

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "data/storage/storage.h"
 #include "models/model.h"
 #include "train/kind/model_kind.h"
 #include "train/options/defaults.h"
@@ -12,6 +13,19 @@
 #include "train/run/model_store.h"
 
 namespace bivy::train {
+namespace {
+
+/// A job that goes on from a model, and names none, is of that model's kind.
+void follow_warm_start(Job& job) {
+  const std::optional<std::string> path = job.text("init_from");
+  if (!path || job.is_given("model") || !data::exists(*path)) return;
+  const std::string_view kind = kind_of(models::open_model(*path).model).name();
+  if (kind == job.model_kind()) return;
+  job.set("model", kind == kOwnModel ? *path : std::string(kind));
+  job.check();
+}
+
+}  // namespace
 
 Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observer)
     : job_(std::move(job)), observer_(observer), paths_(paths) {
@@ -27,6 +41,7 @@ Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observe
   // A run that starts anew takes each lake table as it is now, unless it was submitted with them.
   if (job_.flag("resume") && !earlier_ && (job_.flag("detach") || !data::exists(paths.still_wanted())))
     data::remove_tree(paths.lake_snapshots());
+  follow_warm_start(job_);
   Preparer::Setting setting{job_, paths_, observer};
   if (job_.streams()) {
     if (earlier_ && !job_.integer("steps")) {

@@ -73,6 +73,18 @@ void check_keeps_feeding(const Job& job, const models::Model& model) {
   }
 }
 
+void check_ranks_rows(const Job& job, const features::Profile& profile) {
+  constexpr double kMostGroupsForRow = 0.95;  // the count of many groups is an estimate
+  const std::optional<std::string> column = job.text("group");
+  if (!column || job.streams() || profile.rows() == 0) return;
+  if (static_cast<double>(profile.distinct(*column).value_or(0)) > kMostGroupsForRow * profile.rows()) {
+    throw InputError(
+        "--group: nearly every row has its own value of {}, so there is nothing to rank. Name the column that a "
+        "list's rows share, such as the query.",
+        quote(*column));
+  }
+}
+
 /// A network's own loss may take no target.
 bool needs_label(const models::Model& model) {
   return !model.graph.outputs().contains(kLoss) || !model.preprocessing.label_columns().empty();
@@ -196,6 +208,7 @@ models::StoredModel Design::finish(Job& job, const data::Table& table, const fea
   is_new_ = !model.connected();
   model.kind = (is_new_ ? kind_of(job) : kind_of(model)).name();
   settle_folds(job, profile.rows());
+  check_ranks_rows(job, profile);
   if (is_new_) {
     build(model, job, survey, observer);
     std::erase_if(trained.weights, [this](const auto& weight) { return starts_anew(weight.first); });

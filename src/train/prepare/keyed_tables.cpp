@@ -3,29 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "params/cut.h"
+#include "models/keyed_columns.h"
 
 namespace bivy::train {
-namespace {
-
-/// For each keyed table, the columns whose keys reach it.
-std::map<std::string, std::set<std::string>> columns_of_tables(const models::Model& model) {
-  const features::Layout layout = model.preprocessing.layout();
-  const params::Cut cut = params::cut_at_keys(model.graph);
-  std::map<std::string, std::set<std::string>> columns;
-  for (const params::Lookup& lookup : cut.lookups) {
-    for (const int id : cut.graph.ancestors({&lookup.ids, 1})) {
-      const Node& node = cut.graph.node(id);
-      for (size_t i = 0; node.op == Op::Input && i < layout.keys.size(); ++i) {
-        if (node.get<std::string>("name") == features::key_tensor(i))
-          columns[lookup.table].insert(layout.keys[i].column);
-      }
-    }
-  }
-  return columns;
-}
-
-}  // namespace
 
 void settle_keyed_tables(models::Model& model, const Job& job, const features::Settings& columns) {
   if (keyed::tables_in(model.graph).empty()) return;
@@ -33,7 +13,7 @@ void settle_keyed_tables(models::Model& model, const Job& job, const features::S
   if (job.text("strategy") == "average") {
     throw InputError("--strategy average cannot train keyed tables. Choose another strategy.");
   }
-  for (const auto& [table, names] : columns_of_tables(model)) {
+  for (const auto& [table, names] : models::columns_of_tables(model)) {
     const auto given = [&](std::optional<int64_t> features::ColumnSettings::* setting, std::string_view key) {
       std::set<int64_t> values;
       for (const std::string& name : names) {

@@ -72,9 +72,10 @@ void Grouping::read_users(const data::Table& table) {
   task_.plan.users = spill(EventTask::Phase::Users, table, "reading users", [](const Json&) {});
 }
 
-void Grouping::read_items(const data::Table& table) {
+int64_t Grouping::read_items(const data::Table& table) {
   const std::vector<std::string> spills = spill(EventTask::Phase::Items, table, "reading items", [](const Json&) {});
-  std::vector<bool> is_described;
+  const int64_t known = catalogue_.size();
+  std::vector<bool> is_described(known);
   std::vector<float> side(design().item_side.width());
   retrieval::read_spills(snapshot_.folder(), spills, {0, retrieval::kSlots},
                          [&](std::string_view id, std::string_view row) {
@@ -87,6 +88,7 @@ void Grouping::read_items(const data::Table& table) {
                            catalogue_.describe(item, side);
                          });
   remove(spills);
+  return std::count(is_described.begin(), is_described.begin() + known, false);
 }
 
 void Grouping::group(double held_out) {

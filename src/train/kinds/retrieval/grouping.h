@@ -22,7 +22,8 @@ class Grouping {
   /// Gives how many there are.
   int64_t read_events(const data::Table& table);
   void read_users(const data::Table& table);
-  void read_items(const data::Table& table);
+  /// Gives how many of the items known before it have no row there.
+  int64_t read_items(const data::Table& table);
   /// After all that is to be read. `held_out` is the share of each user's events to validate on.
   void group(double held_out);
 

@@ -62,9 +62,10 @@ class Retrieval final : public ModelKind {
               "needs to know the columns of each event. Pass --user COLUMN --item COLUMN.");
     refuse_if(job.text("label") || job.text("weight") || job.number("threshold"),
               "takes each row as one event, and all alike. Leave out --label, --weight and --threshold.");
-    refuse_if(!job.texts("valid").empty() || job.text("valid_group") || job.text("valid_time"),
-              "validates on each user's latest events. Give --valid a share, and leave out --valid-group and "
-              "--valid-time.");
+    refuse_if(!job.texts("valid").empty(),
+              "validates on each user's latest events. Give --valid a share, such as 0.1.");
+    refuse_if(job.text("valid_group") || job.text("valid_time"),
+              "validates on each user's latest events. Leave out --valid-group and --valid-time.");
     refuse_if(job.text("cache") || job.tunes(), "has neither --cache nor tuning. Leave that out.");
     refuse_if(job.integer("accumulate") > 1, "takes its negatives from the whole batch. Leave out --accumulate.");
     refuse_if(job.streams() && job.servers() > 0, "grows its table of items on the workers. Leave out --servers.");

@@ -84,7 +84,7 @@ class RetrievalPreparer final : public Preparer {
     const int64_t events = grouping.read_events(events_);
     // A stream's later stretches have them from the first.
     if (users_ && setting_.first_step == 0) grouping.read_users(*users_);
-    if (items_ && setting_.first_step == 0) grouping.read_items(*items_);
+    if (items_ && setting_.first_step == 0) describe_items(grouping);
     BadRows bad_rows(job_);
     for (const std::string& fault : std::exchange(grouping.seen.bad_rows, {})) bad_rows.add(setting_.reword(fault));
     bad_rows.finish(events, observer_);
@@ -227,6 +227,19 @@ class RetrievalPreparer final : public Preparer {
     }
     base.copy_to({setting_.paths.cache(), design.base});
     return design;
+  }
+
+  void describe_items(Grouping& grouping) const {
+    const int64_t known = grouping.items();
+    const int64_t lacking = grouping.read_items(*items_);
+    // A later job need list only the new items.
+    if (lacking == 0 || earlier_) return;
+    if (lacking == known && !job_.streams()) {
+      throw InputError("--items has none of the events' {}. Check that its column {} spells the ids as they do.",
+                       counted(known, "item"), quote(*job_.text("item")));
+    }
+    observer_.note(fmt::format("--items has no row for {} of the events' {}, so those have no side columns.",
+                               with_commas(lacking), counted(known, "item")));
   }
 
   bool settle_index(int64_t items) const {

@@ -129,6 +129,8 @@ class Tabular final : public ModelKind {
 
   void check(const Job& job) const override {
     objective_of(job);
+    if (job.text("metric")->starts_with("ndcg") && !job.text("group") && !job.text("init_from"))
+      throw InputError("--metric {} judges a ranking. Pass --group COLUMN too.", *job.text("metric"));
     if (!job.text("group")) return;
     if (job.text("weight") || !job.texts("extra_labels").empty() ||
         job.integer("batch") > features::kMostGroupsInBatch) {
