@@ -20,13 +20,16 @@ bool is_everywhere(Value value, double number) {
 
 // Tells apart the many constants of a program, and the many slices of one tensor.
 uint64_t hash_of(const Attributes& attributes) {
+  constexpr size_t kHashedBytes = 4096;
   uint64_t hash = 0;
   const auto mix = [&](uint64_t more) { hash = mix64(hash + 1) ^ more; };
   const std::hash<std::string_view> of_text;
   for (const auto& [name, attribute] : attributes) {
     if (const auto* text = std::get_if<std::string>(&attribute)) mix(of_text(*text));
     if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
-      mix(of_text({reinterpret_cast<const char*>(tensor->bytes().data()), tensor->bytes().size()}));
+      // Each plan of a model in use has all its weights as constants, so only their beginnings are read.
+      mix(of_text(
+          {reinterpret_cast<const char*>(tensor->bytes().data()), std::min(tensor->bytes().size(), kHashedBytes)}));
     }
     if (const auto* shape = std::get_if<Shape>(&attribute)) {
       for (const Dim& dim : *shape) {

@@ -77,6 +77,7 @@ class PointwiseKernel final : public SharingKernel {
   void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
     kernel_->prepare(frame, shared, part, parts);
   }
+  Extents arrangement() const override { return kernel_->arrangement(); }
   void use(const std::byte* shared) override { kernel_->use(shared); }
 
  private:

@@ -20,6 +20,8 @@ class SharingKernel : public Kernel {
   /// 0 if there is nothing to share.
   virtual size_t shared_bytes() const = 0;
   virtual void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const = 0;
+  /// Kernels for which this is the same prepare one input alike. It is empty if only preparing it can tell.
+  virtual Extents arrangement() const { return {}; }
   /// From now on, `run` reads this in place of its second input.
   virtual void use(const std::byte* shared) = 0;
   /// What it needs after that.

@@ -87,6 +87,10 @@ class MatmulKernel final : public SharingKernel {
   void prepare(const Frame& frame, std::byte* shared, int64_t part, int64_t parts) const override {
     product_.pack_whole(placed(right_, frame, step_.inputs[1], 0), reinterpret_cast<float*>(shared), part, parts);
   }
+  Extents arrangement() const override {
+    return {right_.count, right_.depth, right_.count_stride, right_.depth_stride,
+            whole_.width, whole_.pitch, whole_.step};
+  }
   void use(const std::byte* shared) override { packed_ = reinterpret_cast<const float*>(shared); }
 
  private:

@@ -1,5 +1,7 @@
 #include "cpu/packed.h"
 
+#include <cstring>
+
 namespace bivy::cpu {
 namespace {
 
@@ -26,16 +28,22 @@ class PackingOnce final : public Kernel {
 
 std::shared_ptr<std::byte> PackedConstants::pack(SharingKernel& kernel, const Frame& frame, const View& input) {
   const size_t bytes = kernel.shared_bytes();
+  const Key key{frame.data(input), bytes, kernel.arrangement()};
+  std::erase_if(copies_, [](const auto& copy) { return copy.second.expired(); });
+  const auto [first, last] = copies_.equal_range(key);
+  if (first != last && !key.arrangement.empty()) {
+    std::shared_ptr<std::byte> known = first->second.lock();
+    kernel.use(known.get());
+    return known;
+  }
+
   std::shared_ptr<std::byte> packed = allocate_aligned(bytes);
   std::fill_n(packed.get(), bytes, std::byte{0});
   kernel.prepare(frame, packed.get(), 0, 1);
-  std::erase_if(copies_, [](const auto& copy) { return copy.second.expired(); });
-  const auto [first, last] = copies_.equal_range({frame.data(input), bytes});
-  const auto same = std::find_if(first, last, [&](const auto& copy) {
-    return std::equal(packed.get(), packed.get() + bytes, copy.second.lock().get());
-  });
+  const auto same = std::find_if(
+      first, last, [&](const auto& copy) { return std::memcmp(packed.get(), copy.second.lock().get(), bytes) == 0; });
   if (same == last) {
-    copies_.emplace(std::pair(frame.data(input), bytes), packed);
+    copies_.emplace(key, packed);
   } else {
     packed = same->second.lock();
   }

@@ -16,7 +16,15 @@ class PackedConstants {
   std::unique_ptr<Kernel> wrap(std::unique_ptr<Kernel> kernel, const Step& step);
 
  private:
-  std::multimap<std::pair<const std::byte*, size_t>, std::weak_ptr<std::byte>> copies_;
+  struct Key {
+    const std::byte* source;
+    size_t bytes;
+    Extents arrangement;
+
+    friend auto operator<=>(const Key&, const Key&) = default;
+  };
+
+  std::multimap<Key, std::weak_ptr<std::byte>> copies_;
 };
 
 }  // namespace bivy::cpu
