@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import tempfile
@@ -30,7 +29,7 @@ KEYED = ["--set", "inputs.id=id", "--set", "columns.id.encoding=keyed"]
 
 
 def write_log(folder: Path, ids: int) -> list[object]:
-    """Each id comes once, so every lookup admits a key."""
+    """Each id comes once, so every lookup of the first epoch admits a key, and none of the second."""
     graph = bivy.Graph()
     found = bivy.nn.embedding("table", graph.input("id", ("batch",), "int64"), ids, WIDTH, initializer={"fill": 0})
     output = bivy.nn.linear("head", found, 1)[:, 0]
@@ -41,34 +40,30 @@ def write_log(folder: Path, ids: int) -> list[object]:
     table = pa.table({"id": order, "y": (order % 3).astype("float32")})
     pyarrow.parquet.write_table(table, folder / "log.parquet", row_group_size=500_000)
     pyarrow.parquet.write_table(table[: ids // 25], folder / "some.parquet", row_group_size=500_000)
-    job: list[object] = [folder / "log.parquet", "--model", folder / "lookups.bivy", "--label", "y", "--epochs", 1]
+    job: list[object] = [folder / "log.parquet", "--model", folder / "lookups.bivy", "--label", "y", "--epochs", 2]
     return [*job, "--batch", BATCH, "--optimizer", "adagrad", "--checkpoint-every", "1h"]
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass
 class Sample:
     step: float
     time: float
-    cpu: float
     held: int
     """Bytes, of the processes that hold the table."""
 
 
-def first_and_last(out: Path, job: Sequence[object], steps: int) -> tuple[Sample, Sample]:
+def first_and_last(out: Path, job: Sequence[object], steps: int) -> list[tuple[Sample, Sample]]:
+    """Of each of two epochs of so many steps."""
     samples = []
     with training(out, *job) as running:
         workers, servers = members(out, "worker"), members(out, "server")
-        while (step := steps_in(out)[-1])["step"] < steps and running.poll() is None:
+        while (step := steps_in(out)[-1])["step"] < 2 * steps and running.poll() is None:
             held = 1024 * sum(kilobytes(pid, "RssAnon") for pid in servers or workers)
-            samples.append(Sample(step["step"], step["time"], sum(map(cpu_seconds, workers + servers)), held))
+            samples.append(Sample(step["step"], step["time"], held))
             time.sleep(0.2)
         running.wait()
-    return samples[0], samples[-2]
+    epochs = [[one for one in samples if one.step // steps == epoch] for epoch in range(2)]
+    return [(some[0], some[-2]) for some in epochs]
 
 
 def most_private(process: subprocess.Popen[str]) -> int:
@@ -97,12 +92,13 @@ def measure_use(folder: Path, run: Path, ids: int) -> list[str]:
 def measure_size(folder: Path, ids: int, servers: int) -> None:
     job = [*write_log(folder, ids), "--servers", servers]
     title = f"{ids:,} ids, {servers} servers"
-    print_row(title, "Step, ms", "Its CPU time", "Further bytes a key", "Predict, MB", "Serve, MB", heading=True)
+    headings = ("Step with new ids, ms", "With known ids", "Further bytes a key", "Predict, MB", "Serve, MB")
+    print_row(title, *headings, heading=True)
     for name, how in (("Plain", []), ("Keyed", KEYED)):
-        first, last = first_and_last(folder / "run", [*job, *how], ids // BATCH)
-        steps = last.step - first.step
-        further = (last.held - first.held) / (steps * BATCH) - 2 * 4 * WIDTH
-        times = [f"{1e3 * seconds / steps:.2f}" for seconds in (last.time - first.time, last.cpu - first.cpu)]
+        epochs = first_and_last(folder / "run", [*job, *how], ids // BATCH)
+        times = [f"{1e3 * (last.time - first.time) / (last.step - first.step):.2f}" for first, last in epochs]
+        first, last = epochs[0]
+        further = (last.held - first.held) / ((last.step - first.step) * BATCH) - 2 * 4 * WIDTH
         print_row(name, *times, f"{further:.1f}" if how else "", *measure_use(folder, folder / "run", ids))
 
 

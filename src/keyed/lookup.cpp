@@ -7,7 +7,8 @@ namespace bivy::keyed {
 bool is_keyed(const Variable& variable) {
   return variable.update == Variable::Update::Lazy && variable.role == Variable::Role::Parameter &&
          variable.dtype == DType::Float32 && variable.shape.size() == 2 && variable.shape[0] == 0 &&
-         variable.shape[1] > 0 && !std::holds_alternative<Tensor>(variable.initializer);
+         variable.shape[1] > 0 && !std::holds_alternative<Tensor>(variable.initializer) &&
+         !std::holds_alternative<init::Bits>(variable.initializer);
 }
 
 std::set<std::string, std::less<>> tables_in(const Graph& graph) {

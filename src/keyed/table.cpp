@@ -1,6 +1,7 @@
 #include "keyed/table.h"
 
 #include <algorithm>
+#include <numbers>
 #include <utility>
 
 #include "base/random.h"
@@ -13,6 +14,12 @@ constexpr int64_t kKeysForRemoval = 4;
 constexpr int64_t kFewestRemovals = 16;
 /// A float counts no further.
 constexpr int64_t kMostSightings = int64_t{1} << 24;
+
+/// Of uniform numbers with the initializer's deviation. Normal ones would cost more than all the rest of an admission.
+double bound_of(const Initializer& initializer) {
+  const auto* normal = std::get_if<init::Normal>(&initializer);
+  return normal != nullptr ? std::numbers::sqrt3 * normal->deviation : std::get<init::Uniform>(initializer).bound;
+}
 
 std::vector<int64_t> keys_not_seen_since(const Records& records, int64_t step) {
   std::vector<int64_t> keys;
@@ -39,7 +46,8 @@ std::vector<int64_t> oldest_beyond(const Records& records, int64_t most) {
 
 }  // namespace
 
-Table::Table(Settings settings) : settings_(std::move(settings)) {
+Table::Table(Settings settings)
+    : settings_(std::move(settings)), stream_(named_stream(settings_.seed, settings_.variable.name)) {
   for (int64_t i = 0; i < kBuckets; ++i) buckets_.push_back(std::make_unique<Bucket>(values()));
 }
 
@@ -63,13 +71,14 @@ void Table::find_each(std::span<const int64_t> keys, const Visit& visit) const {
 }
 
 void Table::write_first_value(int64_t key, float* row) const {
-  if (const auto* fill = std::get_if<init::Fill>(&settings_.variable.initializer)) {
+  const Initializer& initializer = settings_.variable.initializer;
+  if (const auto* fill = std::get_if<init::Fill>(&initializer)) {
     std::fill_n(row, width(), static_cast<float>(fill->value));
     return;
   }
-  Variable one = settings_.variable;
-  one.shape[0] = 1;
-  std::ranges::copy(initial_value(one, random_bits(settings_.seed, static_cast<uint64_t>(key))).values<float>(), row);
+  const auto bound = static_cast<float>(bound_of(initializer));
+  const uint64_t stream = random_bits(stream_, static_cast<uint64_t>(key));
+  for (int64_t i = 0; i < width(); ++i) row[i] = bound * ((2 * random_float(stream, i)) - 1);
 }
 
 void Table::write_absent(int64_t key, bool in_training, float* row) const {

@@ -79,6 +79,8 @@ class Table {
   void remove(Bucket& bucket, Records& records, std::span<const int64_t> keys, int64_t step);
 
   Settings settings_;
+  /// Of the rows' first values.
+  uint64_t stream_;
   std::vector<std::unique_ptr<Bucket>> buckets_;
   /// The buckets list every removal after this step.
   int64_t removals_known_since_ = 0;
