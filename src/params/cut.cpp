@@ -22,6 +22,15 @@ std::vector<int> renumbered(const std::vector<int>& ids, const std::map<int, int
   return kept;
 }
 
+/// Gives the rows, of the type `found`. What is fed is those rows, or their positions in the working table.
+Value add_lookup(Cut& cut, const std::string& table, const Value& ids, const Type& found,
+                 const std::map<std::string, Variable>& working) {
+  const Type type = working.empty() ? found : ids.type();
+  const Value fed = cut.graph.input(fmt::format("lookup/{}", cut.lookups.size()), type.shape, type.dtype);
+  cut.lookups.push_back({table, ids, fed});
+  return working.empty() ? fed : ops::take(cut.graph.variable(working.at(table)), fed);
+}
+
 /// `working` has the plain table that stands for each, or is empty.
 Cut cut_at(const Graph& model, const std::set<std::string, std::less<>>& tables, bool in_parts,
            const std::map<std::string, Variable>& working = {}) {
@@ -41,11 +50,7 @@ Cut cut_at(const Graph& model, const std::set<std::string, std::less<>>& tables,
   const auto rewritten = [&](const Node& node) {
     if (node.op == Op::Take && reads_table(model.node(node.inputs[0].node))) {
       const auto& table = model.node(node.inputs[0].node).get<std::string>("variable");
-      const Value ids = mapped(node.inputs[1]);
-      const Type type = working.empty() ? node.types[0] : ids.type();
-      const Value rows = cut.graph.input(fmt::format("lookup/{}", cut.lookups.size()), type.shape, type.dtype);
-      cut.lookups.push_back({table, ids, rows});
-      return working.empty() ? rows : ops::take(cut.graph.variable(working.at(table)), rows);
+      return add_lookup(cut, table, mapped(node.inputs[1]), node.types[0], working);
     }
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());

@@ -98,8 +98,9 @@ def compiled(bivy, plugin):
         return modules
 
     yield compiled
-    for path in [*dump.glob("*.bin"), *bivy.folder.glob("run/checkpoints/*/*"), *bivy.folder.glob("run/model/*")]:
+    for path in dump.glob("*.bin"):
         path.unlink()  # gigabytes
+    shutil.rmtree(bivy.folder / "run", ignore_errors=True)
 
 
 def assert_is_a_step(modules, precision):

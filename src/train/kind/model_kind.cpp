@@ -59,7 +59,8 @@ features::FitOptions ModelKind::fit_options(Job& /*job*/, int64_t /*rows*/, int6
 
 std::unique_ptr<serve::Servable> ModelKind::serve(models::StoredModel stored, std::string_view /*path*/,
                                                   const serve::Hardware& hardware) const {
-  const models::TrainedModel trained{stored.model, models::weights_of(stored)};
+  TensorMap weights = models::weights_of(stored);
+  const models::TrainedModel trained{std::move(stored.model), std::move(weights)};
   if (!can_explain()) return serve::serve_model(trained, hardware);
   return serve::serve_model(trained, hardware, [this, trained] { return explainer(trained, 0); });
 }

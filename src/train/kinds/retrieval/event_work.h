@@ -27,6 +27,6 @@ struct EventTask {
 /// A piece's findings are a JSON object in CBOR. Of a table, it has the names of its `spills`, and the `user_type` and
 /// the `item_type` that its ids need. Of events it also has their distinct `items`, and evidence on `times` and
 /// `sorting`. Of a shard, it has the counts and the items of a GroupedShard.
-Work event_work(const KindTask& task, const data::Table* table, const std::string& cache);
+Work event_work(const KindTask& given, const data::Table* table, const std::string& cache);
 
 }  // namespace bivy::train

@@ -1,11 +1,10 @@
 #include "train/kinds/retrieval/serving.h"
 
+#include <absl/strings/numbers.h>
 #include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
-
-#include <charconv>
 
 #include "base/text.h"
 #include "features/spelling.h"
@@ -29,9 +28,7 @@ std::string_view id_in(const JsonNode& node, std::string_view key) {
 
 int64_t top_in(const JsonNode& node) {
   int64_t top = 0;
-  const char* const end = node.text.data() + node.text.size();
-  const auto [last, failure] = std::from_chars(node.text.data(), end, top);
-  if (!node.is(JsonNode::Kind::Number) || last != end || failure != std::errc()) {
+  if (!node.is(JsonNode::Kind::Number) || !absl::SimpleAtoi(node.text, &top)) {
     throw InputError(R"("top" must be a whole number from 1 to {}.)", with_commas(retrieval::kMostTop));
   }
   retrieval::check_top(top, R"("top")");

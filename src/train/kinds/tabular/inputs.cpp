@@ -66,6 +66,7 @@ Value keyed_vectors(const Graph& graph, const Layout& layout, size_t index, cons
 // All these columns share one table, so that a step makes one lookup and workers exchange one set of rows.
 Value plain_vectors(const Graph& graph, const Layout& layout, const std::string& prefix, int64_t dim) {
   std::vector<int64_t> firsts;
+  firsts.reserve(layout.ids.size());
   int64_t rows = 0;
   for (const Layout::Id& id : layout.ids) firsts.push_back(std::exchange(rows, rows + id.size));
   const int64_t slots = std::ssize(firsts);
