@@ -29,9 +29,11 @@ def plain_checkpoints(around: Callable[[], Any] = contextlib.nullcontext) -> Ite
         with around():
             yield
 
+    # Later versions of PyTorch call a second generator, whose name begins as the first one's does.
+    generators = [name for name in vars(checkpoint) if name.startswith("_checkpoint_without_reentrant_generator")]
     with (
         mock.patch.object(checkpoint.CheckpointFunction, "apply", reentrant),
-        mock.patch.object(checkpoint, "_checkpoint_without_reentrant_generator", before_and_after),
+        mock.patch.multiple(checkpoint, **dict.fromkeys(generators, before_and_after)),
     ):
         yield
 
