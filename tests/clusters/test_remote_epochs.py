@@ -1,6 +1,7 @@
 """A table that is too large to keep in memory, with its run folder on remote storage.
 
 With BIVY_GIGABYTES=2 and -s, this is also the benchmark: it prints each time beside that from local disk.
+To give the storage cores of its own, run this under `taskset`, and name the job's cores in BIVY_JOB_CORES.
 """
 
 import json
@@ -25,6 +26,7 @@ from s3_server import KEYS, start_s3
 
 GIGABYTES = float(os.environ.get("BIVY_GIGABYTES", "0.3"))
 EPOCHS = int(os.environ.get("BIVY_EPOCHS", "1"))
+ON_ITS_CORES = ["taskset", "--cpu-list", os.environ["BIVY_JOB_CORES"]] if "BIVY_JOB_CORES" in os.environ else []
 ROWS_AT_ONCE = 100_000
 
 
@@ -52,7 +54,7 @@ def train(bivy, data, out, once_prepared=lambda: None):
     """Gives the seconds that it took in all and for the epochs alone, and how it validated."""
     job = ("train", data, "--label", "clicked", "--epochs", EPOCHS, "--valid", 0.02, "--workers", 2, "--out", out)
     start = time.monotonic()
-    command = bivy.start_command(["prlimit", "--nofile=256", bivy.program, *map(str, job)])
+    command = bivy.start_command([*ON_ITS_CORES, "prlimit", "--nofile=256", bivy.program, *map(str, job)])
     while "Workers exchange tensors" not in command.output() and command.process.poll() is None:
         time.sleep(0.2)
     prepared = time.monotonic()

@@ -107,8 +107,10 @@ class TestSlurm(OnASmallCluster, Recovers, Detached, WithDevices):
         assert_nothing_is_left(engine, daemons)
 
     def test_at_the_time_limit_a_job_saves_a_checkpoint_and_queues_again(self, bivy, detach, engine, daemons):
-        limit = "cluster.args=--time=10 --signal=B:USR1@595"
+        limit = "cluster.args=--time=10"
         run = detach("--steps", 10**9, "--checkpoint-every", "1h", "--log-every", 1000, "--set", limit)
+        eventually(lambda: status_of(bivy, run).get("done", 0) > 0)
+        bivy.start_command(["scontrol", "update", f"JobId={status_of(bivy, run)['id']}", "TimeLimit=2"]).finish(0)
         eventually(lambda: run.checkpoints() and "PENDING" in status_of(bivy, run).get("engine", ""))
         status, (saved,) = status_of(bivy, run), run.checkpoints()
         assert (status["status"], status["steps"]) == ("submitted", saved)
