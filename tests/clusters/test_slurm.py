@@ -110,7 +110,8 @@ class TestSlurm(OnASmallCluster, Recovers, Detached, WithDevices):
         limit = "cluster.args=--time=10"
         run = detach("--steps", 10**9, "--checkpoint-every", "1h", "--log-every", 1000, "--set", limit)
         eventually(lambda: status_of(bivy, run).get("done", 0) > 0)
-        bivy.start_command(["scontrol", "update", f"JobId={status_of(bivy, run)['id']}", "TimeLimit=2"]).finish(0)
+        number = bivy.start_command(["squeue", "--noheader", "--format=%i"]).finish(0).strip()
+        bivy.start_command(["scontrol", "update", f"JobId={number}", "TimeLimit=2"]).finish(0)
         eventually(lambda: run.checkpoints() and "PENDING" in status_of(bivy, run).get("engine", ""))
         status, (saved,) = status_of(bivy, run), run.checkpoints()
         assert (status["status"], status["steps"]) == ("submitted", saved)

@@ -30,10 +30,11 @@ def plain_checkpoints(around: Callable[[], Any] = contextlib.nullcontext) -> Ite
             yield
 
     # Later versions of PyTorch call a second generator, whose name begins as the first one's does.
-    generators = [name for name in vars(checkpoint) if name.startswith("_checkpoint_without_reentrant_generator")]
+    prefix = "_checkpoint_without_reentrant_generator"
+    generators: dict[str, Any] = {name: before_and_after for name in vars(checkpoint) if name.startswith(prefix)}
     with (
         mock.patch.object(checkpoint.CheckpointFunction, "apply", reentrant),
-        mock.patch.multiple(checkpoint, **dict.fromkeys(generators, before_and_after)),
+        mock.patch.multiple(checkpoint, **generators),
     ):
         yield
 
