@@ -7,20 +7,23 @@ from program import SMALL, scalars
 from tables import FEATURES, make_table, write_csv
 
 
-@pytest.mark.parametrize(("label", "weighted"), [("sold", False), ("grade", True), ("price", True)])
-def test_the_first_losses_agree_on_any_workers_and_transport(bivy, label, weighted):
+# At the default rate, the regression magnifies rounding past the tolerance after 20 steps, on some processors.
+@pytest.mark.parametrize(
+    ("label", "weighted", "rate", "compared"),
+    [("sold", False, (), 30), ("grade", True, (), 30), ("price", True, (), 20), ("price", True, ("--lr", 0.002), 30)],
+)
+def test_the_first_losses_agree_on_any_workers_and_transport(bivy, label, weighted, rate, compared):
     # The batch divides neither among the workers nor into the rows, and the last of an epoch is a single row.
     frame = make_table(61 * 12 + 1)[[*FEATURES, label, *(["weight"] if weighted else [])]]
     job = (write_csv(frame, bivy.folder / "t.csv"), "--label", label, "--batch", 61, "--steps", 30, "--log-every", 1)
-    # At the default rate, 30 steps magnify rounding beyond the tolerance on some processors.
-    job += ("--seed", 7, "--lr", 0.002, *(("--weight", "weight") if weighted else ()))
+    job += ("--seed", 7, *rate, *(("--weight", "weight") if weighted else ()))
     alone = bivy.train(*job).losses()
     assert len(set(alone)) == 30
 
     for workers in (2, 3):
         for transport, used in [("auto", "shared memory"), ("tcp", "tcp")]:
             run = bivy.train(*job, "--workers", workers, "--transport", transport, out=f"{workers}-{transport}")
-            np.testing.assert_allclose(run.losses(), alone, rtol=1e-3)
+            np.testing.assert_allclose(run.losses()[:compared], alone[:compared], rtol=1e-3)
             assert {line["workers"] for line in run.lines("loss")} == {workers}
             assert f"transport: {used}" in (run.path / f"logs/worker-{workers - 1}.log").read_text().lower()
 

@@ -68,6 +68,7 @@ TensorSources Snapshot::as_attachments() const {
   TensorSources all;
   for (const std::string& part : saved_parts(design())) {
     for (const auto& [name, source] : open(part)) {
+      // NOLINTNEXTLINE(modernize-type-traits): it mistakes a captured structured binding
       const auto read = [path = data::join_path(folder_, part), name](Range rows) {
         return data::open_safetensors(path, /*verify=*/false).at(name).copy(rows);
       };

@@ -13,7 +13,9 @@ void settle_keyed_tables(models::Model& model, const Job& job, const features::S
   if (job.text("strategy") == "average") {
     throw InputError("--strategy average cannot train keyed tables. Choose another strategy.");
   }
-  for (const auto& [table, names] : models::columns_of_tables(model)) {
+  for (const auto& entry : models::columns_of_tables(model)) {
+    const std::string& table = entry.first;
+    const std::set<std::string>& names = entry.second;
     const auto given = [&](std::optional<int64_t> features::ColumnSettings::* setting, std::string_view key) {
       std::set<int64_t> values;
       for (const std::string& name : names) {

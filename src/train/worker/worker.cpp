@@ -79,6 +79,7 @@ class Worker {
         kHalt, [this](const std::string& generation) { halt(std::stoll(generation), "the group is forming again."); });
     member_.on_message(kStop, [this](const std::string& generation) { stopped_through_ = std::stoll(generation); });
     for (const auto& [kind, last] : {std::pair(kCommitted, &committed_), std::pair(kReviewed, &reviewed_)}) {
+      // NOLINTNEXTLINE(modernize-type-traits): it mistakes a captured structured binding
       member_.on_message(kind, [this, last](const std::string& step) {
         const std::scoped_lock lock(mutex_);
         *last = std::stoll(step);

@@ -267,6 +267,7 @@ class RetrievalPreparer final : public Preparer {
       const TensorSource& known = earlier_->weights.at(name);
       const auto seed = static_cast<uint64_t>(*job_.integer("seed"));
       weights.emplace(name, TensorSource(variable.dtype, variable.shape, [=](Range rows) {
+                        // NOLINTNEXTLINE(modernize-type-traits): it mistakes a captured structured binding
                         Tensor values = initial_rows(variable, seed, rows.begin, rows.size());
                         const Range old{std::min(rows.begin, known.rows()), std::min(rows.end, known.rows())};
                         if (old.size() > 0) std::ranges::copy(known.read(old).bytes(), values.bytes().begin());
