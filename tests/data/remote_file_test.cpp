@@ -3,6 +3,8 @@
 #include <arrow/io/interfaces.h>
 #include <gtest/gtest.h>
 
+#include <mutex>
+
 #include "base/error.h"
 #include "base/random.h"
 
@@ -15,9 +17,11 @@ struct Requests {
   int count = 0;
   int64_t furthest = 0;
   bool fail = false;
+  std::mutex mutex;
 
   Fetch fetch() {
     return [this](int64_t offset, std::span<char> into) {
+      const std::scoped_lock lock(mutex);
       if (fail) throw Error("an outage");
       ++count;
       for (char& byte : into) byte = byte_at(offset++);
@@ -42,6 +46,16 @@ TEST(RemoteFile, AStretchThatIsReadInOrderTakesFewRequestsAndNothingBeyondIt) {
   file.reset();
   EXPECT_LE(requests.count, 6);
   EXPECT_EQ(requests.furthest, kEnd);
+}
+
+TEST(RemoteFile, ALongReadKeepsSeveralRequestsUnderWay) {
+  constexpr int64_t kStep = 1 << 20;
+  Requests requests;
+  auto file = remote_file(1000 * kStep, requests.fetch());
+  ASSERT_TRUE(file->WillNeed({{0, 1000 * kStep}}).ok());
+  for (int64_t offset = 0; offset < 70 * kStep; offset += kStep) expect_bytes(*file, offset, kStep);
+  file.reset();
+  EXPECT_EQ(requests.furthest, (1 + (5 + 2) * 16) * kStep);
 }
 
 TEST(RemoteFile, AnyOrderOfReadsGivesTheFilesBytes) {

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/environment.h"
+#include "base/tensor.h"
 
 namespace bivy::data {
 namespace {
@@ -85,12 +87,15 @@ std::shared_ptr<LocalCopies::Chunk> LocalCopies::chunk_for(const Key& key) {
 bool LocalCopies::may_grow() {
   if (!std::exchange(has_sought_disk_, true)) file_ = nameless_file_on_disk();
   struct statfs disk = {};
-  if (!file_ || fstatfs(file_.get(), &disk) != 0) return false;
-  const int64_t wanted = (slots_ + 1) * settings_.chunk_bytes;
+  struct stat status = {};
+  if (!file_ || fstatfs(file_.get(), &disk) != 0 || fstat(file_.get(), &status) != 0) return false;
+  if ((slots_ + 1) * settings_.chunk_bytes > settings_.most_bytes) return false;
+  // The last chunk of a file leaves a hole in its slot, which takes no room.
+  const int64_t wanted = (status.st_blocks * S_BLKSIZE) + settings_.chunk_bytes;
   const auto free_blocks = static_cast<double>(disk.f_bavail);
   const double wanted_blocks = static_cast<double>(wanted) / static_cast<double>(disk.f_frsize);
-  return wanted <= settings_.most_bytes && (free_blocks > kLeastFreeShare * static_cast<double>(disk.f_blocks) ||
-                                            wanted_blocks < kShareOfFullDisk * free_blocks);
+  return free_blocks > kLeastFreeShare * static_cast<double>(disk.f_blocks) ||
+         wanted_blocks < kShareOfFullDisk * free_blocks;
 }
 
 void LocalCopies::drop_unused_since(int64_t pass) {
@@ -107,9 +112,9 @@ bool LocalCopies::fill(Chunk& chunk, int64_t offset, int64_t bytes, const Fetch&
   const std::scoped_lock lock(chunk.mutex);
   if (chunk.state == Chunk::State::Empty) {
     if (settings_.check_in) settings_.check_in();
-    std::vector<char> contents(bytes);
-    fetch(offset, contents);
-    const bool is_written = pwrite(file_.get(), contents.data(), bytes, chunk.slot * settings_.chunk_bytes) == bytes;
+    const std::shared_ptr<std::byte> contents = allocate_aligned(bytes);
+    fetch(offset, {reinterpret_cast<char*>(contents.get()), static_cast<size_t>(bytes)});
+    const bool is_written = pwrite(file_.get(), contents.get(), bytes, chunk.slot * settings_.chunk_bytes) == bytes;
     chunk.state = is_written ? Chunk::State::Filled : Chunk::State::Unwritable;
   }
   return chunk.state == Chunk::State::Filled;

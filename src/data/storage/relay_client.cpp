@@ -30,7 +30,7 @@ std::string original_path(const Location& place) {
   return scheme == "-" ? path : Location{scheme, authority == "-" ? "" : authority, path}.text();
 }
 
-/// One stream to the coordinator, about one path. For one thread at a time.
+/// One stream to the coordinator, about one path. Threads that ask take turns.
 class Line {
  public:
   explicit Line(const Location& place) : path_(original_path(place)) {
@@ -58,6 +58,7 @@ class Line {
   Line& operator=(const Line&) = delete;
 
   std::string ask(std::string_view action, std::string_view first = {}, std::string_view second = {}) {
+    const std::scoped_lock turn(asking_);
     return exchange(net::encode_frame({action, path_, first, second}));
   }
 
@@ -90,6 +91,7 @@ class Line {
   }
 
   std::string path_;
+  std::mutex asking_;
   std::shared_ptr<Answers> answers_ = std::make_shared<Answers>();
   std::shared_ptr<net::Stream> stream_;
 };

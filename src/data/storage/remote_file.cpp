@@ -5,9 +5,12 @@
 #include <arrow/util/future.h>
 
 #include <algorithm>
+#include <deque>
 #include <future>
+#include <utility>
 
 #include "base/error.h"
+#include "base/tensor.h"
 
 namespace bivy::data {
 namespace {
@@ -15,6 +18,9 @@ namespace {
 constexpr int64_t kMostAhead = int64_t{16} << 20;
 /// How many times what has been read in order is read ahead. A look at a file's head then costs little.
 constexpr int64_t kAheadFactor = 256;
+/// One connection seldom fills a link. A long read earns another request at a time with each stretch of this length.
+constexpr int64_t kBytesForRequest = 2 * kMostAhead;
+constexpr int64_t kMostRequests = 4;
 /// A read that skips no more than this still counts as in order.
 constexpr int64_t kSmallGap = 4096;
 
@@ -65,9 +71,11 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
  private:
   struct Block {
     int64_t start = 0;
-    std::string bytes;
+    int64_t size = 0;
+    std::shared_ptr<std::byte> memory;
 
-    int64_t end() const { return start + std::ssize(bytes); }
+    int64_t end() const { return start + size; }
+    std::span<char> bytes() const { return {reinterpret_cast<char*>(memory.get()), static_cast<size_t>(size)}; }
   };
 
   void read(std::span<char> into) {
@@ -77,15 +85,15 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
       int64_t count = std::ssize(into);
       if (position_ >= held_.start && position_ < held_.end()) {
         count = std::min(count, held_.end() - position_);
-        std::copy_n(held_.bytes.begin() + (position_ - held_.start), count, into.begin());
-      } else if (coming_.valid()) {
-        held_ = {};
-        held_ = coming_.get();
-        if (is_in_order) look_ahead();
+        std::copy_n(held_.bytes().begin() + (position_ - held_.start), count, into.begin());
+      } else if (!coming_.empty()) {
+        take_next_block(is_in_order);
         continue;
       } else if (const int64_t wanted = bytes_ahead_of(position_); wanted > count) {
-        held_ = fetched(position_, wanted);
-        look_ahead();
+        held_ = {};
+        held_ = fetched({position_, wanted});
+        requested_end_ = held_.end();
+        look_ahead({});
         continue;
       } else {
         fetch_(position_, into);
@@ -103,15 +111,28 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
     return std::min({kAheadFactor * streak_, kMostAhead, needed_end_ - start});
   }
 
-  void look_ahead() {
-    const int64_t bytes = bytes_ahead_of(held_.end());
-    if (needed_end_ == 0 || bytes <= 0) return;
-    coming_ = std::async(std::launch::async, &RemoteFile::fetched, this, held_.end(), bytes);
+  void take_next_block(bool is_in_order) {
+    Block spent = std::exchange(held_, {});
+    std::future<Block> next = std::move(coming_.front());
+    coming_.pop_front();
+    held_ = next.get();
+    if (is_in_order) look_ahead(std::move(spent));
   }
 
-  Block fetched(int64_t start, int64_t bytes) const {
-    Block block{start, std::string(bytes, '\0')};
-    fetch_(start, block.bytes);
+  /// Uses the memory of `spent` again if it can, since fresh pages cost as much as receiving them.
+  void look_ahead(Block spent) {
+    const int64_t requests = std::clamp<int64_t>(streak_ / kBytesForRequest, 1, kMostRequests);
+    while (needed_end_ > 0 && std::ssize(coming_) < requests && bytes_ahead_of(requested_end_) > 0) {
+      Block block{requested_end_, bytes_ahead_of(requested_end_)};
+      if (block.size <= spent.size) block.memory = std::exchange(spent, {}).memory;
+      requested_end_ = block.end();
+      coming_.push_back(std::async(std::launch::async, &RemoteFile::fetched, this, std::move(block)));
+    }
+  }
+
+  Block fetched(Block block) const {
+    if (!block.memory) block.memory = allocate_aligned(block.size);
+    fetch_(block.start, block.bytes());
     return block;
   }
 
@@ -123,8 +144,9 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
   /// How many bytes have been read in order.
   int64_t streak_ = 0;
   Block held_;
-  /// Last, so that its thread has ended before the rest goes.
-  std::future<Block> coming_;
+  int64_t requested_end_ = 0;
+  /// Last, so that their threads have ended before the rest goes.
+  std::deque<std::future<Block>> coming_;
 };
 
 }  // namespace

@@ -27,13 +27,14 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 /// For the report. Nothing for a model that is too large for the coordinator to hold.
 models::Importance importance_in(const RunPaths& paths, const Observer& observer) try {
   constexpr int64_t kMostParameters = 20'000'000;
-  const models::Model model = models::open_model(paths.model()).model;
+  const models::StoredModel stored = models::open_model(paths.model());
+  const models::Model& model = stored.model;
   const ModelKind& kind = kind_of(model);
   const std::vector<features::Feature>& columns = model.preprocessing.features;
   // The model knows no typical values of a keyed column.
   if (!keyed::tables_in(model.graph).empty()) return {};
   if (model.parameters() > kMostParameters || columns.size() > 1000 || !columns[0].distribution) return {};
-  return models::typical_importance(kind.explainer(models::load_model(paths.model()), 0));
+  return models::typical_importance(kind.explainer({model, models::weights_of(stored), stored.version}, 0));
 } catch (const Error& error) {
   // The model is published by now, and the job has done its work.
   observer.note(std::string("The report does not say which columns matter: ") + error.what());

@@ -63,6 +63,17 @@ void check_format(const std::string& marker) {
   }
 }
 
+void check_is_ours(const RunPaths& paths, const Job& job) {
+  if (!data::exists(paths.marker())) refuse_others_files({paths.logs(), paths.cache(), paths.members()});
+  if (has_contents(paths.marker())) {
+    check_format(paths.marker());
+    return;
+  }
+  if (!is_saved_job(paths.job(), job)) refuse_others_files({paths.job()});
+  refuse_others_files({paths.model(), paths.checkpoints(), paths.metrics(), paths.summary(), paths.trace(),
+                       paths.report(), paths.tensorboard(), paths.previous_model(), paths.model_state()});
+}
+
 /// A job that ended before its first step left nothing worth guarding.
 bool holds_run(const RunPaths& paths) {
   return std::ranges::any_of(std::array{paths.metrics(), paths.checkpoints(), paths.model()}, has_contents);
@@ -103,14 +114,7 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
   if (!made_folder_ && kind != data::FileKind::Folder) {
     throw InputError("{} is not a folder. Pass --out with a folder, or a new name.", paths_.root);
   }
-  if (!data::exists(paths_.marker())) refuse_others_files({paths_.logs(), paths_.cache(), paths_.members()});
-  if (has_contents(paths_.marker())) {
-    check_format(paths_.marker());
-  } else {
-    if (!is_saved_job(paths_.job(), job)) refuse_others_files({paths_.job()});
-    refuse_others_files({paths_.model(), paths_.checkpoints(), paths_.metrics(), paths_.summary(), paths_.trace(),
-                         paths_.report(), paths_.tensorboard(), paths_.previous_model(), paths_.model_state()});
-  }
+  if (!made_folder_) check_is_ours(paths_, job);
 
   keep_private(job, "", paths_.root);
   data::make_folder(paths_.root);
