@@ -1,5 +1,6 @@
 """From a log of events to each user's best items."""
 
+import re
 import uuid
 
 import numpy as np
@@ -180,8 +181,24 @@ def test_an_index_finds_what_exact_search_does(bivy):
     pd.DataFrame({"who": who, "what": what, "when": range(len(who))}).to_csv(bivy.folder / "e.csv", index=False)
     run = bivy.train("e.csv", *ROLES, *LITTLE, "--epochs", 2, "--set", "model.index=true")
     assert b"retrieval/index/graph" in run.weights()
-    found, exact = lists(bivy, run), lists(bivy, run, "--exact")
-    assert len(found.merge(exact, on=["who", "what"])) >= 0.95 * len(exact)
+    for top in (10, 60):
+        found, exact = lists(bivy, run, "--top", top), lists(bivy, run, "--top", top, "--exact")
+        assert len(found.merge(exact, on=["who", "what"])) >= 0.95 * len(exact)
+
+
+def test_an_index_leaves_out_the_items_that_no_list_has(bivy):
+    random = np.random.default_rng(0)
+    who = np.arange(1000).repeat(10)
+    what = np.where(random.random(len(who)) < 0.7, random.integers(60, size=len(who)), 60 + np.arange(len(who)))
+    pd.DataFrame({"who": who, "what": what, "when": range(len(who))}).to_csv(bivy.folder / "e.csv", index=False)
+    run = bivy.train("e.csv", *ROLES, *LITTLE, "--epochs", 1, "--set", "model.index=true")
+    assert min(map(int, re.findall(rb"retrieval/index/graph-(\d+)", run.weights()))) <= 60
+    pd.DataFrame({"who": [3, 5000, 4]}).to_csv(bivy.folder / "users.csv", index=False)
+    for top in (10, 2000):
+        found, exact = (lists(bivy, run, "users.csv", "--top", top, *how) for how in ((), ("--exact",)))
+        assert found.who.tolist() == exact.who.tolist()
+        assert found.what[found.who == 5000].tolist() == exact.what[exact.who == 5000].tolist()
+        assert len(found.merge(exact, on=["who", "what"])) >= 0.9 * len(exact)
 
 
 def test_what_is_for_other_models_is_refused(bivy, run, events):

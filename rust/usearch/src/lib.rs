@@ -1,4 +1,4 @@
-//! USearch's graph of vectors, for src/models/retrieval/index.cpp, which declares these functions again.
+//! USearch's graph of vectors, for src/models/retrieval/hnsw.cpp, which declares these functions again.
 //!
 //! # Safety
 //! Each pointer must lead to as many values as its size says, or as the graph's vectors are wide.

@@ -1,41 +1,63 @@
 #pragma once
 
-#include <memory>
+#include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "base/tensor_source.h"
+#include "models/retrieval/hnsw.h"
 #include "models/retrieval/search.h"
 
 namespace bivy::models::retrieval {
 
-/// A graph of the items, from USearch, in which a query finds most of its best ones without scoring them all.
+/// Finds most of a user's best items without scoring them all. Few items of a large catalogue ever reach a short list,
+/// so each length of list has a *tier*: a graph of the items that do, and how broadly to search it.
 class Index {
  public:
-  /// Throws if this Bivy was built without the library.
-  static void check_available();
-  /// The graph links items whose own products are large, and so works best if a query is like the items that it wants.
-  /// Popularity would drown the rest of an item's vector, which is far shorter than a user's. This is the weight that
-  /// it gets in the graph.
-  static float popularity_weight(const Tensor& items, const Tensor& queries);
-  /// As bytes in a tensor. They differ from run to run if the pool has more than one thread.
-  static Tensor build(const Tensor& items, float weight, ThreadPool& pool, const std::function<void()>& check_in);
+  /// Some users, on whom an index is tried.
+  struct Sample {
+    Tensor queries;
+    /// For each, the sorted items that it has had.
+    std::vector<std::vector<int32_t>> had;
+  };
 
-  /// `saved` is what `build` gave for those items and that weight.
-  Index(Tensor saved, Tensor items, float weight);
+  /// The tensors to save, or none if no graph finds enough of what exact search does. They differ from run to run if
+  /// the pool has more than one thread.
+  static TensorMap build(const Tensor& items, const Sample& sample, ThreadPool& pool,
+                         const std::function<void()>& check_in);
 
-  /// The best `count` of the `breadth` items that it finds, none of which is among the sorted `excluded`. As many
-  /// threads as the machine has may call it at once.
-  std::vector<Found> best(std::span<const float> query, std::span<const int32_t> excluded, int64_t count,
-                          int64_t breadth) const;
+  /// `saved` is what `build` gave for those items.
+  Index(const TensorSources& saved, Tensor items);
+
+  /// The best `top` items but for the sorted `excluded`. Nothing if it has no tier for so many, or finds too few.
+  /// Thread-safe.
+  std::optional<std::vector<Found>> best(std::span<const float> query, std::span<const int32_t> excluded,
+                                         int64_t top) const;
 
  private:
-  struct Library;
+  struct Tier {
+    /// The longest list that it serves.
+    int64_t top;
+    /// Of its graph.
+    int64_t size;
+    int64_t breadth;
+  };
 
-  std::shared_ptr<const Library> library_;
-  Tensor saved_;
+  Index(Tensor items, float popularity_weight) : items_(std::move(items)), popularity_weight_(popularity_weight) {}
+
+  std::vector<Found> search(const Tier& tier, std::span<const float> query, std::span<const int32_t> excluded,
+                            int64_t top) const;
+  /// Sets its breadth to the least that finds enough of the `exact` lists, and gives whether any does.
+  bool calibrate(Tier& tier, const Sample& sample, std::span<const std::vector<Found>> exact,
+                 const std::function<void()>& check_in) const;
+
   Tensor items_;
-  float weight_;
-  std::shared_ptr<void> graph_;
+  float popularity_weight_ = 1;
+  /// By rising `top`.
+  std::vector<Tier> tiers_;
+  /// By size. Tiers may share one.
+  std::map<int64_t, Hnsw> graphs_;
 };
 
 }  // namespace bivy::models::retrieval

@@ -15,12 +15,7 @@ namespace bivy::models::retrieval {
 namespace {
 
 constexpr const char* kIndexPart = "index";
-/// An index is searched as widely as it must be to find this share of some users' top 10.
-constexpr int64_t kUsualTop = 10;
-constexpr double kWantedRecall = 0.97;
-constexpr int64_t kUsersToCalibrate = 500;
-/// Beyond this, exact search is about as quick.
-constexpr int64_t kMostBreadth = 2048;
+constexpr int64_t kUsersToCalibrate = 1000;
 
 std::vector<std::vector<int32_t>> sorted_items_of(const Users& users) {
   std::vector<std::vector<int32_t>> had;
@@ -74,13 +69,8 @@ Recommender::Recommender(StoredModel stored, std::string_view path, bool is_exac
   }
   TowerRunner item_tower(stored_.model.graph, kItemVector, weights_);
   item_vectors_ = inputs_.item_vectors(std::ref(item_tower));
-  if (const TensorSources index = part_of(stored_.weights, kIndexPart); index.contains("graph") && !is_exact) {
-    const std::vector<int64_t> breadth = read_array<int64_t>(index, "breadth");
-    if (breadth.size() != 1 || breadth[0] < kUsualTop || breadth[0] > kMostBreadth) refuse_damaged("index");
-    const std::vector<float> weight = read_array<float>(index, "weight");
-    if (weight.size() != 1) refuse_damaged("index");
-    breadth_ = breadth[0];
-    index_.emplace(index.at("graph").read({0, index.at("graph").rows()}), item_vectors_, weight[0]);
+  if (const TensorSources index = part_of(stored_.weights, kIndexPart); index.contains("tiers") && !is_exact) {
+    index_.emplace(index, item_vectors_);
   }
 }
 
@@ -115,17 +105,28 @@ Tensor Recommender::user_vectors(const Users& users) const {
 std::vector<std::vector<Found>> Recommender::recommend(const Users& users, int64_t top) const {
   const Tensor queries = user_vectors(users);
   const std::vector<std::vector<int32_t>> had = sorted_items_of(users);
-  const int64_t breadth = breadth_ + (2 * std::max<int64_t>(top - kUsualTop, 0));
+  std::vector<std::vector<Found>> lists(users.size());
   return with_workspace([&](Workspace& workspace) {
-    if (!index_ || breadth > kMostBreadth) return workspace.search.best(queries, had, top);
-    std::vector<std::vector<Found>> lists;
+    // The rest share one exact search. Among them are the users who have had nothing, as they are unlike those on whom
+    // the index was tried.
+    std::vector<int64_t> rest;
+    std::vector<float> their_queries;
+    std::vector<std::vector<int32_t>> their_items;
     for (int64_t i = 0; i < users.size(); ++i) {
-      const Tensor query = queries.slice_rows(i, 1);
-      lists.push_back(index_->best(query.values<float>(), had[i], top, breadth));
-      // The graph need not lead to every item.
-      if (std::ssize(lists.back()) < top) lists.back() = workspace.search.best(query, {&had[i], 1}, top)[0];
+      const std::span<const float> query = queries.slice_rows(i, 1).values<float>();
+      if (auto list = index_ && !had[i].empty() ? index_->best(query, had[i], top) : std::nullopt) {
+        lists[i] = std::move(*list);
+        continue;
+      }
+      rest.push_back(i);
+      their_queries.insert(their_queries.end(), query.begin(), query.end());
+      their_items.push_back(had[i]);
     }
-    return lists;
+    const Tensor some = Tensor::of({std::ssize(rest), queries.shape()[1]}, their_queries);
+    for (size_t i = 0; std::vector<Found>& list : workspace.search.best(some, their_items, top)) {
+      lists[rest[i++]] = std::move(list);
+    }
+    return std::move(lists);
   });
 }
 
@@ -133,32 +134,15 @@ TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>
   Users users(design_);
   for (int64_t shard = 0; shard < design_.shards && users.size() < kUsersToCalibrate; ++shard) {
     const Users all = read_shard(shard);
-    const int64_t count = std::min(all.size(), kUsersToCalibrate);
+    const int64_t count = std::min(all.size(), kUsersToCalibrate - users.size());
     for (int64_t i = 0; i < count; ++i) users.push_back(all[i * all.size() / count]);
   }
-  const Tensor queries = user_vectors(users);
-  const std::vector<std::vector<int32_t>> had = sorted_items_of(users);
-  const std::vector<std::vector<Found>> exact = ExactSearch(item_vectors_).best(queries, had, kUsualTop);
-
-  const float weight = Index::popularity_weight(item_vectors_, queries);
-  const Tensor saved = Index::build(item_vectors_, weight, pool, check_in);
-  const Index index(saved, item_vectors_, weight);
-  for (int64_t breadth = 24; breadth <= kMostBreadth; breadth = breadth * 4 / 3) {
-    check_in();
-    double wanted = 0;
-    double found = 0;
-    for (int64_t i = 0; i < users.size(); ++i) {
-      wanted += static_cast<double>(exact[i].size());
-      for (const Found& one : index.best(queries.slice_rows(i, 1).values<float>(), had[i], kUsualTop, breadth)) {
-        found += static_cast<double>(std::ranges::count(exact[i], one.item, &Found::item));
-      }
-    }
-    if (found < kWantedRecall * wanted) continue;
-    return {{name_in_model(kIndexPart, "graph"), saved},
-            {name_in_model(kIndexPart, "weight"), tensor_of(std::vector{weight})},
-            {name_in_model(kIndexPart, "breadth"), tensor_of(std::vector{breadth})}};
+  TensorMap named;
+  for (const auto& [name, tensor] :
+       Index::build(item_vectors_, {user_vectors(users), sorted_items_of(users)}, pool, check_in)) {
+    named[name_in_model(kIndexPart, name)] = tensor;
   }
-  return {};
+  return named;
 }
 
 }  // namespace bivy::models::retrieval

@@ -51,8 +51,6 @@ class Recommender {
   TensorMap weights_;
   Tensor item_vectors_;
   std::optional<Index> index_;
-  /// How many items a search of the index gathers, to find the best 10.
-  int64_t breadth_ = 0;
   /// There are as many workspaces as the machine has threads, at most.
   mutable std::counting_semaphore<> free_workspaces_;
   mutable std::mutex mutex_;

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "data/storage/safetensors.h"
 #include "features/fit.h"
-#include "models/retrieval/index.h"
+#include "models/retrieval/hnsw.h"
 #include "train/kinds/retrieval/grouping.h"
 #include "train/kinds/retrieval/local_runner.h"
 #include "train/options/choices.h"
@@ -247,7 +247,7 @@ class RetrievalPreparer final : public Preparer {
     const bool was_asked_for = job_.is_given("model.index");
     if (was_asked_for ? !job_.flag("model.index") : items < kFewestItemsToIndex || job_.streams()) return false;
     try {
-      retrieval::Index::check_available();
+      retrieval::Hnsw::check_available();
     } catch (const Error& error) {
       if (was_asked_for) throw;
       observer_.note(fmt::format("The model will have no index, and so search all its items: {}", error.what()));
