@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "keyed/slab_pool.h"
+
 namespace bivy::keyed {
 
 /// A view of what is kept for one key. Its parts are neighbours, so that a lookup misses the cache once.
@@ -43,17 +45,22 @@ class Records {
   /// The most that a record costs beyond its values: its header, and its entry in an index that has just doubled.
   static constexpr int64_t kMostOverhead = 25;
 
-  explicit Records(int64_t values);
+  /// For any number of Records of that width to share.
+  static std::shared_ptr<SlabPool> pool_for(int64_t values);
+
+  Records(int64_t values, std::shared_ptr<SlabPool> pool);
   ~Records();
   Records(const Records&) = delete;
   Records& operator=(const Records&) = delete;
 
   int64_t size() const { return size_; }
   Record at(int64_t position) const {
-    return Record(slabs_[position / kSlabRecords].get() + ((position % kSlabRecords) * stride_));
+    return Record(slabs_[position / kSlabRecords] + ((position % kSlabRecords) * stride_));
   }
 
-  void prefetch(int64_t key) const;
+  // A find reads the index and then the record. With many keys, call these in turn for all of them first.
+  void prefetch_index(int64_t key) const;
+  void prefetch_record(int64_t key) const;
   /// Null if there is none. A record stays where it is until one is erased.
   Record find(int64_t key) const;
   /// The key must be new. The values are left unset.
@@ -65,9 +72,12 @@ class Records {
   static constexpr int64_t kSlabRecords = 128;
   struct Index;
 
+  void grow_index();
+
   int64_t stride_;
   int64_t size_ = 0;
-  std::vector<std::unique_ptr<float[]>> slabs_;  // NOLINT(*-avoid-c-arrays): a vector would touch all its pages
+  std::shared_ptr<SlabPool> pool_;
+  std::vector<float*> slabs_;
   std::unique_ptr<Index> index_;
 };
 

@@ -1,6 +1,8 @@
 #include "keyed/table.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numbers>
 #include <utility>
 
@@ -48,7 +50,9 @@ std::vector<int64_t> oldest_beyond(const Records& records, int64_t most) {
 
 Table::Table(Settings settings)
     : settings_(std::move(settings)), stream_(named_stream(settings_.seed, settings_.variable.name)) {
-  for (int64_t i = 0; i < kBuckets; ++i) buckets_.push_back(std::make_unique<Bucket>(values()));
+  const std::shared_ptr<SlabPool> for_rows = Records::pool_for(values());
+  const std::shared_ptr<SlabPool> for_waiting = Records::pool_for(1);
+  for (int64_t i = 0; i < kBuckets; ++i) buckets_.push_back(std::make_unique<Bucket>(values(), for_rows, for_waiting));
 }
 
 int64_t Table::size() const {
@@ -64,7 +68,8 @@ void Table::find_each(std::span<const int64_t> keys, const Visit& visit) const {
   std::array<Record, kRun> found;
   for (size_t first = 0; first < keys.size(); first += kRun) {
     const std::span run = keys.subspan(first, std::min(kRun, keys.size() - first));
-    for (const int64_t key : run) buckets_[bucket_of(key)]->rows.prefetch(key);
+    for (const int64_t key : run) buckets_[bucket_of(key)]->rows.prefetch_index(key);
+    for (const int64_t key : run) buckets_[bucket_of(key)]->rows.prefetch_record(key);
     for (size_t i = 0; i < run.size(); ++i) found.at(i) = buckets_[bucket_of(run[i])]->rows.find(run[i]);
     for (size_t i = 0; i < run.size(); ++i) visit(static_cast<int64_t>(first + i), found.at(i));
   }
@@ -78,7 +83,16 @@ void Table::write_first_value(int64_t key, float* row) const {
   }
   const auto bound = static_cast<float>(bound_of(initializer));
   const uint64_t stream = random_bits(stream_, static_cast<uint64_t>(key));
-  for (int64_t i = 0; i < width(); ++i) row[i] = bound * ((2 * random_float(stream, i)) - 1);
+  // Sixteen bits are enough for a first value, so each draw gives four.
+  constexpr int64_t kPerDraw = 4;
+  const float unit = bound / 32768;
+  const int64_t length = width();
+  for (int64_t first = 0; first < length; first += kPerDraw) {
+    const auto draws = std::bit_cast<std::array<int16_t, kPerDraw>>(random_bits(stream, first));
+    for (int64_t i = 0; i < std::min(kPerDraw, length - first); ++i) {
+      row[first + i] = unit * (static_cast<float>(draws.at(i)) + 0.5F);
+    }
+  }
 }
 
 void Table::write_absent(int64_t key, bool in_training, float* row) const {

@@ -60,11 +60,12 @@ class Table {
     int64_t step;
   };
   struct Bucket {
-    explicit Bucket(int64_t values) : rows(values) {}
+    Bucket(int64_t values, std::shared_ptr<SlabPool> for_rows, std::shared_ptr<SlabPool> for_waiting)
+        : rows(values, std::move(for_rows)), waiting(1, std::move(for_waiting)) {}
 
     Records rows;
     /// The keys that have been seen too seldom, each with how often.
-    Records waiting{1};
+    Records waiting;
     std::vector<Removal> removals;
   };
 

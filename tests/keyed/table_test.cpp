@@ -69,7 +69,7 @@ Contents contents_of(const TensorMap& segments) {
 }
 
 TEST(Records, AgreeWithAMap) {
-  Records records(1);
+  Records records(1, Records::pool_for(1));
   std::map<int64_t, float> expected;
   for (int64_t i = 0; i < 20'000; ++i) {
     const int64_t key = key_number(random_below(2, i, 700));
