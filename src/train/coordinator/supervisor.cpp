@@ -101,6 +101,7 @@ class Supervisor {
     while (const std::optional<Reviews::Answer> answer = reviews_.next_answer(is_stopping_)) {
       if (answer->ends_training) {
         is_stopping_ = is_ended_by_review_ = true;
+        pool_.send(answer->worker, {kEndedByReview, ""});
         handle(event::StopRequested{});
       }
       pool_.send(answer->worker, {kReviewed, std::to_string(answer->step)});

@@ -64,7 +64,7 @@ void Recorder::check_validation(const models::Metrics& metrics) {
 void Recorder::await_review() {
   if (!order_.is_reviewed) return;
   report(Phase::Training);
-  coordinator_.await_review(replica_.progress.step);
+  is_ended_by_review_ = coordinator_.await_review(replica_.progress.step);
 }
 
 int64_t Recorder::next_checkpoint() const {
@@ -156,8 +156,8 @@ void Recorder::save_model(Phase phase) {
   }
   ModelTables tables(paths_.checkpoints(), pieces, store_.keeps_best());
   tables.segments.insert(all.begin(), all.end());
-  all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_, phase == Phase::Done,
-                                       coordinator_.check_in));
+  all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_,
+                                       phase == Phase::Done || is_ended_by_review_, coordinator_.check_in));
   coordinator_.check_folder();
   models::save_model(paths_.model_draft(generation_), model, all, tables.files);
 }

@@ -61,6 +61,7 @@ class Recorder {
   CheckpointSettings every_;
 
   int64_t saved_step_;
+  bool is_ended_by_review_ = false;
   int64_t saved_or_began_;
   int64_t reported_order_;
   Clock::time_point reported_at_;

@@ -78,6 +78,7 @@ class Worker {
     member_.on_message(
         kHalt, [this](const std::string& generation) { halt(std::stoll(generation), "the group is forming again."); });
     member_.on_message(kStop, [this](const std::string& generation) { stopped_through_ = std::stoll(generation); });
+    member_.on_message(kEndedByReview, [this](const std::string& /*body*/) { is_ended_by_review_ = true; });
     for (const auto& [kind, last] : {std::pair(kCommitted, &committed_), std::pair(kReviewed, &reviewed_)}) {
       // NOLINTNEXTLINE(modernize-type-traits): it mistakes a captured structured binding
       member_.on_message(kind, [this, last](const std::string& step) {
@@ -378,7 +379,11 @@ class Worker {
     const CoordinatorLink coordinator = {.check_in = told_to_stop,
                                          .send = [this](const Reply& reply) { member_.send(pack(reply)); },
                                          .await_commit = [this](int64_t step) { await_step(committed_, step); },
-                                         .await_review = [this](int64_t step) { await_step(reviewed_, step); },
+                                         .await_review =
+                                             [this](int64_t step) {
+                                               await_step(reviewed_, step);
+                                               return is_ended_by_review_.load();
+                                             },
                                          .check_folder =
                                              [this] {
                                                check_folder();
@@ -411,6 +416,7 @@ class Worker {
   std::condition_variable news_;
   int64_t committed_ = 0;
   int64_t reviewed_ = -1;
+  std::atomic<bool> is_ended_by_review_ = false;
   std::function<void(std::string)> abort_;
 
   PulseMeter pulse_;
