@@ -31,8 +31,10 @@ std::string describe_task(const Job& job, const models::Model& model, const Trai
   if (const Texts targets = preprocessing.label_columns(); targets.size() != labels.size()) {
     labels = {quote_list(targets)};
   }
+  const auto is_text_to_match = [](const features::Raw& raw) { return raw.is_label() && raw.is_text; };
+  const char* const verb = std::ranges::any_of(preprocessing.raw, is_text_to_match) ? "Learning to find" : "Predicting";
   const std::string aim =
-      preprocessing.label_columns().empty() ? "Learning" : fmt::format("Predicting {}", fmt::join(labels, " and "));
+      preprocessing.label_columns().empty() ? "Learning" : fmt::format("{} {}", verb, fmt::join(labels, " and "));
   const int64_t columns =
       std::ssize(preprocessing.features) + std::ranges::count(preprocessing.raw, false, &features::Raw::is_label);
   const int64_t valid_rows = data::rows_in(order.valid_rows);
