@@ -7,24 +7,49 @@ import argparse
 import functools
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.special
 from sklearn import metrics
 
 from harness import print_row
 from tables import Problem, by_bivy, by_lightgbm
 
-# By Bivy's name: LightGBM's objective, and the measure.
-LOSSES: dict[str, tuple[str, Callable[[Any, Any], float]]] = {
-    "mse": ("l2", metrics.root_mean_squared_error),
-    "mae": ("l1", metrics.mean_absolute_error),
-    "poisson": ("poisson", metrics.mean_poisson_deviance),
-    "gamma": ("gamma", metrics.mean_gamma_deviance),
-    "tweedie": ("tweedie", functools.partial(metrics.mean_tweedie_deviance, power=1.5)),
-}
+
+@dataclass(frozen=True)
+class Loss:
+    options: list[str]
+    """Bivy's."""
+    objective: dict[str, Any]
+    """LightGBM's."""
+    measure: Callable[[Any, Any], float]
+
+
+def losses_for(problem: Problem) -> dict[str, Loss]:
+    delta = float(problem.train[problem.label].std()) / 2
+    return {
+        "mse": Loss([], {"objective": "l2"}, metrics.root_mean_squared_error),
+        "mae": Loss([], {"objective": "l1"}, metrics.mean_absolute_error),
+        "huber": Loss(
+            ["--set", f"model.huber_delta={delta}"],
+            {"objective": "huber", "alpha": delta},
+            lambda truth, predicted: float(
+                scipy.special.huber(delta, np.subtract(list(truth), list(predicted))).mean()
+            ),
+        ),
+        "poisson": Loss([], {"objective": "poisson"}, metrics.mean_poisson_deviance),
+        "gamma": Loss([], {"objective": "gamma"}, metrics.mean_gamma_deviance),
+        "tweedie": Loss([], {"objective": "tweedie"}, functools.partial(metrics.mean_tweedie_deviance, power=1.5)),
+        "quantile": Loss(
+            ["--set", "model.quantiles=[0.9]"],
+            {"objective": "quantile", "alpha": 0.9},
+            functools.partial(metrics.mean_pinball_loss, alpha=0.9),
+        ),
+    }
 
 
 def made_up_claims(loss: str, rows: int = 30_000) -> Problem:
@@ -47,12 +72,12 @@ def main() -> None:
     listed = json.loads((args.folder / "tables.json").read_text())
     real = Problem.read(args.folder, next(about for about in listed if about["name"] == args.table))
     print_row("", "Loss", "Bivy", "LightGBM", "Ratio", heading=True)
-    for loss, (objective, measure) in LOSSES.items():
-        for name, problem in (("claims", made_up_claims(loss)), (args.table, real)):
-            truth = problem.test[problem.label]
-            ours = measure(truth, by_bivy(problem, 0, ["train", "--loss", loss]))
-            theirs = measure(truth, by_lightgbm(problem, 0, objective))
-            print_row(name, loss, f"{ours:.5g}", f"{theirs:.5g}", f"{ours / theirs:.3f}")
+    for name in losses_for(real):
+        for table, problem in (("claims", made_up_claims(name)), (args.table, real)):
+            loss, truth = losses_for(problem)[name], problem.test[problem.label]
+            ours = loss.measure(truth, by_bivy(problem, 0, ["train", "--loss", name, *loss.options]))
+            theirs = loss.measure(truth, by_lightgbm(problem, 0, **loss.objective))
+            print_row(table, name, f"{ours:.5g}", f"{theirs:.5g}", f"{ours / theirs:.3f}")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ class Problem:
         measure = metrics.log_loss if self.has_classes else metrics.root_mean_squared_error
         return float(measure(self.test[self.label], predicted))
 
-    def for_trees(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def for_trees(self) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
+        """The training rows, their labels, and the test rows."""
         x = pd.concat([self.train, self.test]).drop(columns=self.label)
         if self.time:
             when = x[self.time].dt
@@ -59,7 +60,8 @@ class Problem:
         for name in {*self.codes, *x.select_dtypes(exclude="number")}:
             x[name] = x[name].astype(object).fillna("").astype(str).astype("category")
         x = x.set_axis(range(x.shape[1]), axis=1)
-        return x[: len(self.train)], x[len(self.train) :]
+        y = self.train[self.label]
+        return x[: len(y)], y.astype("category").cat.codes if self.has_classes else y, x[len(y) :]
 
 
 def by_bivy(problem: Problem, seed: int, command: list[str]) -> Any:
@@ -79,18 +81,18 @@ def by_bivy(problem: Problem, seed: int, command: list[str]) -> Any:
 
 
 def by_catboost(problem: Problem, seed: int) -> Any:
-    x, new = problem.for_trees()
+    x, y, new = problem.for_trees()
     kind = catboost.CatBoostClassifier if problem.has_classes else catboost.CatBoostRegressor
     model = kind(thread_count=1, random_seed=seed, verbose=False, allow_writing_files=False)
-    model.fit(x, problem.train[problem.label], cat_features=list(x.select_dtypes("category")))
+    model.fit(x, y, cat_features=list(x.select_dtypes("category")))
     return model.predict_proba(new) if problem.has_classes else model.predict(new)
 
 
-def by_lightgbm(problem: Problem, seed: int, objective: str | None = None) -> Any:
-    (x, new), y = problem.for_trees(), problem.train[problem.label]
+def by_lightgbm(problem: Problem, seed: int, **objective: Any) -> Any:
+    x, y, new = problem.for_trees()
     held = np.random.default_rng(seed).permutation(len(x)) % 10 == 0
     kind = lightgbm.LGBMClassifier if problem.has_classes else lightgbm.LGBMRegressor
-    model = kind(objective=objective, n_estimators=3000, learning_rate=0.05, n_jobs=1, verbose=-1)
+    model = kind(n_estimators=3000, learning_rate=0.05, n_jobs=1, verbose=-1, **objective)
     model.fit(
         x[~held], y[~held], eval_X=x[held], eval_y=y[held], callbacks=[lightgbm.early_stopping(50, verbose=False)]
     )
@@ -109,12 +111,11 @@ def main() -> None:
     parser.add_argument("tables", nargs="*")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peer-seeds", type=int, default=3)
-    parser.add_argument("--tune", metavar="BUDGET", help="time `bivy tune` with this budget, in place of the defaults")
     args = parser.parse_args()
     if not args.folder.is_dir():
         print(f"There is no {args.folder}, so no table is timed.")
         return
-    ours = functools.partial(by_bivy, command=["tune", "--budget", args.tune] if args.tune else ["train"])
+    ours = functools.partial(by_bivy, command=["train"])
     print_row("Error (CPU seconds)", "Bivy", "CatBoost", "LightGBM", "Bivy / CatBoost", heading=True)
     ratios = []
     for about in json.loads((args.folder / "tables.json").read_text()):
