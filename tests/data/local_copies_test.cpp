@@ -72,6 +72,15 @@ TEST(LocalCopies, AFullDiskKeepsWhatThisEpochUses) {
   EXPECT_EQ(requests_for({2, 0}), 2);
 }
 
+TEST(LocalCopies, ASmallFileTakesOnlyItsOwnRoom) {
+  LocalCopies copies({.chunk_bytes = kCopiedChunk, .most_bytes = kCopiedChunk});
+  for (const char* name : {"a", "b", "c", "d"}) {
+    CountedFile file(name, kCopiedChunk / 4);
+    for (int64_t offset = 0; offset < 3; ++offset) file.expect_read(copies, offset, 1);
+    EXPECT_EQ(file.requests, 1);
+  }
+}
+
 TEST(LocalCopies, AFailedFetchLeavesNoCopy) {
   LocalCopies copies({.chunk_bytes = kCopiedChunk});
   CountedFile file("a", 50);

@@ -3,6 +3,7 @@
 #include <arrow/io/interfaces.h>
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <mutex>
 
 #include "base/error.h"
@@ -56,6 +57,23 @@ TEST(RemoteFile, ALongReadKeepsSeveralRequestsUnderWay) {
   for (int64_t offset = 0; offset < 70 * kStep; offset += kStep) expect_bytes(*file, offset, kStep);
   file.reset();
   EXPECT_EQ(requests.furthest, (1 + (5 + 2) * 16) * kStep);
+}
+
+TEST(RemoteFile, AFailureAheadIsTriedAgainWhereItWas) {
+  constexpr int64_t kStep = 1 << 20;
+  constexpr int64_t kBad = 81 * kStep;
+  Requests requests;
+  std::atomic<bool> has_failed = false;
+  auto file = remote_file(1000 * kStep, [&, fetch = requests.fetch()](int64_t offset, std::span<char> into) {
+    if (offset == kBad && !has_failed.exchange(true)) throw Error("an outage");
+    fetch(offset, into);
+  });
+  ASSERT_TRUE(file->WillNeed({{0, 1000 * kStep}}).ok());
+  for (int64_t offset = 0; offset < kBad; offset += kStep) expect_bytes(*file, offset, kStep);
+  EXPECT_EQ(file->ReadAt(kBad, kStep).status().message(), "an outage");
+  expect_bytes(*file, kBad, kStep);
+  file.reset();
+  EXPECT_LT(requests.furthest, 2 * kBad);
 }
 
 TEST(RemoteFile, AnyOrderOfReadsGivesTheFilesBytes) {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -47,9 +46,9 @@ void LocalCopies::read(const std::string& path, int64_t size, int64_t offset, st
   while (!into.empty()) {
     const int64_t start = offset / chunk_bytes * chunk_bytes;
     const int64_t count = std::min(std::ssize(into), start + chunk_bytes - offset);
-    const std::shared_ptr<Chunk> chunk = chunk_for({path, start});
+    const std::shared_ptr<Chunk> chunk = chunk_for({path, start}, std::min(chunk_bytes, size - start));
     const bool is_copied =
-        chunk && fill(*chunk, start, std::min(chunk_bytes, size - start), fetch) &&
+        chunk && fill(*chunk, start, fetch) &&
         pread(file_.get(), into.data(), count, (chunk->slot * chunk_bytes) + offset - start) == count;
     if (!is_copied) fetch(offset, into.first(count));
     offset += count;
@@ -63,39 +62,36 @@ void LocalCopies::begin_pass() {
   is_full_ = false;
 }
 
-std::shared_ptr<LocalCopies::Chunk> LocalCopies::chunk_for(const Key& key) {
+std::shared_ptr<LocalCopies::Chunk> LocalCopies::chunk_for(const Key& key, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   auto found = chunks_.find(key);
   if (found == chunks_.end()) {
-    if (free_slots_.empty() && !is_full_) {
-      is_full_ = !may_grow();
-      // What this pass has used stays, for it will be used again many times.
-      is_full_ ? drop_unused_since(pass_) : free_slots_.push_back(slots_++);
-    }
-    if (free_slots_.empty()) {
+    // What this pass has used stays, for it will be used again many times.
+    if (!has_room_for(bytes) && !std::exchange(is_full_, true)) drop_unused_since(pass_);
+    if (!has_room_for(bytes)) {
       if (settings_.on_no_room) std::exchange(settings_.on_no_room, nullptr)();
       return nullptr;
     }
+    if (free_slots_.empty()) free_slots_.push_back(slots_++);
     found = chunks_.emplace(key, std::make_shared<Chunk>()).first;
     found->second->slot = free_slots_.back();
+    found->second->bytes = bytes;
     free_slots_.pop_back();
+    held_bytes_ += bytes;
   }
   found->second->last_pass = pass_;
   return found->second;
 }
 
-bool LocalCopies::may_grow() {
+bool LocalCopies::has_room_for(int64_t bytes) {
   if (!std::exchange(has_sought_disk_, true)) file_ = nameless_file_on_disk();
   struct statfs disk = {};
-  struct stat status = {};
-  if (!file_ || fstatfs(file_.get(), &disk) != 0 || fstat(file_.get(), &status) != 0) return false;
-  if ((slots_ + 1) * settings_.chunk_bytes > settings_.most_bytes) return false;
-  // The last chunk of a file leaves a hole in its slot, which takes no room.
-  const int64_t wanted = (status.st_blocks * S_BLKSIZE) + settings_.chunk_bytes;
+  if (!file_ || fstatfs(file_.get(), &disk) != 0) return false;
+  const int64_t wanted = held_bytes_ + bytes;
   const auto free_blocks = static_cast<double>(disk.f_bavail);
   const double wanted_blocks = static_cast<double>(wanted) / static_cast<double>(disk.f_frsize);
-  return free_blocks > kLeastFreeShare * static_cast<double>(disk.f_blocks) ||
-         wanted_blocks < kShareOfFullDisk * free_blocks;
+  return wanted <= settings_.most_bytes && (free_blocks > kLeastFreeShare * static_cast<double>(disk.f_blocks) ||
+                                            wanted_blocks < kShareOfFullDisk * free_blocks);
 }
 
 void LocalCopies::drop_unused_since(int64_t pass) {
@@ -103,13 +99,17 @@ void LocalCopies::drop_unused_since(int64_t pass) {
     const std::shared_ptr<Chunk>& chunk = entry.second;
     const bool is_being_read = chunk.use_count() > 1;
     if (chunk->last_pass >= pass || is_being_read) return false;
+    fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, chunk->slot * settings_.chunk_bytes,
+              settings_.chunk_bytes);
     free_slots_.push_back(chunk->slot);
+    held_bytes_ -= chunk->bytes;
     return true;
   });
 }
 
-bool LocalCopies::fill(Chunk& chunk, int64_t offset, int64_t bytes, const Fetch& fetch) {
+bool LocalCopies::fill(Chunk& chunk, int64_t offset, const Fetch& fetch) {
   const std::scoped_lock lock(chunk.mutex);
+  const int64_t bytes = chunk.bytes;
   if (chunk.state == Chunk::State::Empty) {
     if (settings_.check_in) settings_.check_in();
     const std::shared_ptr<std::byte> contents = allocate_aligned(bytes);

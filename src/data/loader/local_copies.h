@@ -47,6 +47,8 @@ class LocalCopies {
     enum class State : uint8_t { Empty, Filled, Unwritable };
 
     int64_t slot = 0;
+    /// A file's last chunk leaves a hole in its slot, which takes no room.
+    int64_t bytes = 0;
     int64_t last_pass = 0;
     /// Held while it is fetched.
     std::mutex mutex;
@@ -55,10 +57,10 @@ class LocalCopies {
   using Key = std::pair<std::string, int64_t>;
 
   /// Null if there is no room.
-  std::shared_ptr<Chunk> chunk_for(const Key& key);
-  bool may_grow();
+  std::shared_ptr<Chunk> chunk_for(const Key& key, int64_t bytes);
+  bool has_room_for(int64_t bytes);
   void drop_unused_since(int64_t pass);
-  bool fill(Chunk& chunk, int64_t offset, int64_t bytes, const Fetch& fetch);
+  bool fill(Chunk& chunk, int64_t offset, const Fetch& fetch);
 
   Settings settings_;
   std::mutex mutex_;
@@ -66,6 +68,7 @@ class LocalCopies {
   bool has_sought_disk_ = false;
   bool is_full_ = false;
   std::map<Key, std::shared_ptr<Chunk>> chunks_;
+  int64_t held_bytes_ = 0;
   int64_t slots_ = 0;
   std::vector<int64_t> free_slots_;
   int64_t pass_ = 0;

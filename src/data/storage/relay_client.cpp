@@ -72,8 +72,11 @@ class Line {
 
   std::string next_frame() {
     std::unique_lock lock(answers_->mutex);
-    if (!answers_->news.wait_for(lock, kPatience, [&] { return !answers_->frames.empty(); }) ||
-        answers_->frames.front().empty()) {
+    // A late answer must not be taken for that to the next question.
+    if (!answers_->news.wait_for(lock, kPatience, [&] { return !answers_->frames.empty(); })) {
+      answers_->frames.emplace_back();
+    }
+    if (answers_->frames.front().empty()) {
       throw PeerError("the coordinator, which serves this file, does not answer.");
     }
     std::string frame = std::move(answers_->frames.front());

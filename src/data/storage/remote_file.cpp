@@ -111,11 +111,15 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
     return std::min({kAheadFactor * streak_, kMostAhead, needed_end_ - start});
   }
 
+  /// If the next block is not the one that is wanted, or has failed, those after it are given up too.
   void take_next_block(bool is_in_order) {
     Block spent = std::exchange(held_, {});
-    std::future<Block> next = std::move(coming_.front());
-    coming_.pop_front();
-    held_ = next.get();
+    std::deque<std::future<Block>> blocks = std::exchange(coming_, {});
+    if (position_ < spent.end() || position_ >= spent.end() + kMostAhead) return;
+    held_ = blocks.front().get();
+    if (position_ >= held_.end()) return;
+    blocks.pop_front();
+    coming_ = std::move(blocks);
     if (is_in_order) look_ahead(std::move(spent));
   }
 
