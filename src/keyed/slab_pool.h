@@ -8,7 +8,8 @@
 namespace bivy::keyed {
 
 /// Blocks of floats of one size. They are cut from regions that grow with the pool, so that a small table takes little
-/// and a large one lies on huge pages, where a lookup seldom misses the TLB.
+/// and a large one lies on huge pages, where a lookup seldom misses the TLB. It never shrinks, and is for one
+/// thread at a time.
 class SlabPool {
  public:
   explicit SlabPool(int64_t floats) : floats_(floats) {}

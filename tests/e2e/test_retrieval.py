@@ -73,6 +73,13 @@ def test_training_does_not_depend_on_the_processes_or_on_a_restart(bivy, events,
     assert shared.summary()["valid"]["loss"] == pytest.approx(alone.summary()["valid"]["loss"], rel=1e-3)
 
 
+def test_a_resumed_job_ends_with_the_same_bytes(bivy, events):
+    job = (events, *ROLES, *LITTLE, "--workers", 2, "--threads", 1)
+    whole = bivy.train(*job, "--steps", 30, out="whole")
+    bivy.train(*job, "--steps", 12)
+    assert bivy.train(*job, "--steps", 30, "--resume").weights() == whole.weights()
+
+
 def test_a_score_is_the_product_of_the_exported_vectors(bivy, run):
     vectors = {}
     for side, column in (("user", "who"), ("item", "what")):

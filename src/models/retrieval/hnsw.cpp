@@ -55,7 +55,7 @@ Hnsw::Hnsw(int64_t width, int64_t size, Tensor saved)
   if (!graph_) refuse_damaged("index");
 }
 
-void Hnsw::add(int32_t item, std::span<const float> vector) const {
+void Hnsw::add(int32_t item, std::span<const float> vector) {
   check_memory(library_->add(graph_.get(), item, vector.data()));
 }
 

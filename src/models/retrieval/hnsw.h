@@ -19,7 +19,7 @@ class Hnsw {
   /// What `save` gave, for searching only.
   Hnsw(int64_t width, int64_t size, Tensor saved);
 
-  void add(int32_t item, std::span<const float> vector) const;
+  void add(int32_t item, std::span<const float> vector);
   /// As bytes in a tensor.
   Tensor save() const;
 

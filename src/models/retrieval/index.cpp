@@ -18,6 +18,7 @@ constexpr double kWantedCover = 0.998;
 constexpr double kWantedRecall = 0.97;
 /// Beyond this, exact search is about as quick.
 constexpr int64_t kMostBreadth = 2048;
+constexpr int64_t kItemsForEachHad = 8;
 constexpr int64_t kItemsBetweenCheckIns = 4096;
 
 std::string graph_name(int64_t size) { return "graph-" + std::to_string(size); }
@@ -52,16 +53,16 @@ float popularity_weight(const Tensor& items, const Tensor& queries) {
 }
 
 /// By falling score for a usual user whom they suit.
-std::vector<int32_t> items_by_promise(const Tensor& items, const Tensor& queries) {
+std::vector<int32_t> items_by_best_score(const Tensor& items, const Tensor& queries) {
   constexpr double kCosineOfMatch = 0.5;
   const double scale = kCosineOfMatch * usual_norm(queries);
-  std::vector<double> promise(items.rows());
+  std::vector<double> best_score(items.rows());
   for (int64_t item = 0; item < items.rows(); ++item) {
-    promise[item] = (scale * std::sqrt(squared_norm(row_of(items, item)))) + row_of(items, item).back();
+    best_score[item] = (scale * std::sqrt(squared_norm(row_of(items, item)))) + row_of(items, item).back();
   }
   std::vector<int32_t> order(items.rows());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int32_t item) { return promise[item]; });
+  std::ranges::stable_sort(order, std::greater(), [&](int32_t item) { return best_score[item]; });
   return order;
 }
 
@@ -91,7 +92,7 @@ std::array<int64_t, kTops.size()> sizes_of_graphs(std::span<const int32_t> order
 TensorMap Index::build(const Tensor& items, const Sample& sample, ThreadPool& pool,
                        const std::function<void()>& check_in) {
   const std::vector<std::vector<Found>> exact = ExactSearch(items).best(sample.queries, sample.had, kTops.back());
-  const std::vector<int32_t> order = items_by_promise(items, sample.queries);
+  const std::vector<int32_t> order = items_by_best_score(items, sample.queries);
   const std::array sizes = sizes_of_graphs(order, exact);
   const int64_t width = items.shape()[1];
   Index index(items, popularity_weight(items, sample.queries));
@@ -99,7 +100,7 @@ TensorMap Index::build(const Tensor& items, const Sample& sample, ThreadPool& po
   const std::vector<float> mean = mean_row(items);
 
   // Each graph is the one before it, grown further.
-  const Hnsw growing(width, sizes.back(), pool.size());
+  Hnsw growing(width, sizes.back(), pool.size());
   int64_t added = 0;
   const auto grow_to = [&](int64_t size) {
     while (added < size) {
@@ -119,15 +120,16 @@ TensorMap Index::build(const Tensor& items, const Sample& sample, ThreadPool& po
   std::vector<int64_t> tiers;
   Tensor graph;
   for (size_t number = 0; number < kTops.size(); ++number) {
-    Tier tier{.top = kTops.at(number), .size = sizes.at(number), .breadth = 0};
+    const Tier tier{.top = kTops.at(number), .size = sizes.at(number), .breadth = 0};
     if (added < tier.size) {
       grow_to(tier.size);
       graph = growing.save();
       index.graphs_.try_emplace(tier.size, width, tier.size, graph);
     }
-    if (!index.calibrate(tier, sample, exact, check_in)) continue;
+    const std::optional<int64_t> breadth = index.least_breadth(tier, sample, exact, check_in);
+    if (!breadth) continue;
     saved[graph_name(tier.size)] = graph;
-    tiers.insert(tiers.end(), {tier.top, tier.size, tier.breadth});
+    tiers.insert(tiers.end(), {tier.top, tier.size, *breadth});
   }
   if (tiers.empty()) return {};
   saved["tiers"] = tensor_of(tiers);
@@ -135,8 +137,8 @@ TensorMap Index::build(const Tensor& items, const Sample& sample, ThreadPool& po
   return saved;
 }
 
-bool Index::calibrate(Tier& tier, const Sample& sample, std::span<const std::vector<Found>> exact,
-                      const std::function<void()>& check_in) const {
+std::optional<int64_t> Index::least_breadth(Tier tier, const Sample& sample, std::span<const std::vector<Found>> exact,
+                                            const std::function<void()>& check_in) const {
   // Longer lists show as much with fewer users.
   const int64_t users = std::min(std::ssize(exact), std::max<int64_t>(20'000 / tier.top, 100));
   for (tier.breadth = tier.top + 14; tier.breadth <= kMostBreadth; tier.breadth += tier.breadth / 8) {
@@ -153,9 +155,9 @@ bool Index::calibrate(Tier& tier, const Sample& sample, std::span<const std::vec
         if (std::ranges::binary_search(best, one.item)) ++found;
       }
     }
-    if (found >= kWantedRecall * wanted) return true;
+    if (found >= kWantedRecall * wanted) return tier.breadth;
   }
-  return false;
+  return std::nullopt;
 }
 
 Index::Index(const TensorSources& saved, Tensor items) : items_(std::move(items)) {
@@ -174,7 +176,10 @@ Index::Index(const TensorSources& saved, Tensor items) : items_(std::move(items)
 
 std::optional<std::vector<Found>> Index::best(std::span<const float> query, std::span<const int32_t> excluded,
                                               int64_t top) const {
-  const auto tier = std::ranges::lower_bound(tiers_, top, {}, &Tier::top);
+  // A user who may have had much of a graph needs the items that it leaves out.
+  const auto tier = std::ranges::find_if(tiers_, [&](const Tier& one) {
+    return one.top >= top && (one.size == items_.rows() || one.size >= kItemsForEachHad * std::ssize(excluded));
+  });
   if (tier == tiers_.end()) return std::nullopt;
   std::vector<Found> list = search(*tier, query, excluded, top);
   return std::ssize(list) < top ? std::nullopt : std::optional(std::move(list));

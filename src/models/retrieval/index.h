@@ -48,9 +48,9 @@ class Index {
 
   std::vector<Found> search(const Tier& tier, std::span<const float> query, std::span<const int32_t> excluded,
                             int64_t top) const;
-  /// Sets its breadth to the least that finds enough of the `exact` lists, and gives whether any does.
-  bool calibrate(Tier& tier, const Sample& sample, std::span<const std::vector<Found>> exact,
-                 const std::function<void()>& check_in) const;
+  /// With which it finds enough of the `exact` lists, if any does.
+  std::optional<int64_t> least_breadth(Tier tier, const Sample& sample, std::span<const std::vector<Found>> exact,
+                                       const std::function<void()>& check_in) const;
 
   Tensor items_;
   float popularity_weight_ = 1;

@@ -134,8 +134,12 @@ TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>
   Users users(design_);
   for (int64_t shard = 0; shard < design_.shards && users.size() < kUsersToCalibrate; ++shard) {
     const Users all = read_shard(shard);
-    const int64_t count = std::min(all.size(), kUsersToCalibrate - users.size());
-    for (int64_t i = 0; i < count; ++i) users.push_back(all[i * all.size() / count]);
+    std::vector<int64_t> active;
+    for (int64_t i = 0; i < all.size(); ++i) {
+      if (!all[i].had.empty()) active.push_back(i);
+    }
+    const int64_t count = std::min(std::ssize(active), kUsersToCalibrate - users.size());
+    for (int64_t i = 0; i < count; ++i) users.push_back(all[active[i * std::ssize(active) / count]]);
   }
   TensorMap named;
   for (const auto& [name, tensor] :

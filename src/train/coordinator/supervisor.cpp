@@ -101,7 +101,6 @@ class Supervisor {
     while (const std::optional<Reviews::Answer> answer = reviews_.next_answer(is_stopping_)) {
       if (answer->ends_training) {
         is_stopping_ = is_ended_by_review_ = true;
-        pool_.send(answer->worker, {kEndedByReview, ""});
         handle(event::StopRequested{});
       }
       pool_.send(answer->worker, {kReviewed, std::to_string(answer->step)});
@@ -297,7 +296,10 @@ class Supervisor {
   }
 
   void carry_out(const action::Halt& halt) { send_to_all(halt.workers, {kHalt, std::to_string(halt.generation)}); }
-  void carry_out(const action::AskToSave& ask) { send_to_all(ask.workers, {kStop, std::to_string(ask.generation)}); }
+  void carry_out(const action::AskToSave& ask) {
+    if (is_ended_by_review_) send_to_all(ask.workers, {kEndedByReview, ""});
+    send_to_all(ask.workers, {kStop, std::to_string(ask.generation)});
+  }
 
   void carry_out(const action::Commit& /*commit*/) {
     folder_.confirm_held();

@@ -323,7 +323,7 @@ inline constexpr const char* kHalt = "halt";
 inline constexpr const char* kCommitted = "committed";
 /// Answers the report of a validation, with its step. See Observer::review.
 inline constexpr const char* kReviewed = "reviewed";
-/// Comes before that answer if the review ends training, so that the model that is saved is the finished one.
+/// Comes before each kStop of a job that a review has ended, so that the model that is saved is the finished one.
 inline constexpr const char* kEndedByReview = "ended-by-review";
 /// Has the first worker of that generation save what there is, and end its training.
 inline constexpr const char* kStop = "stop";

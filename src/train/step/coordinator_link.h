@@ -14,8 +14,10 @@ struct CoordinatorLink {
   std::function<void(const Reply&)> send;
   /// Returns once the checkpoint of this step is committed, or the group is over.
   std::function<void(int64_t)> await_commit;
-  /// The same, for the review of this step's validation. Gives whether that ends training.
-  std::function<bool(int64_t)> await_review;
+  /// The same, for the review of this step's validation.
+  std::function<void(int64_t)> await_review;
+  /// Whether a review is why the job is asked to stop.
+  std::function<bool()> is_ended_by_review;
   /// Throws if the run folder is no longer this job's.
   std::function<void()> check_folder;
 };

@@ -64,7 +64,7 @@ void Recorder::check_validation(const models::Metrics& metrics) {
 void Recorder::await_review() {
   if (!order_.is_reviewed) return;
   report(Phase::Training);
-  is_ended_by_review_ = coordinator_.await_review(replica_.progress.step);
+  coordinator_.await_review(replica_.progress.step);
 }
 
 int64_t Recorder::next_checkpoint() const {
@@ -157,7 +157,8 @@ void Recorder::save_model(Phase phase) {
   ModelTables tables(paths_.checkpoints(), pieces, store_.keeps_best());
   tables.segments.insert(all.begin(), all.end());
   all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_,
-                                       phase == Phase::Done || is_ended_by_review_, coordinator_.check_in));
+                                       phase == Phase::Done || coordinator_.is_ended_by_review(),
+                                       coordinator_.check_in));
   coordinator_.check_folder();
   models::save_model(paths_.model_draft(generation_), model, all, tables.files);
 }

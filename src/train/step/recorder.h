@@ -61,7 +61,6 @@ class Recorder {
   CheckpointSettings every_;
 
   int64_t saved_step_;
-  bool is_ended_by_review_ = false;
   int64_t saved_or_began_;
   int64_t reported_order_;
   Clock::time_point reported_at_;

@@ -379,11 +379,8 @@ class Worker {
     const CoordinatorLink coordinator = {.check_in = told_to_stop,
                                          .send = [this](const Reply& reply) { member_.send(pack(reply)); },
                                          .await_commit = [this](int64_t step) { await_step(committed_, step); },
-                                         .await_review =
-                                             [this](int64_t step) {
-                                               await_step(reviewed_, step);
-                                               return is_ended_by_review_.load();
-                                             },
+                                         .await_review = [this](int64_t step) { await_step(reviewed_, step); },
+                                         .is_ended_by_review = [this] { return is_ended_by_review_.load(); },
                                          .check_folder =
                                              [this] {
                                                check_folder();
