@@ -134,7 +134,10 @@ def main() -> None:
     args = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     listed = json.loads((args.folder / "tables.json").read_text())
-    chosen = [about for about in listed if about["name"] in args.tables] or listed[::2]
+    by_name = {about["name"]: about for about in listed}
+    if unknown := set(args.tables) - set(by_name):
+        parser.error(f"there is no table {min(unknown)}. There are {', '.join(by_name)}.")
+    chosen = [by_name[name] for name in args.tables] or listed[::2]
     seconds = round(60 * args.minutes)
     contenders: dict[str, Callable[[Problem, int], Any]] = {
         "Bivy": functools.partial(by_bivy, command=["tune", "--budget", f"{seconds}s", "--workers", "1"]),
