@@ -134,7 +134,7 @@ def test_workers_that_keep_dying_end_the_job(bivy, small_job):
     run = bivy.run_named("run")
     job = (*small_job, "--set", "model.hidden=2000,2000", "--batch", 1000, "--threads", 1)
     command = bivy.start("train", *job, *ENDLESS, "--out", run)
-    command.wait_until((run.path / "members.json").exists)
+    command.wait_until(lambda: "Training on" in command.output())  # before that, a piece that is read is progress
     while command.process.poll() is None:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for pid in run.worker_pids():
