@@ -119,7 +119,7 @@ def seconds_for_trials(problem: Problem, workers: int, trials: int) -> float:
         problem.train.to_csv(f"{folder}/train.csv", index=False)
         words = ["tune", "train.csv", "--label", problem.label, "--trials", trials, "--workers", workers]
         start = time.monotonic()
-        command = [BUILD / "bin/bivy", *map(str, words), "--threads", "1", "--out", "run"]
+        command = list(map(str, [BUILD / "bin/bivy", *words, "--threads", 1, "--out", "run"]))
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return time.monotonic() - start
 
