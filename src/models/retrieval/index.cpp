@@ -80,8 +80,8 @@ std::array<int64_t, kTops.size()> sizes_of_graphs(std::span<const int32_t> order
     }
     const auto last = places.begin() + static_cast<int64_t>(kWantedCover * static_cast<double>(places.size()));
     std::ranges::nth_element(places, last);
-    // Leaving items out, or keeping another graph, is worth it only if that halves the size.
-    if (const int64_t needed = *last + 1; 2 * needed <= larger) larger = needed;
+    // Leaving items out, or keeping another graph, is worth it only if that saves a third.
+    if (const int64_t needed = *last + 1; 3 * needed <= 2 * larger) larger = needed;
     sizes.at(tier) = larger;
   }
   return sizes;
