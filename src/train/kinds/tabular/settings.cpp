@@ -97,15 +97,15 @@ void settle_tabular(Job& job, const features::Preprocessing& preprocessing, int6
   job.fill("model.hidden", Integers{128, 128});
   job.fill("model.activation", std::string(rows < kManyRows ? "leaky_relu" : "relu"));
   job.fill("model.dim", int64_t{layout.ids.size() > 64 ? 4 : 8});
+  // A label of two classes says little about each row, and is soon learnt by rote. Dropout blurs an amount.
+  const size_t classes = preprocessing.label.classes.size();
+  const bool is_little_evidence = classes == 2 && rows < kManyRows;
+  job.fill("model.dropout", is_huge || classes == 0 ? 0.02 : is_little_evidence ? 0.15 : 0.05);
   job.fill("model.id_dropout", 0.0);
   // A tuning's folds make an ensemble by themselves.
   job.fill("model.ensemble", int64_t{is_huge || job.integer("folds") > 1 ? 1 : rows < kManyRows ? 3 : 2});
   job.fill("model.average", 0.995);
   settle_crosses(job, layout, rows);
-  // A label of two classes is soon learnt by rote, unless crosses stand in for the ids. Dropout blurs an amount.
-  const size_t classes = preprocessing.label.classes.size();
-  const bool overfits_soon = classes == 2 && rows < kManyRows && job.integer("model.crosses") == 0;
-  job.fill("model.dropout", is_huge || classes == 0 ? 0.02 : overfits_soon ? 0.15 : 0.05);
   settle_adam(job, rows);
 }
 
