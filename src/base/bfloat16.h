@@ -5,8 +5,8 @@
 
 namespace bivy {
 
-/// The upper half of a float: its whole range, with 8 bits of precision. No tensor has this type, but products may
-/// round to it and workers may send it.
+/// The upper half of a float: its whole range, with 8 bits of precision. No graph has this type, but products may
+/// round to it, a plan may keep their operands in it, and workers may send it.
 struct BFloat16 {
   uint16_t bits = 0;
 

@@ -19,7 +19,7 @@ struct Frame {
 
   template <typename T = std::byte>
   T* data(const View& view) const {
-    return reinterpret_cast<T*>(buffers[view.buffer] + (view.offset * size_of(view.dtype)));
+    return reinterpret_cast<T*>(buffers[view.buffer] + (view.offset * view.element_bytes()));
   }
 
   /// The product of the view's axes from `first` up to `last`, as long as they are in this run.
@@ -31,7 +31,7 @@ struct Frame {
     return product;
   }
 
-  std::span<std::byte> bytes(const View& dense) const { return {data(dense), count(dense) * size_of(dense.dtype)}; }
+  std::span<std::byte> bytes(const View& dense) const { return {data(dense), count(dense) * dense.element_bytes()}; }
 };
 
 class Kernel {
@@ -56,6 +56,8 @@ class Backend {
 
   /// Whether the kernel for `op` can read this view, which is not dense, without a copy. Loops read any view.
   virtual bool reads_in_place(Op op, const View& view) const = 0;
+  /// Whether the kernel for `op` would round this input to bfloat16, and can take it narrow.
+  virtual bool reads_narrow(Op op, const View& view) const = 0;
   /// How many threads share a band's parts, or 0 if it runs no bands.
   virtual int band_threads() const = 0;
   /// The kernel may keep a reference to `step`.

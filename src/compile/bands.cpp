@@ -126,16 +126,17 @@ class Builder {
   }
 
  private:
-  View whole(int buffer, DType dtype) const {
-    return {buffer, dtype, {static_cast<int64_t>(plan_.buffers[buffer].bytes / size_of(dtype))}, {1}};
+  View whole(int buffer, const View& part) const {
+    const auto length = static_cast<int64_t>(plan_.buffers[buffer].bytes / part.element_bytes());
+    return {.buffer = buffer, .dtype = part.dtype, .shape = {length}, .strides = {1}, .narrow = part.narrow};
   }
 
   // Gives the part a buffer that stands for a window on `outer`, and under which it knows `view`.
   void connect(const View& view, int outer, int64_t shift, std::vector<View>& side) {
     if (!numbers_.try_emplace({view.buffer, shift}, part_.buffers.size()).second) return;
     part_.buffers.push_back({.kind = Buffer::Kind::Feed});
-    shifts_.push_back(static_cast<int64_t>(shift == Cut::kPartial ? view.bytes() : shift * size_of(view.dtype)));
-    side.push_back(whole(outer, view.dtype));
+    shifts_.push_back(static_cast<int64_t>(shift == Cut::kPartial ? view.bytes() : shift * view.element_bytes()));
+    side.push_back(whole(outer, view));
   }
 
   void let_out(const Cut& maker, size_t i) {

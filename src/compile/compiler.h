@@ -14,6 +14,8 @@ struct Optimizations {
   bool band = true;
   /// The fewest bytes that a band must keep in the cache. Tests lower it, to reach the pass with small tensors.
   int64_t least_band_bytes = int64_t{256} << 10;
+  /// Keeps as bfloat16 what would only be read rounded to it.
+  bool narrow = true;
   /// Values are computed again, in place of being kept, where that brings a plan's arena down to this.
   size_t most_arena_bytes = SIZE_MAX;
 };

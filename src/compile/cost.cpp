@@ -79,7 +79,8 @@ Cost cost_of(const Step& step) {
     return {2 * elements, elements * sizeof(float)};
   }
   Cost cost{.operations = operations_in(step)};
-  for (const View& view : step.inputs) cost.bytes += static_cast<double>(distinct_elements(view) * size_of(view.dtype));
+  for (const View& view : step.inputs)
+    cost.bytes += static_cast<double>(distinct_elements(view) * view.element_bytes());
   for (const View& view : step.outputs) cost.bytes += static_cast<double>(view.bytes());
   return cost;
 }

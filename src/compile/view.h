@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/bfloat16.h"
 #include "graph/node.h"
 
 namespace bivy {
@@ -27,9 +28,12 @@ struct View {
   std::optional<LiveLength> live;
   /// Every run finds the same elements at the same address.
   bool constant = false;
+  /// Its floats are kept as bfloat16.
+  bool narrow = false;
 
   int64_t size() const { return element_count(shape); }
-  size_t bytes() const { return size() * size_of(dtype); }
+  size_t element_bytes() const { return narrow ? sizeof(BFloat16) : size_of(dtype); }
+  size_t bytes() const { return size() * element_bytes(); }
   /// Row-major and without gaps.
   bool dense() const;
 

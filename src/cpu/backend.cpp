@@ -28,6 +28,10 @@ class CpuBackend final : public Backend {
     return op == Op::Pad || op == Op::Concat || (op == Op::Matmul && (!on_matrix_unit_ || is_transposed(view)));
   }
 
+  bool reads_narrow(Op op, const View& view) const override {
+    return op == Op::Matmul && precision_ == Precision::BFloat16 && !on_matrix_unit_ && lies_in_pairs(view);
+  }
+
   // oneDNN's products cannot share their packing among a band's parts.
   int band_threads() const override { return on_matrix_unit_ ? 0 : pool_.size(); }
 

@@ -42,6 +42,8 @@ std::unique_ptr<Kernel> row_update_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> unique_kernel(const Step& step);
 std::unique_ptr<Kernel> argsort_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> lstsq_kernel(const Step& step, ThreadPool& pool);
+/// Whether `matmul_kernel` could take this operand narrow: each even element and its neighbour make a word.
+bool lies_in_pairs(const View& matrices);
 // These take no empty tensor.
 std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
 std::unique_ptr<Kernel> onednn_matmul_kernel(const Step& step, const onednn::Device& device);

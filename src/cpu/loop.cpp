@@ -195,7 +195,7 @@ class LoopKernel final : public Kernel {
                       {position, result.folded, result.inner});
         } else {
           const View& view = step_.outputs[action.output];
-          action.store(frame.data(view) + (position * size_of(view.dtype)), operands[0].lanes, count);
+          action.store(frame.data(view) + (position * view.element_bytes()), operands[0].lanes, count);
         }
       }
     }

@@ -9,7 +9,7 @@ namespace {
 // One matrix of a stack. The stride of an axis of length 1 could be anything.
 Operand operand_of(const View& view, size_t count_axis, size_t depth_axis) {
   const auto stride = [&](size_t axis) { return view.shape[axis] == 1 ? 1 : view.strides[axis]; };
-  return {nullptr, view.shape[count_axis], view.shape[depth_axis], stride(count_axis), stride(depth_axis)};
+  return {nullptr, view.shape[count_axis], view.shape[depth_axis], stride(count_axis), stride(depth_axis), view.narrow};
 }
 
 int64_t offset_in_stack(const View& view, int64_t matrix) {
@@ -95,7 +95,8 @@ class MatmulKernel final : public SharingKernel {
 
  private:
   static Operand placed(Operand operand, const Frame& frame, const View& view, int64_t matrix) {
-    operand.data = frame.data<float>(view) + offset_in_stack(view, matrix);
+    const int64_t offset = offset_in_stack(view, matrix);
+    operand.data = frame.data<float>(view) + (view.narrow ? offset / 2 : offset);
     return operand;
   }
 
@@ -114,6 +115,16 @@ class MatmulKernel final : public SharingKernel {
 };
 
 }  // namespace
+
+bool lies_in_pairs(const View& matrices) {
+  const size_t rank = matrices.shape.size();
+  const size_t along = matrices.strides[rank - 1] == 1 ? rank - 1 : rank - 2;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (axis != along && matrices.shape[axis] > 1 && matrices.strides[axis] % 2 != 0) return false;
+  }
+  return matrices.strides[along] == 1 && matrices.offset % 2 == 0 && matrices.shape[rank - 1] % 2 == 0 &&
+         matrices.shape[rank - 2] % 2 == 0;
+}
 
 std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision) {
   return std::make_unique<MatmulKernel>(step, pool, precision);

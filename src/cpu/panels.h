@@ -21,11 +21,18 @@ struct Operand {
   int64_t depth = 0;
   int64_t count_stride = 0;
   int64_t depth_stride = 0;
+  /// It holds bfloat16s, which its strides count. One stride is then 1, and the other, the depth, and where any part
+  /// begins are even.
+  bool narrow = false;
 
   Operand part(int64_t first, int64_t length, int64_t first_depth, int64_t depth_length) const {
-    return {data + (first * count_stride) + (first_depth * depth_stride), length, depth_length, count_stride,
-            depth_stride};
+    const int64_t offset = (first * count_stride) + (first_depth * depth_stride);
+    return {data + (narrow ? offset / 2 : offset), length, depth_length, count_stride, depth_stride, narrow};
   }
+
+  /// Whether it lies in packed words already.
+  bool is_paired() const { return narrow && depth_stride == 1; }
+  Operand words() const { return {data, count, depth / 2, count_stride / 2, 1}; }
 };
 
 /// Word k of column j lies at `j / width * step + k * pitch + j % width`.

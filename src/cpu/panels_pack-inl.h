@@ -22,8 +22,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr int64_t kLine = 16;
 
 /// What is packed comes in stretches too short for the processor to see the next one coming.
-template <int64_t kCount>
-HWY_INLINE void fetch_lines(const float* first, int64_t stride) {
+template <int64_t kCount, typename T>
+HWY_INLINE void fetch_lines(const T* first, int64_t stride) {
 #pragma GCC unroll 8
   for (int64_t i = 0; i < kCount; ++i) __builtin_prefetch(first + (i * stride), 0, 2);
 }
@@ -50,6 +50,13 @@ HWY_INLINE hn::Vec<D> paired(D d, hn::Vec<D> low, hn::Vec<D> high) {
   return narrowed(d, hn::InterleaveWholeLower(d, low, high), hn::InterleaveWholeUpper(d, low, high));
 }
 
+/// The same of numbers that are narrow already.
+template <typename D>
+HWY_INLINE hn::Vec<D> paired(D d, hn::Vec<hn::Rebind<uint16_t, D>> low, hn::Vec<hn::Rebind<uint16_t, D>> high) {
+  const hn::RebindToUnsigned<D> words;
+  return hn::BitCast(d, hn::Or(hn::PromoteTo(words, low), hn::ShiftLeft<16>(hn::PromoteTo(words, high))));
+}
+
 /// A vector of words from `k` on, where the depth stride is 1.
 template <bool kPairs, typename D>
 HWY_INLINE hn::Vec<D> words_along(D d, const float* line, int64_t k) {
@@ -61,11 +68,12 @@ HWY_INLINE hn::Vec<D> words_along(D d, const float* line, int64_t k) {
 }
 
 /// Word `k` of a vector of columns, where the count stride is 1. `load` reads one depth of them.
-template <bool kPairs, typename D, typename Load>
-HWY_INLINE hn::Vec<D> words_across(D d, const Operand& from, const float* columns, int64_t k, const Load& load) {
+template <bool kPairs, typename D, typename T, typename Load>
+HWY_INLINE hn::Vec<D> words_across(D d, const Operand& from, const T* columns, int64_t k, const Load& load) {
   if constexpr (kPairs) {
     const auto low = load(columns + (2 * k * from.depth_stride));
-    const auto high = (2 * k) + 1 < from.depth ? load(columns + (((2 * k) + 1) * from.depth_stride)) : hn::Zero(d);
+    const auto high =
+        (2 * k) + 1 < from.depth ? load(columns + (((2 * k) + 1) * from.depth_stride)) : hn::Zero(hn::Rebind<T, D>());
     return paired(d, low, high);
   } else {
     return load(columns + (k * from.depth_stride));
@@ -78,24 +86,28 @@ constexpr int64_t words_in(int64_t depth) {
 }
 
 // Words `first` to `last` of one panel. Backwards, because the last vector may run over into the next depth.
-template <bool kPairs, typename D>
-HWY_INLINE void pack_words(D d, const Operand& from, int64_t first, int64_t last, float* panel, int64_t pitch) {
+template <bool kPairs, typename D, typename T>
+HWY_INLINE void pack_words(D d, const Operand& from, const T* columns, int64_t count, int64_t first, int64_t last,
+                           float* panel, int64_t pitch) {
   constexpr int64_t kStep = hn::MaxLanes(d);
+  const hn::Rebind<T, D> stored;
   for (int64_t j = (pitch - 1) / kStep * kStep; j >= 0; j -= kStep) {
     const auto copy = [&](const auto& load) HWY_ATTR {
       for (int64_t k = first; k < last; ++k) {
-        hn::StoreU(words_across<kPairs>(d, from, from.data + j, k, load), d, panel + (k * pitch) + j);
+        hn::StoreU(words_across<kPairs>(d, from, columns + j, k, load), d, panel + (k * pitch) + j);
       }
     };
-    const int64_t left = std::max<int64_t>(from.count - j, 0);
-    left >= kStep ? copy([&](const float* at) HWY_ATTR { return hn::LoadU(d, at); })
-                  : copy([&](const float* at) HWY_ATTR { return hn::LoadN(d, at, left); });
+    const int64_t left = std::max<int64_t>(count - j, 0);
+    left >= kStep ? copy([&](const T* at) HWY_ATTR { return hn::LoadU(stored, at); })
+                  : copy([&](const T* at) HWY_ATTR { return hn::LoadN(stored, at, left); });
   }
 }
 
 // A few depths at a time through all the panels, so that the source is read as a few streams.
-template <bool kPairs, typename D>
+template <bool kPairs, typename T, typename D>
 void pack_across(D d, const Operand from, float* to, const PanelLayout layout) {
+  const auto* const data = reinterpret_cast<const T*>(from.data);
+  constexpr int64_t kInLine = kLine * sizeof(float) / sizeof(T);
   constexpr int64_t kDepths = 8;
   constexpr int64_t kWords = words_in<kPairs>(kDepths);
   for (int64_t depth = 0, first = 0; depth < from.depth; depth += kDepths, first += kWords) {
@@ -104,12 +116,19 @@ void pack_across(D d, const Operand from, float* to, const PanelLayout layout) {
     int64_t fetched = 0;
     float* panel = to;
     for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
-      for (; fetches && fetched < std::min(start + layout.width, from.count); fetched += kLine) {
-        fetch_lines<kDepths>(from.data + ((depth + kDepths) * from.depth_stride) + fetched, from.depth_stride);
+      for (; fetches && fetched < std::min(start + layout.width, from.count); fetched += kInLine) {
+        fetch_lines<kDepths>(data + ((depth + kDepths) * from.depth_stride) + fetched, from.depth_stride);
       }
-      pack_words<kPairs>(d, from.part(start, from.count - start, 0, from.depth), first, last, panel, layout.pitch);
+      pack_words<kPairs>(d, from, data + start, from.count - start, first, last, panel, layout.pitch);
     }
   }
+}
+
+template <bool kPairs, typename T>
+void pack_across(const Operand& from, float* to, const PanelLayout& layout) {
+  const hn::ScalableTag<float> whole;
+  layout.pitch % hn::MaxLanes(whole) == 0 ? pack_across<kPairs, T>(whole, from, to, layout)
+                                          : pack_across<kPairs, T>(hn::CappedTag<float, 8>(), from, to, layout);
 }
 
 // Four words from `k` on, of as many columns as `d` has lanes. `store(i, vector)` gets word k + i of each.
@@ -160,11 +179,17 @@ template <bool kPairs>
 void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
   const Operand from = given;
   const PanelLayout layout = given_layout;
-  if (const hn::ScalableTag<float> whole; from.count_stride == 1) {
-    return layout.pitch % hn::MaxLanes(whole) == 0
-               ? pack_across<kPairs>(whole, from, panel, layout)
-               : pack_across<kPairs>(hn::CappedTag<float, 8>(), from, panel, layout);
+  if constexpr (kPairs) {
+    if (from.is_paired()) {
+      pack<false>(from.words(), panel, layout);
+      return;
+    }
+    if (from.narrow) {
+      pack_across<true, uint16_t>(from, panel, layout);
+      return;
+    }
   }
+  if (from.count_stride == 1) return pack_across<kPairs, float>(from, panel, layout);
   for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
     const int64_t columns = std::min(layout.width, from.count - start);
     if (columns < layout.pitch) std::fill_n(panel, words_in<kPairs>(from.depth) * layout.pitch, 0.F);
@@ -229,6 +254,12 @@ void pack_taps(const Operand& given, std::span<float* const> panels, int64_t pit
 template <bool kPairs>
 void pack_rows(const Operand& given, float* to, int64_t pitch) {
   const Operand from = given;
+  if constexpr (kPairs) {
+    if (from.is_paired()) {
+      pack_rows<false>(from.words(), to, pitch);
+      return;
+    }
+  }
   const hn::ScalableTag<float> d;
   constexpr int64_t kStep = hn::MaxLanes(d);
   constexpr int64_t kFloats = kPairs ? 2 * kStep : kStep;

@@ -62,7 +62,7 @@ Product::Product(const PanelKernels& kernels, const Operand& left, const Operand
       result_at_(multiples(rows_, result_stride)) {
   const int64_t words = kernels.words_in(depth_);
   if (left_ == Left::InPlace) {
-    row_at_ = multiples(rows_, left.count_stride);
+    row_at_ = multiples(rows_, left.is_paired() ? left.words().count_stride : left.count_stride);
     depth_at_ = multiples(words, left.depth_stride);
     return;
   }
@@ -76,7 +76,7 @@ Product::Product(const PanelKernels& kernels, const Operand& left, const Operand
 
 // Packing pays only if each element is then used many times, or if the strip would not stay in L1 as it lies.
 Product::Left Product::choose(const Operand& left, int64_t columns) const {
-  const bool must = kernels_.floats_per_word > 1;
+  const bool must = kernels_.floats_per_word > 1 && !left.is_paired();
   if (left.depth_stride == 1) {
     return must || (left.count_stride % kPageFloats == 0 && columns >= 128) ? Left::Rows : Left::InPlace;
   }

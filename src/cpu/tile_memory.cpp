@@ -85,6 +85,25 @@ void store(std::byte* data, const void* lanes, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(static_cast<const Lane<T>*>(lanes)[i]);
 }
 
+void* load_narrow(std::byte* data, std::span<const Run> /*runs*/, int64_t first, int64_t count, void* spare) {
+  const BFloat16* const in = reinterpret_cast<const BFloat16*>(data) + first;
+  for (int64_t i = 0; i < count; ++i) static_cast<float*>(spare)[i] = static_cast<float>(in[i]);
+  return spare;
+}
+
+void store_narrow(std::byte* data, const void* lanes, int64_t count) {
+  const hn::ScalableTag<float> d;
+  const hn::Repartition<hwy::bfloat16_t, decltype(d)> halves;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const auto* const in = static_cast<const float*>(lanes);
+  auto* const out = reinterpret_cast<hwy::bfloat16_t*>(data);
+  int64_t i = 0;
+  for (; i + (2 * kLanes) <= count; i += 2 * kLanes) {
+    hn::StoreU(hn::OrderedDemote2To(halves, hn::LoadU(d, in + i), hn::LoadU(d, in + i + kLanes)), halves, out + i);
+  }
+  for (; i < count; ++i) out[i] = hwy::BF16FromF32(in[i]);
+}
+
 LoadFunction find_load_function(DType dtype) {
   return with_type(dtype, []<typename T>(T) -> LoadFunction { return load<T>; });
 }
@@ -102,10 +121,16 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_load_function);
 HWY_EXPORT(find_store_function);
+HWY_EXPORT(load_narrow);
+HWY_EXPORT(store_narrow);
 
 LoadFunction load_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_load_function)(dtype); }
 
 StoreFunction store_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_store_function)(dtype); }
+
+LoadFunction narrow_load_function() { return HWY_DYNAMIC_POINTER(load_narrow); }
+
+StoreFunction narrow_store_function() { return HWY_DYNAMIC_POINTER(store_narrow); }
 
 }  // namespace bivy::cpu
 #endif

@@ -13,6 +13,7 @@ constexpr int kNoOperand = TileProgram::kNone;
 
 Source source_of(const View& input) {
   constexpr int64_t kLongestPeriod = 2048;
+  if (input.narrow) return {Source::Kind::Loaded, runs_of(input), narrow_load_function()};
   Source source{Source::Kind::Loaded, runs_of(input), load_function(input.dtype)};
   const Run outermost = source.runs.back();
   if (input.dense() && input.dtype == lane_type(input.dtype)) {
@@ -91,7 +92,7 @@ class Assembler {
     const auto& [value, reduction, folded, inner] = loop_.results[output];
     Action action{.operands = {value, kNoOperand, kNoOperand, kNoOperand}, .output = output};
     if (!reduction) {
-      action.store = store_function(types_[value]);
+      action.store = step_.outputs[output].narrow ? narrow_store_function() : store_function(types_[value]);
       return action;
     }
     action.fold = fold_function(*reduction, types_[value]);
@@ -153,7 +154,8 @@ class Assembler {
       return value >= 0 && value < std::ssize(step_.inputs) && step_.inputs[value].buffer == output.buffer;
     };
     const auto reads_it = [&](const Action& later) { return std::ranges::any_of(later.operands, overwritten); };
-    if (output.dtype != lane_type(output.dtype) || std::any_of(maker + 1, actions_.end(), reads_it)) return false;
+    const bool converts = output.narrow || output.dtype != lane_type(output.dtype);
+    if (converts || std::any_of(maker + 1, actions_.end(), reads_it)) return false;
     maker->output = store.output;
     return true;
   }
