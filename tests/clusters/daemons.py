@@ -15,6 +15,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 HEAD = "10.77.0.1"
 DECOY = "172.17.0.1"
 OURS_ALONE = ("bin", "lib", "pjrt", "cuda")
+# Workers may then join from elsewhere, so a job keeps its rows in the run folder, and not on this machine's disk.
+AS_ON_A_CLUSTER = ("--listen", "127.0.0.1:0")
 # For a quick start on few cores.
 LEAN_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daemons import CHECKOUT, answers
+from daemons import AS_ON_A_CLUSTER, CHECKOUT, answers
 from tables import make_table
 
 KEY = base64.b64encode(b"the account's key").decode()
@@ -119,7 +119,7 @@ def losses_in(store, run):
 def test_data_the_run_folder_and_predictions_may_be_there(bivy, store, sales, settings, local_losses):
     run = f"{store.root}/run"
     job = (f"{store.root}/in", *settings, "--workers", 2, "--out", run)
-    bivy("train", *job, "--steps", 30)
+    bivy("train", *job, "--steps", 30, *AS_ON_A_CLUSTER)
     bivy.refuses("train", *job, saying=["already holds a run"])
     bivy("train", *job, "--steps", 40, "--resume")
     np.testing.assert_allclose(losses_in(store, "run"), local_losses, rtol=1e-3)
@@ -150,7 +150,7 @@ def test_a_folder_of_many_files_is_listed_whole_despite_its_marker(bivy, store):
 
 
 def test_a_job_lives_through_an_outage(bivy, store, settings, local_losses):
-    options = ("--steps", 40, "--checkpoint-every", 1, "--out", f"{store.root}/outage")
+    options = ("--steps", 40, "--checkpoint-every", 1, "--out", f"{store.root}/outage", *AS_ON_A_CLUSTER)
     command = bivy.start("train", f"{store.root}/in", *settings, *options)
     command.wait_until(lambda: "Predicting" in command.output())
     rule = f"tcp dport {store.port} reject with tcp reset"

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from daemons import eventually
+from daemons import AS_ON_A_CLUSTER, eventually
 from every_engine import ENDLESS, status_of
 from hadoop_cluster import start_hadoop
 
@@ -23,7 +23,7 @@ def job(bivy, hdfs, sales, settings):
         "KRB5CCNAME": str(bivy.folder / "ticket"),
         "KRB5_CLIENT_KTNAME": str(hdfs / "keytab"),
     }
-    return ("train", sales, *settings, "--workers", 2)
+    return ("train", sales, *settings, "--workers", 2, *AS_ON_A_CLUSTER)
 
 
 def count_tokens(hdfs):

@@ -19,7 +19,7 @@ import pyarrow.fs
 import pyarrow.parquet
 import pytest
 
-from daemons import answers
+from daemons import AS_ON_A_CLUSTER, answers
 from hadoop_cluster import hadoop, start_hadoop
 from program import Bivy
 from s3_server import KEYS, start_s3
@@ -28,6 +28,7 @@ GIGABYTES = float(os.environ.get("BIVY_GIGABYTES", "0.3"))
 EPOCHS = int(os.environ.get("BIVY_EPOCHS", "1"))
 ON_ITS_CORES = ["taskset", "--cpu-list", os.environ["BIVY_JOB_CORES"]] if "BIVY_JOB_CORES" in os.environ else []
 ROWS_AT_ONCE = 100_000
+each_way = pytest.mark.parametrize("way", [(), AS_ON_A_CLUSTER], ids=["one machine", "as on a cluster"])
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +51,9 @@ def clicks(private):
     return path
 
 
-def train(bivy, data, out, once_prepared=lambda: None):
+def train(bivy, data, out, way=(), once_prepared=lambda: None):
     """Gives the seconds that it took in all and for the epochs alone, and how it validated."""
-    job = ("train", data, "--label", "clicked", "--epochs", EPOCHS, "--valid", 0.02, "--workers", 2, "--out", out)
+    job = ("train", data, "--label", "clicked", "--epochs", EPOCHS, "--valid", 0.02, "--workers", 2, "--out", out, *way)
     start = time.monotonic()
     command = bivy.start_command([*ON_ITS_CORES, "prlimit", "--nofile=256", bivy.program, *map(str, job)])
     while "Workers exchange tensors" not in command.output() and command.process.poll() is None:
@@ -104,24 +105,34 @@ def test_parquet_is_read_in_few_requests(bivy, daemons, hdfs, clicks, group_rows
     assert calls < 10 * (path.stat().st_size >> 20)
 
 
-def test_on_hdfs_an_epoch_makes_few_calls_and_holds_few_descriptors(bivy, daemons, hdfs, clicks, from_disk):
+@each_way
+def test_on_hdfs_an_epoch_makes_few_calls_and_holds_few_descriptors(bivy, daemons, hdfs, clicks, from_disk, way):
     bivy.environment |= hdfs.variables
-    hadoop(bivy, "fs.FsShell", "-put", clicks, "hdfs:///user/tester/clicks.csv")
+    hadoop(bivy, "fs.FsShell", "-put", "-f", clicks, "hdfs:///user/tester/clicks.csv")
     counts = [name_node_calls(daemons)]
 
     def count():
         counts.append(name_node_calls(daemons))
 
-    compare("HDFS", train(bivy, "hdfs:///user/tester/clicks.csv", "hdfs:///user/tester/run", count), from_disk)
+    compare(
+        "HDFS",
+        train(bivy, "hdfs:///user/tester/clicks.csv", f"hdfs:///user/tester/run{len(way)}", way, count),
+        from_disk,
+    )
     count()
     to_prepare, to_train = np.diff(counts)
     print(f"The name node had {to_prepare} calls to prepare, and {to_train} to train.")
     assert to_train < EPOCHS * 5000
 
 
-def test_on_distant_s3_it_gives_the_same_model(bivy, daemons, clicks, from_disk):
+@pytest.fixture(scope="module")
+def distant_s3(daemons, clicks):
     pyarrow.fs.copy_files(str(clicks), "bucket/clicks.csv", destination_filesystem=start_s3(daemons))
     daemons.start(sys.executable, Path(__file__).with_name("delaying_relay.py"), 8334, 8333, 0.03)
     daemons.wait_for(lambda: answers(8334))
+
+
+@each_way
+def test_on_distant_s3_it_gives_the_same_model(bivy, distant_s3, from_disk, way):
     bivy.environment |= KEYS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:8334"}
-    compare("S3 behind 30 ms", train(bivy, "s3://bucket/clicks.csv", "s3://bucket/run"), from_disk)
+    compare("S3 behind 30 ms", train(bivy, "s3://bucket/clicks.csv", f"s3://bucket/run{len(way)}", way), from_disk)

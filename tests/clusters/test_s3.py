@@ -11,7 +11,7 @@ import pyarrow.fs
 import pyarrow.parquet
 import pytest
 
-from daemons import eventually
+from daemons import AS_ON_A_CLUSTER, eventually
 from every_engine import ENDLESS, status_of
 from program import Run
 from s3_server import ENDPOINT, KEYS, start_s3
@@ -71,7 +71,7 @@ def test_a_worker_without_keys_reads_through_the_coordinator(bivy, settings, loc
 
 
 def test_a_job_lives_through_an_outage_of_90_seconds(bivy, s3, settings, local_losses):
-    options = ("--steps", 40, "--workers", 2, "--checkpoint-every", 1, "--out", "s3://bucket/outage")
+    options = ("--steps", 40, "--workers", 2, "--checkpoint-every", 1, "--out", "s3://bucket/outage", *AS_ON_A_CLUSTER)
     command = bivy.start("train", "s3://bucket/in", *settings, *options)
     command.wait_until(
         lambda: s3.get_file_info("bucket/outage/checkpoints/step-3").type != pyarrow.fs.FileType.NotFound

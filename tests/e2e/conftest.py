@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("program")
 
+from httpfs import HttpFs  # noqa: E402
 from program import SMALL, Bivy  # noqa: E402
 from tables import FEATURES, make_table, write_csv  # noqa: E402
 
@@ -24,6 +25,13 @@ def bivy(program, tmp_path):
     bivy = Bivy(program, tmp_path)
     yield bivy
     bivy.close()
+
+
+@pytest.fixture
+def httpfs(bivy):
+    with HttpFs(bivy.folder / "hdfs") as server:
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

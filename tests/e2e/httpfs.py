@@ -7,6 +7,7 @@ applies no umask. tests/clusters has the tests against a real name node.
 import json
 import shutil
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -62,6 +63,7 @@ class HttpFs(ThreadingHTTPServer):
         self.lock = threading.Lock()
         self.after_change = lambda _: None
         self.renames = True
+        self.bytes_read = Counter()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def do(self, path, query, sent):
@@ -91,4 +93,6 @@ class HttpFs(ThreadingHTTPServer):
             return 200, {"FileStatus": status_of(path)}
         if query["op"] == "LISTSTATUS":
             return 200, {"FileStatuses": {"FileStatus": [status_of(entry, entry.name) for entry in path.iterdir()]}}
-        return 200, path.read_bytes()[int(query["offset"]) :][: int(query["length"])]
+        part = path.read_bytes()[int(query["offset"]) :][: int(query["length"])]
+        self.bytes_read[path.name] += len(part)
+        return 200, part

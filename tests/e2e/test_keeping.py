@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 
 import bivy as package
-from httpfs import HttpFs
 from program import SMALL, Run, is_running, wait_until
 from serving import Server
 from tables import FEATURES, make_table, write_csv
@@ -55,13 +54,6 @@ def first_run(shared_bivy, small_job):
 @pytest.fixture
 def run(bivy, first_run):
     return Run(shutil.copytree(first_run, bivy.folder / "run"))
-
-
-@pytest.fixture
-def httpfs(bivy):
-    with HttpFs(bivy.folder / "hdfs") as server:
-        yield server
-        server.shutdown()
 
 
 def test_a_retrain_replaces_the_model_only_once_it_is_done(bivy, run, small_job):

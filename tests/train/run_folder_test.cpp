@@ -56,7 +56,7 @@ TEST_F(Folder, HoldsTheJobTheSummaryAndWhileRunningTheMembers) {
   EXPECT_EQ(Json::parse(data::read_file(paths.summary())),
             Json::parse(R"({"status": "done", "steps": 1, "rows": 8, "seconds": 0.5, "valid": {"loss": 0.25}})"));
   {
-    const RunFolder run(job({{"resume", "true"}}));
+    RunFolder run(job({{"resume", "true"}}));
     run.write_members(std::vector<RunMember>{{.rank = 1, .host = "h", .pid = 9}});
     EXPECT_EQ(Json::parse(data::read_file(paths.members())),
               Json::parse(R"([{"role": "worker", "rank": 1, "host": "h", "pid": 9}])"));

@@ -31,8 +31,8 @@ constexpr int64_t kIpcWord = 8;
 constexpr auto kLayoutKey = "bivy.rows";
 
 /// A worker reads two caches at a time, and each remote one through 8 twins.
-size_t most_open_files(std::string_view folder) {
-  return std::clamp<int64_t>(descriptor_limit() / (is_local(folder) ? 16 : 64), 1, 128);
+size_t most_open_files(bool is_remote) {
+  return std::clamp<int64_t>(descriptor_limit() / (is_remote ? 64 : 16), 1, 128);
 }
 
 int64_t stored_bytes(const RowCodec& codec) { return codec.encoded_bytes() + int64_t{sizeof(Checksum)}; }
@@ -70,7 +70,7 @@ std::shared_ptr<arrow::io::RandomAccessFile> open_cache_file(const std::string& 
 }  // namespace
 
 CacheWriter::CacheWriter(std::string_view folder, std::string name)
-    : path_(join_path(folder, name)), written_{std::move(name)} {}
+    : written_{std::move(name)}, path_(written_.path_in(folder)) {}
 
 void CacheWriter::start(RowCodec codec) {
   codec_ = std::move(codec);
@@ -133,10 +133,12 @@ CacheFile CacheWriter::finish() {
 }
 
 Cache::Cache(std::string_view folder, const std::vector<CacheFile>& files, LocalCopies* copies)
-    : copies_(is_local(folder) ? nullptr : copies), open_(most_open_files(folder)) {
+    : copies_(copies),
+      is_remote_(std::ranges::any_of(files, [&](const CacheFile& file) { return !is_local(file.path_in(folder)); })),
+      open_(most_open_files(is_remote_)) {
   for (const CacheFile& file : files) {
     if (file.rows == 0) continue;
-    paths_.push_back(join_path(folder, file.name));
+    paths_.push_back(file.path_in(folder));
     starts_.push_back(rows() + file.rows);
     forms_.push_back(file.form);
     if (geometries_.contains(file.form)) continue;
@@ -217,7 +219,7 @@ void Cache::read_in_block(size_t file, int64_t first, int64_t count, std::byte* 
     if (check(got, "read", paths_[file]) != std::ssize(part)) fail_damaged(paths_[file]);
   };
   const std::span<char> room(reinterpret_cast<char*>(scratch_.data()), bytes);
-  if (copies_ != nullptr) {
+  if (is_remote_ && copies_ != nullptr && !is_local(paths_[file])) {
     copies_->read(paths_[file], size_of(file), geometry.offset_of(first), room, fetch);
   } else {
     fetch(geometry.offset_of(first), room);

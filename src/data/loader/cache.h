@@ -28,7 +28,9 @@ namespace bivy::data {
 class LocalCopies;
 
 struct CacheFile {
-  /// Within the cache's folder.
+  std::string path_in(std::string_view folder) const { return name.starts_with('/') ? name : join_path(folder, name); }
+
+  /// Within the cache's folder, or the absolute path of one that is on this machine in its stead.
   std::string name;
   int64_t rows = 0;
   /// Equal for files that store their rows alike.
@@ -57,8 +59,8 @@ class CacheWriter {
   void store(const TensorMap& rows, int64_t first, std::span<std::byte* const> addresses) const;
   void write_block();
 
-  std::string path_;
   CacheFile written_;
+  std::string path_;
   RowCodec codec_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<NewFile> file_;
@@ -75,8 +77,8 @@ class Cache {
   int64_t rows() const { return starts_.back(); }
   const RowLayout& layout() const { return geometry_of(0).codec.layout(); }
 
-  /// Whether a read is a request over the network.
-  bool is_remote() const { return !is_local(paths_[0]); }
+  /// Whether a read may be a request over the network.
+  bool is_remote() const { return is_remote_; }
   /// The same rows, for another thread.
   Cache twin() const;
 
@@ -107,6 +109,7 @@ class Cache {
   void read_in_block(size_t file, int64_t first, int64_t count, std::byte* into);
 
   LocalCopies* copies_;
+  bool is_remote_;
   std::vector<std::string> paths_;
   /// Each file's first row, then the row count.
   std::vector<int64_t> starts_ = {0};

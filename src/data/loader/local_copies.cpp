@@ -1,44 +1,31 @@
 #include "data/loader/local_copies.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "base/environment.h"
 #include "base/tensor.h"
+#include "data/storage/spare_disk.h"
 
 namespace bivy::data {
 namespace {
 
-/// YARN gives up a disk that is 90% full, and a kubelet evicts pods at 85%.
-constexpr double kLeastFreeShare = 0.2;
-/// Of what is free on a disk that is fuller than that.
-constexpr double kShareOfFullDisk = 1.0 / 16;
+/// Of what is free on a disk whose room is not ample.
+constexpr int64_t kPartsOfFullDisk = 16;
 
-/// Not on a file system in memory, which would count towards the worker's limit.
-net::Descriptor nameless_file_on_disk() {
-  for (const std::string& folder :
-       {environment("BIVY_TMPDIR"), environment("TMPDIR"), std::string("/tmp"), std::string("/var/tmp")}) {
-    struct statfs disk = {};
-    if (statfs(folder.c_str(), &disk) != 0 || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) continue;
-    std::string name = join_path(folder, "bivy-XXXXXX");
-    const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-    if (descriptor < 0) continue;
-    unlink(name.c_str());
-    return {descriptor, "make a temporary file"};
-  }
-  return {};
+/// Empty if none can be made.
+net::Descriptor nameless_file_in(const std::string& folder) {
+  std::string name = join_path(folder, "bivy-XXXXXX");
+  const int descriptor = folder.empty() ? -1 : mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return {};
+  unlink(name.c_str());
+  return {descriptor, "make a temporary file"};
 }
 
 }  // namespace
 
-int64_t LocalCopies::free_bytes() {
-  struct statfs disk = {};
-  return fstatfs(nameless_file_on_disk().get(), &disk) == 0 ? static_cast<int64_t>(disk.f_bavail) * disk.f_frsize : 0;
-}
+int64_t LocalCopies::free_bytes() { return DiskRoom::of(temporary_folder_on_disk()).free; }
 
 void LocalCopies::read(const std::string& path, int64_t size, int64_t offset, std::span<char> into,
                        const Fetch& fetch) {
@@ -84,14 +71,10 @@ std::shared_ptr<LocalCopies::Chunk> LocalCopies::chunk_for(const Key& key, int64
 }
 
 bool LocalCopies::has_room_for(int64_t bytes) {
-  if (!std::exchange(has_sought_disk_, true)) file_ = nameless_file_on_disk();
-  struct statfs disk = {};
-  if (!file_ || fstatfs(file_.get(), &disk) != 0) return false;
+  if (!folder_) file_ = nameless_file_in(folder_.emplace(temporary_folder_on_disk()));
+  const DiskRoom room = DiskRoom::of(*folder_);
   const int64_t wanted = held_bytes_ + bytes;
-  const auto free_blocks = static_cast<double>(disk.f_bavail);
-  const double wanted_blocks = static_cast<double>(wanted) / static_cast<double>(disk.f_frsize);
-  return wanted <= settings_.most_bytes && (free_blocks > kLeastFreeShare * static_cast<double>(disk.f_blocks) ||
-                                            wanted_blocks < kShareOfFullDisk * free_blocks);
+  return file_ && wanted <= settings_.most_bytes && (room.is_ample() || wanted < room.free / kPartsOfFullDisk);
 }
 
 void LocalCopies::drop_unused_since(int64_t pass) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -65,7 +66,8 @@ class LocalCopies {
   Settings settings_;
   std::mutex mutex_;
   net::Descriptor file_;
-  bool has_sought_disk_ = false;
+  /// Where that is, once it has been sought.
+  std::optional<std::string> folder_;
   bool is_full_ = false;
   std::map<Key, std::shared_ptr<Chunk>> chunks_;
   int64_t held_bytes_ = 0;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "data/storage/arrow_status.h"
 #include "data/storage/draft.h"
 #include "data/storage/local.h"
@@ -160,6 +161,19 @@ void make_folder(std::string_view path, uint32_t mode) {
 
 void remove_tree(std::string_view path) {
   is_local(path) ? local::remove_tree(path) : remotely("remove", path, std::mem_fn(&RemoteStore::remove_tree));
+}
+
+void in_any_order(std::string_view folder, const std::vector<std::function<void()>>& changes) {
+  constexpr int64_t kMostAtOnce = 8;
+  const int64_t threads = is_local(folder) ? 1 : std::clamp<int64_t>(std::ssize(changes), 1, kMostAtOnce);
+  ThreadPool(static_cast<int>(threads)).run(std::ssize(changes), [&](int64_t i) { changes[i](); });
+}
+
+void remove_trees(const std::vector<std::string>& paths) {
+  std::vector<std::function<void()>> removals;
+  removals.reserve(paths.size());
+  for (const std::string& path : paths) removals.emplace_back([&path] { remove_tree(path); });
+  if (!paths.empty()) in_any_order(paths[0], removals);
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> open_file(std::string_view path) {

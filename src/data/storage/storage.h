@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,6 +58,10 @@ std::vector<FileInfo> list_folder(std::string_view folder);
 void make_folder(std::string_view path, uint32_t mode = 0777);
 /// Removes a file, or a folder with all it holds, if there is one. A symbolic link is removed, never followed.
 void remove_tree(std::string_view path);
+/// For changes in `folder` whose order does not matter. If it is remote, their requests overlap.
+void in_any_order(std::string_view folder, const std::vector<std::function<void()>>& changes);
+/// In any order.
+void remove_trees(const std::vector<std::string>& paths);
 
 /// Replaces `to` as `NewFile` does, but with the permissions of `from`.
 void copy_file(std::string_view from, std::string_view to);

@@ -81,6 +81,10 @@ struct ReadOptions {
   /// Gives what launch/lake.py says of a table. Without it, lake tables are refused.
   std::function<std::string(const LakeTable&)> resolve_lake;
 
+  /// A local folder, or empty. The remote files that opening must read through are first copied there, if it has room.
+  /// Whoever reads the table must then be on this machine.
+  std::string copies;
+
   /// The size at which files are cut into pieces.
   int64_t piece_bytes = int64_t{4} << 20;
 };

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/table/csv/csv_reader.h"
+#include "data/table/file_copies.h"
 #include "data/table/formats/formats.h"
 #include "data/table/formats/parquet_reader.h"
 #include "data/table/lake.h"
@@ -51,17 +52,7 @@ class DescribingReader final : public Reader {
 
 const TableFile& unchanged_file(const TableContents& table, const Piece& piece) {
   const TableFile& file = table.files.at(piece.file);
-  const FileInfo now = file_info(file.absolute_path);
-  if (now.kind != FileKind::File) {
-    throw InputError("{} has gone, or is not on this machine. Keep the data where every worker can read it.",
-                     file.absolute_path);
-  }
-  constexpr int64_t kSecond = 1'000'000'000;
-  // S3 lists a time in milliseconds, and gives it in seconds when it is asked about one file.
-  const int64_t tolerance = now.modified % kSecond == 0 ? kSecond - 1 : 0;
-  if (now.size != file.size || std::abs(now.modified - file.modified) > tolerance) {
-    throw InputError("{} has changed since the job opened it. Start again once it is fully written.", file.name);
-  }
+  file.check_unchanged();
   return file;
 }
 
@@ -132,9 +123,9 @@ std::string Table::why_out_of_sight() const {
   const std::vector<TableFile>& files = contents_->files;
   try {
     for (size_t i = 0; i < files.size(); i += (files.size() / kSample) + 1) {
-      const FileInfo here = file_info(files[i].absolute_path);
+      const FileInfo here = file_info(files[i].path_to_read());
       if (here.kind != FileKind::File) return fmt::format("{} is not there.", here.path);
-      if (here.size != files[i].size || (is_local(here.path) && here.modified != files[i].modified)) {
+      if (here.size != files[i].size || (is_local(files[i].absolute_path) && here.modified != files[i].modified)) {
         return fmt::format("{} is another file there.", here.path);
       }
       open_file(here.path);
@@ -149,6 +140,12 @@ Table Table::with_paths(const std::function<std::string(std::string_view)>& conv
   auto moved = std::make_shared<TableContents>(*contents_);
   for (TableFile& file : moved->files) file.absolute_path = convert(file.absolute_path);
   return Table(std::move(moved));
+}
+
+Table Table::with_copies(const std::string& folder) const {
+  auto copied = std::make_shared<TableContents>(*contents_);
+  copy_files_here(copied->files, folder, [](const TableFile& /*file*/) { return true; });
+  return Table(std::move(copied));
 }
 
 const std::vector<std::string>& Table::columns() const { return contents_->columns; }

@@ -52,6 +52,8 @@ class Table {
   std::string why_out_of_sight() const;
   /// The same table, read from other paths.
   Table with_paths(const std::function<std::string(std::string_view)>& convert) const;
+  /// The same table, read from copies of its remote files, as far as `folder` has room. See ReadOptions::copies.
+  Table with_copies(const std::string& folder) const;
 
   /// The columns of the first file that has rows or, failing that, of the first that has a header.
   const std::vector<std::string>& columns() const;

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/storage/storage.h"
 
 namespace bivy::data {
 
@@ -39,6 +40,21 @@ int ColumnIndex::at(std::string_view name, std::string_view role) const {
   throw InputError("{} has no column {}{}{}.{} Its columns are {}.{}", file_->name, quote(name),
                    role.empty() ? "" : " for ", role, did_you_mean(name, names), quote_list(names, 20),
                    file_->header_advice());
+}
+
+void TableFile::check_unchanged() const {
+  if (!copy.empty()) return;
+  const FileInfo now = file_info(absolute_path);
+  if (now.kind != FileKind::File) {
+    throw InputError("{} has gone, or is not on this machine. Keep the data where every worker can read it.",
+                     absolute_path);
+  }
+  constexpr int64_t kSecond = 1'000'000'000;
+  // S3 lists a time in milliseconds, and gives it in seconds when it is asked about one file.
+  const int64_t tolerance = now.modified % kSecond == 0 ? kSecond - 1 : 0;
+  if (now.size != size || std::abs(now.modified - modified) > tolerance) {
+    throw InputError("{} has changed since the job opened it. Start again once it is fully written.", name);
+  }
 }
 
 std::vector<std::string> TableFile::named_columns() const {

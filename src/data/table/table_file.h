@@ -47,6 +47,8 @@ struct TableFile {
   /// As the user wrote it, for messages.
   std::string name;
   std::string absolute_path;
+  /// Of a remote file, a copy on this machine. Empty if there is none.
+  std::string copy;
   int64_t size = 0;
   int64_t modified = 0;
   /// A hash of the contents, or the time of the last change.
@@ -77,6 +79,10 @@ struct TableFile {
   bool skips_bad_rows = false;
   bool has_rows = false;
   TextLayout text;
+
+  const std::string& path_to_read() const { return copy.empty() ? absolute_path : copy; }
+  /// Refuses one that has gone, or has been written to since it was listed. A copy cannot have been.
+  void check_unchanged() const;
 
   bool is_stream() const { return format <= Format::Zstd; }
   bool has_types() const { return !is_stream() || records != Records::Csv; }

@@ -77,9 +77,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, file, begin, end, first_line, bytes, f
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Numbering, first_index, length)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextLayout, encoding, delimiter, has_backslashes, width, header, header_line,
                                    header_looks_like_data, keep_empty_rows, data_offset, data_line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFile, name, absolute_path, size, modified, version, format, records, columns,
-                                   partitions, lists, fields, deleted_rows, structs, least_index, greatest_index,
-                                   numbering, categoricals, skips_bad_rows, has_rows, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableFile, name, absolute_path, copy, size, modified, version, format, records,
+                                   columns, partitions, lists, fields, deleted_rows, structs, least_index,
+                                   greatest_index, numbering, categoricals, skips_bad_rows, has_rows, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableContents, files, pieces, columns, notes)
 
 std::string Table::serialize() const { return Json(*contents_).dump(); }

@@ -17,6 +17,7 @@
 #include "data/table/csv/csv_file.h"
 #include "data/table/csv/csv_records.h"
 #include "data/table/csv/csv_sample.h"
+#include "data/table/file_copies.h"
 #include "data/table/file_format.h"
 #include "data/table/formats/formats.h"
 #include "data/table/formats/parquet_reader.h"
@@ -135,12 +136,17 @@ TableFile unopened_file(const FileInfo& info, bool is_in_album, const ReadOption
 }
 
 void open_files(TableContents& table, std::span<const ListedFile> listed, bool are_hashed, const ReadOptions& options) {
+  copy_files_here(table.files, options.copies, [&](TableFile file) {
+    if (!are_hashed) detect_format(file, options);
+    return are_hashed || file.is_stream();
+  });
   const int64_t count = std::ssize(table.files);
   std::vector<std::vector<Piece>> pieces(count);
   std::vector<std::vector<std::string>> notes(count);
   ThreadPool(static_cast<int>(std::min<int64_t>(usable_cores(), count))).run(count, [&](int64_t i) {
     TableFile& file = table.files[i];
-    file.version = are_hashed ? hash_of(file.name, file.size) : fmt::format("mtime:{}", file.modified);
+    file.version = are_hashed ? hash_of(file.copy.empty() ? file.name : file.copy, file.size)
+                              : fmt::format("mtime:{}", file.modified);
     pieces[i] = open_pieces(file, options, notes[i]);
     if (listed[i].lake) listed[i].lake->apply(*listed[i].entry, file);
     file.check_columns();

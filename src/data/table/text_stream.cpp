@@ -13,9 +13,9 @@
 namespace bivy::data {
 
 TextStream::TextStream(const TableFile& file, int64_t begin, int64_t end) : file_(&file) {
-  const auto whole = open_file(file.absolute_path);
+  const auto whole = open_file(file.path_to_read());
   // The kernel reads ahead by itself, and would take this as a request to read all of it now.
-  if (!is_local(file.absolute_path)) check(whole->WillNeed({{begin, end - begin}}));
+  if (!is_local(file.path_to_read())) check(whole->WillNeed({{begin, end - begin}}));
   input_ = check(arrow::io::RandomAccessFile::GetStream(whole, begin, end - begin));
   if (file.format != Format::Text) {
     const auto type = file.format == Format::Gzip ? arrow::Compression::GZIP : arrow::Compression::ZSTD;

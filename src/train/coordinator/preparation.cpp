@@ -55,6 +55,11 @@ Preparation::Preparation(Job job, const RunPaths& paths, const Observer& observe
       options.is_stream = true;
       return earlier_ ? model_of(earlier_->plan).reading(options) : options;
     };
+  } else {
+    setting.adapt = [this](data::ReadOptions options) {
+      options.copies = paths_.data_copies();
+      return options;
+    };
   }
   on_files([&] { preparer_ = kind_of(job_).open(setting); });
   if (earlier_) resume();
@@ -67,7 +72,7 @@ void Preparation::on_files(const std::function<void()>& work) {
   }
   const Value data = job_.value("data");
   const std::optional<std::string> bad_rows = job_.text("bad_rows");
-  job_.set("data", Texts{stream_->file()});
+  job_.read_stretch(stream_->file());
   if (bad_rows) job_.set("bad_rows", bad_rows_after(*bad_rows, stream_->first_step()));
   try {
     work();
@@ -125,6 +130,7 @@ Train Preparation::finish(PieceRunner& runner) {
   order.plan.origin = preparer_->origin();
   std::string task;
   on_files([&] { task = preparer_->prepare(runner, order); });
+  if (!paths_.data_copies().empty()) data::remove_tree(paths_.data_copies());
   if (stream_) stream_->begin(job_, order);
   if (job_.flag("dry_run")) {
     constexpr int64_t kRoundsToTime = 6;

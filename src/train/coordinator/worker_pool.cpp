@@ -45,6 +45,7 @@ WorkerPool::WorkerPool(const PoolSettings& settings, launch::Engine& engine, Run
 
   relay_ = std::make_unique<data::RelayServer>(request.secret);
   const RunPaths& paths = folder.paths();
+  setup_.local_folder = paths.local_folder;
   for (const std::string& part : {paths.cache(), paths.checkpoints()}) relay_->lend_tree(part);
   if (!paths.lasting_cache.empty()) {
     setup_.cache_probe = claim_cache(paths.lasting_cache);

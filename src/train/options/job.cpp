@@ -159,7 +159,12 @@ bool Job::has_own_model() const { return !is_choice(known_option("model"), *text
 
 std::string Job::model_kind() const { return has_own_model() ? std::string(kOwnModel) : *text("model"); }
 
-bool Job::streams() const { return std::ranges::any_of(texts("data"), is_stream); }
+bool Job::streams() const { return has_read_stretch_ || std::ranges::any_of(texts("data"), is_stream); }
+
+void Job::read_stretch(const std::string& path) {
+  set("data", Texts{path});
+  has_read_stretch_ = true;
+}
 
 Texts Job::labels() const {
   Texts all = texts("extra_labels");

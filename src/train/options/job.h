@@ -57,6 +57,8 @@ class Job {
   std::string model_kind() const;
   /// Whether the data is a stream, and not files.
   bool streams() const;
+  /// Makes the file of one of its stream's stretches the data. It `streams` all the same.
+  void read_stretch(const std::string& path);
   /// Whether it searches among options.
   bool tunes() const { return integer("trials") || text("budget"); }
   /// The label, and then the extra ones.
@@ -105,6 +107,7 @@ class Job {
   /// By the option and the name.
   std::map<std::pair<std::string_view, std::string>, Value> named_;
   ColumnValues columns_;
+  bool has_read_stretch_ = false;
 };
 
 }  // namespace bivy::train

@@ -61,6 +61,9 @@ class TablePreparer final : public Preparer {
         reading_(design_->reading(job_)),
         table_(open("data", setting.adapt(reading_))) {
     design_->match(job_, table_, observer_);
+    // Each of three passes would fetch those columns.
+    if (3 * design_->columns_to_scan().size() >= table_.columns().size())
+      table_ = table_.with_copies(paths_.data_copies());
   }
 
   const data::Table& table() const override { return table_; }

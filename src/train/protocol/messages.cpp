@@ -22,7 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulse, activity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, seconds, network, input, saving, on_core, without_core, steps, room_to_grow)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Paced, generation, pace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probed, share_of_cores)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours, id, probe, sends_log, cache_probe, withheld_permissions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, job, neighbours, id, probe, sends_log, cache_probe, withheld_permissions,
+                                   local_folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, generation, size, logged, coordinators_host)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Introduction, cores, coordinators_host, usable_cores, granted_cores, mirror)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, text)
@@ -36,7 +37,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Surveyed, memory, free_disk, run_folder_fault
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadPieces, first, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Train, plan, addresses, rows, valid_rows, resumed_step, first_weights, source,
                                    copies_tensors, share_weights, folds, is_reviewed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trials::Training, job, fold, name, is_needed, may_be_cut)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trials::Training, job, fold, name, is_needed, may_be_cut, steps_on_all)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trials, base, trainings, bar, deadline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trained, progress, costs, seconds, was_cut)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PieceResult, rows, irregularities, spills, piece_rows, kept, held_out, folds, counts)

@@ -38,6 +38,8 @@ struct Setup {
   std::string cache_probe;
   /// See data/storage/privacy.h.
   uint32_t withheld_permissions = 0;
+  /// See RunPaths.
+  std::string local_folder;
 };
 
 /// Says what to do with the pieces that follow: profile them or, given a model, encode them.
@@ -141,6 +143,8 @@ struct Trials {
     /// Whether it starts though the time is up, and whether it may be cut short for doing badly.
     bool is_needed = false;
     bool may_be_cut = false;
+    /// If above 0, it takes this many steps on the validation rows as well as the others, and does not validate.
+    int64_t steps_on_all = 0;
   };
 
   Train base;

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "base/range.h"
+#include "data/storage/spare_disk.h"
 #include "features/profile.h"
 #include "features/raw.h"
 #include "features/split_census.h"
@@ -51,8 +52,12 @@ std::string profile_spill(const std::string& cache, const UseTable& use, int64_t
   return data::join_path(cache, fmt::format("{}-{}-{}.profile", use.name, unit, part));
 }
 
-PieceWork::PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache)
-    : use_(use), table_(std::move(table)), settings_(column_settings(job)), cache_(std::move(cache)) {
+PieceWork::PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache, std::string local_rows)
+    : use_(use),
+      table_(std::move(table)),
+      settings_(column_settings(job)),
+      cache_(std::move(cache)),
+      local_rows_(std::move(local_rows)) {
   if (!use.model.empty()) encoder_.emplace(models::model_from_string(use.model, "the job's model").preprocessing);
   if (use.holdout > 0) holdout_.emplace(*job.integer("seed"), use.first_rows.back(), use.holdout);
 }
@@ -138,12 +143,13 @@ std::vector<bool> PieceWork::rows_held_out(const data::Chunk& chunk, const Tenso
 }
 
 PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_in, bool uses_palettes) const {
-  data::CacheWriter kept(cache_, fmt::format("{}-{}.arrows", use_.name, piece));
-  data::CacheWriter held_out(cache_, fmt::format("{}-{}-held-out.arrows", use_.name, piece));
+  std::string stem = fmt::format("{}-{}", use_.name, piece);
+  if (data::DiskRoom::of(local_rows_).is_ample()) stem = data::join_path(local_rows_, stem);
+  data::CacheWriter kept(cache_, stem + ".arrows");
+  data::CacheWriter held_out(cache_, stem + "-held-out.arrows");
   std::deque<data::CacheWriter> folds;
-  for (int64_t fold = 0; fold < use_.folds; ++fold) {
-    folds.emplace_back(cache_, fmt::format("{}-{}-fold-{}.arrows", use_.name, piece, fold));
-  }
+  for (int64_t fold = 0; fold < use_.folds; ++fold)
+    folds.emplace_back(cache_, fmt::format("{}-fold-{}.arrows", stem, fold));
   std::string contents;
   PieceResult result =
       each_run(piece, check_in, [&](const data::Chunk& chunk, const TensorMap& rows, int64_t first_row) {

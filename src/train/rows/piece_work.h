@@ -23,8 +23,8 @@ std::string profile_spill(const std::string& cache, const UseTable& use, int64_t
 /// cache.
 class PieceWork {
  public:
-  /// `table` and `cache` have the paths by which this worker reaches them.
-  PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache);
+  /// `table` and `cache` have the paths by which this worker reaches them. For `local_rows`, see RunPaths::local_rows.
+  PieceWork(const Job& job, const UseTable& use, data::Table table, std::string cache, std::string local_rows = "");
 
   /// Safe to call from many threads. `check_in` is called after each chunk, and may throw to give up.
   /// In a scan, `piece` is the number of a unit.
@@ -44,6 +44,7 @@ class PieceWork {
   data::Table table_;
   features::Settings settings_;
   std::string cache_;
+  std::string local_rows_;
   std::optional<features::Encoder> encoder_;
   std::optional<data::Holdout> holdout_;
 };

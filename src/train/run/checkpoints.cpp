@@ -97,9 +97,14 @@ class Writer {
 
   const std::map<std::string, std::string>& checksums() const { return checksums_; }
 
-  void add_text(const std::string& name, std::string_view bytes) {
-    data::write_file(data::join_path(folder_, name), bytes);
-    checksums_[name] = checksum_text(XXH3_64bits(bytes.data(), bytes.size()));
+  /// By their names.
+  void add_texts(const std::map<std::string, std::string>& texts) {
+    std::vector<std::function<void()>> writes;
+    for (const auto& text : texts) {
+      checksums_[text.first] = checksum_text(XXH3_64bits(text.second.data(), text.second.size()));
+      writes.emplace_back([&] { data::write_file(data::join_path(folder_, text.first), text.second); });
+    }
+    data::in_any_order(folder_, writes);
   }
 
   void add_tensors(const std::string& name, const TensorMap& tensors) {
@@ -306,8 +311,7 @@ void Checkpoints::commit(int64_t step, std::string_view shards, const Json& stat
   Writer writer(folder, note.at(1));
   std::string cbor;
   Json::to_cbor(state, cbor);
-  writer.add_text(kState, cbor);
-  writer.add_text(kLayout, note.at(0).dump() + "\n");
+  writer.add_texts({{kState, cbor}, {kLayout, note.at(0).dump() + "\n"}});
   writer.finish(step);
 
   // A later one is being written.

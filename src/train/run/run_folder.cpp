@@ -138,6 +138,10 @@ RunFolder::RunFolder(const Job& job) : paths_{data::absolute_path(job.text("out"
     for (const std::string& path : {paths_.beacon(), paths_.members(), paths_.cache()}) leftovers_.emplace_back(path);
     close_to_withheld(paths_.logs());
   }
+  // With an address to listen on, workers may join from elsewhere.
+  if (job.text("on") == "local" && !job.text("listen")) {
+    paths_.local_folder = data::is_local(paths_.root) ? paths_.cache() : spare_.emplace().path();
+  }
   beacon_.emplace(paths_);
   log_publisher_ = cluster::start_heartbeat(std::chrono::seconds(2), [this] {
     try {
@@ -161,9 +165,7 @@ RunFolder::~RunFolder() {
   log_publisher_ = {};
   try {
     if (beacon_->check_displaced()) return;
-    data::remove_tree(paths_.members());
-    data::remove_tree(paths_.cache());
-    data::remove_tree(paths_.new_lake_snapshots());
+    data::remove_trees({paths_.members(), paths_.cache(), paths_.new_lake_snapshots()});
     remove_if_empty(paths_.lake_snapshots());
     beacon_.reset();
     logs_->publish();
@@ -203,13 +205,10 @@ void RunFolder::confirm_held() {
 void RunFolder::remove_earlier_run() const {
   ModelStore(paths_).begin_anew();
   Checkpoints(paths_.checkpoints()).clear();
-  data::remove_tree(paths_.trials());
+  data::remove_trees({paths_.trials(), paths_.metrics(), paths_.trace(), paths_.report()});
   for (const data::FileInfo& snapshot : entries_of(paths_.lake_snapshots())) {
     if (snapshot.kind == data::FileKind::File) data::remove_tree(snapshot.path);
   }
-  data::remove_tree(paths_.metrics());
-  data::remove_tree(paths_.trace());
-  data::remove_tree(paths_.report());
   for (const data::FileInfo& log : earlier_logs_) {
     // This job's workers may be running already, and their logs stay.
     if (!is_our_log(log) || data::file_info(log.path).modified != log.modified) continue;
@@ -229,13 +228,15 @@ void RunFolder::withdraw() const {
   if (made_folder_) remove_if_empty(paths_.root);
 }
 
-void RunFolder::write_members(std::span<const RunMember> members) const {
+void RunFolder::write_members(std::span<const RunMember> members) {
   check_held();
   Json list = Json::array();
   for (const RunMember& member : members) {
     list.push_back({{"role", member.role}, {"rank", member.rank}, {"host", member.host}, {"pid", member.pid}});
   }
+  if (list.dump() == members_written_) return;
   write_json(paths_.members(), list);
+  members_written_ = list.dump();
 }
 
 void RunFolder::write_summary(const RunSummary& summary, const Json& valid) {

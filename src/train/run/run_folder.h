@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "data/storage/held_folder.h"
 #include "data/storage/leftovers.h"
+#include "data/storage/spare_disk.h"
 #include "data/storage/storage.h"
 #include "train/options/job.h"
 #include "train/run/beacon.h"
@@ -74,7 +75,7 @@ class RunFolder {
   /// The same, after a look at the storage. Call it before writing what lasts.
   void confirm_held();
 
-  void write_members(std::span<const RunMember> members) const;
+  void write_members(std::span<const RunMember> members);
   /// Does nothing before `begin`: the summary there is the earlier run's.
   void write_summary(const RunSummary& summary, const Json& valid);
 
@@ -85,11 +86,13 @@ class RunFolder {
   RunPaths paths_;
   bool made_folder_ = false;
   bool begun_ = false;
+  std::string members_written_;
   std::optional<data::HeldFolder> held_;
   /// Only of a local folder.
   std::unique_ptr<LocalFile> marker_;
   std::vector<data::FileInfo> earlier_logs_;
   std::list<data::Leftover> leftovers_;
+  std::optional<data::SpareFolder> spare_;
   std::optional<RunLogs> logs_;
   std::optional<Beacon> beacon_;
   /// Apart from the beacon's thread, which many logs would silence.

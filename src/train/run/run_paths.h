@@ -13,6 +13,8 @@ struct RunPaths {
   std::string root;
   /// The option `cache`, or empty.
   std::string lasting_cache;
+  /// If all of the job's processes are on this machine, a folder on its disk that lasts as long as the job.
+  std::string local_folder;
 
   std::string job() const { return data::join_path(root, "job.toml"); }
   std::string model() const { return data::join_path(root, "model"); }
@@ -36,11 +38,17 @@ struct RunPaths {
   std::string events() const { return data::join_path(root, "bivy-events"); }
   /// Where the encoded rows are.
   std::string rows() const { return lasting_cache.empty() ? cache() : lasting_cache; }
+  /// Where a worker writes encoded rows while there is room, in place of a remote cache. May be empty.
+  std::string local_rows() const { return lasting_cache.empty() && !data::is_local(root) ? local_folder : ""; }
+  /// For copies of remote data, while it is being prepared. May be empty. A lasting cache knows a table by its paths.
+  std::string data_copies() const {
+    return local_folder.empty() || !lasting_cache.empty() ? "" : data::join_path(local_folder, "copies");
+  }
   /// Marks the folder as Bivy's, gives its format version, and carries the lock.
   std::string marker() const { return data::join_path(root, "bivy-run.json"); }
   /// Where the first worker of a group leaves the model, for the coordinator to move.
   std::string model_draft(int64_t generation) const {
-    return data::join_path(cache(), "model-" + std::to_string(generation));
+    return data::join_path(local_folder.empty() ? cache() : local_folder, "model-" + std::to_string(generation));
   }
   std::string beacon() const { return data::join_path(root, "bivy-status.json"); }
   std::string stop_request() const { return data::join_path(root, "bivy-stop"); }

@@ -237,6 +237,7 @@ class Worker {
     if (const std::optional<std::string>& folder = settings_.lasting_cache) {
       paths_.lasting_cache = sees_cache(*folder, setup.cache_probe) ? *folder : relayed(*folder);
     }
+    paths_.local_folder = setup.local_folder;
     member_.send(pack(Ready{}));
   }
 
@@ -255,7 +256,8 @@ class Worker {
   void obey(const UseTable& use) {
     const bool is_scan = use.model.empty();
     const std::string cache = is_scan ? paths_.cache() : paths_.rows();
-    work_ = std::bind_front(&PieceWork::read, std::make_shared<PieceWork>(job_, use, within_reach(use.table), cache));
+    work_ = std::bind_front(
+        &PieceWork::read, std::make_shared<PieceWork>(job_, use, within_reach(use.table), cache, paths_.local_rows()));
   }
 
   void obey(const KindTask& task) {

@@ -29,7 +29,7 @@ class Batches {
   Batches(const TableFile& file, int64_t first) : file_(file), next_(static_cast<int>(first)) {
     arrow::ipc::IpcReadOptions options;
     options.use_threads = false;
-    const auto input = open_file(file.absolute_path);
+    const auto input = open_file(file.path_to_read());
     if (check(input->ReadAt(0, 1), "read", file.name)->ToString() == "A") {
       indexed_ = whole(arrow::ipc::RecordBatchFileReader::Open(input, options), file);
     } else {

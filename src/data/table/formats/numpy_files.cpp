@@ -20,7 +20,7 @@ using Input = arrow::io::RandomAccessFile;
 
 class Zip {
  public:
-  explicit Zip(const TableFile& file) : name_(file.name), size_(file.size), input_(open_file(file.absolute_path)) {
+  explicit Zip(const TableFile& file) : name_(file.name), size_(file.size), input_(open_file(file.path_to_read())) {
     zip_source_t* source = zip_source_function_create(&Zip::serve, this, nullptr);
     archive_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
     if (archive_) return;
@@ -89,7 +89,7 @@ class Zip {
 
 /// Of an .npy file, from a row on.
 Npy lone_array(const TableFile& file, int64_t first_row) {
-  const std::shared_ptr<Input> input = open_file(file.absolute_path);
+  const std::shared_ptr<Input> input = open_file(file.path_to_read());
   const auto read = [input, name = file.name](std::span<char> into) {
     return check(input->Read(std::ssize(into), into.data()), "read", name);
   };

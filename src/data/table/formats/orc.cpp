@@ -37,7 +37,7 @@ T check_orc(arrow::Result<T> result, const TableFile& file) {
 }
 
 std::unique_ptr<OrcFile> open_orc_file(const TableFile& file) {
-  return check_orc(OrcFile::Open(open_file(file.absolute_path), arrow::default_memory_pool()), file);
+  return check_orc(OrcFile::Open(open_file(file.path_to_read()), arrow::default_memory_pool()), file);
 }
 
 class OrcReader final : public Reader {

@@ -110,7 +110,7 @@ void check_schema_elements(ThriftReader& thrift, const std::string& name) {
 
 /// Empty if the file does not end as Parquet does.
 std::string footer_of(const TableFile& file) {
-  const auto input = open_file(file.absolute_path);
+  const auto input = open_file(file.path_to_read());
   // The footer's length, and then "PAR1".
   std::array<uint32_t, 2> tail = {};
   const int64_t end = file.size - int64_t{sizeof tail};

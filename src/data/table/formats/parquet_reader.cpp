@@ -56,7 +56,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const TableFile& file, i
                                                         std::shared_ptr<parquet::FileMetaData> footer = nullptr) {
   // Pages are streamed, or else a whole row group would be held at once. But each read of a remote file is a request,
   // so there a piece is fetched whole if it fits, and otherwise in a large part of each column.
-  const bool is_remote = !is_local(file.absolute_path);
+  const bool is_remote = !is_local(file.path_to_read());
   const int64_t share = kRemoteBufferBytes / std::max<int64_t>(std::ssize(file.columns), 1);
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
@@ -70,7 +70,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const TableFile& file, i
   batches.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
   return guarded(file.name, [&]() -> arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> {
     parquet::arrow::FileReaderBuilder builder;
-    ARROW_RETURN_NOT_OK(builder.Open(open_file(file.absolute_path), pages, std::move(footer)));
+    ARROW_RETURN_NOT_OK(builder.Open(open_file(file.path_to_read()), pages, std::move(footer)));
     return builder.properties(batches)->Build();
   });
 }

@@ -68,7 +68,7 @@ Supply::State FreshEpochs::advance(Train& order, const Progress& progress) {
   if (next_.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) return State::Waiting;
   Reading reading = next_.get();
   std::ranges::for_each(reading.notes, observer_.note);
-  for (const data::CacheFile& file : used_) data::remove_tree(data::join_path(paths_.cache(), file.name));
+  for (const data::CacheFile& file : used_) data::remove_tree(file.path_in(paths_.cache()));
   used_ = std::exchange(order.rows, std::move(reading.rows));
   order.plan.first_step += order.plan.epoch_steps;
   ++order.plan.epochs_before;

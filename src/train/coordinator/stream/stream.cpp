@@ -123,7 +123,7 @@ std::optional<Stream::Encoding> Stream::encode_next(std::string begin, int64_t s
   options.is_stream = true;
   Encoding encoding;
   Job job = job_for_rows_after(job_, step);
-  job.set("data", Texts{spool_.path()});
+  job.read_stretch(spool_.path());
   std::optional<BadRows> bad_rows;
   while (encoding.rows.empty()) {
     const std::optional<Stretch> stretch = take(begin, "", step, [this] { return closing_.load(); });
@@ -157,7 +157,7 @@ Supply::State Stream::advance(Train& order, const Progress& /*progress*/) {
   std::optional<Encoding> encoding = next_.get();
   if (!encoding) return State::Ended;
   std::ranges::for_each(encoding->notes, observer_.note);
-  for (const data::CacheFile& file : used_) data::remove_tree(data::join_path(paths_.cache(), file.name));
+  for (const data::CacheFile& file : used_) data::remove_tree(file.path_in(paths_.cache()));
   used_ = std::exchange(order.rows, std::move(encoding->rows));
   order.plan.first_step = Json::parse(order.plan.data).at("last_step");
   order.plan.data = encoding->span;
