@@ -143,32 +143,9 @@ std::vector<int> Graph::ancestors(std::span<const Value> roots) const {
   return {ids.rbegin(), ids.rend()};
 }
 
-namespace {
-
-/// Whether it is the value of a table that has since grown.
-bool lacks_rows(const Tensor& value, const Variable& table) {
-  const Extents& shape = value.shape();
-  return value.dtype() == table.dtype && !shape.empty() && shape.size() == table.shape.size() &&
-         shape[0] < table.shape[0] && std::equal(shape.begin() + 1, shape.end(), table.shape.begin() + 1);
-}
-
-Tensor with_new_rows(const Tensor& value, const Variable& table, uint64_t seed) {
-  const Tensor added = initial_rows(table, seed, value.rows(), table.shape[0] - value.rows());
-  Tensor whole(table.dtype, table.shape);
-  std::ranges::copy(added.bytes(), std::ranges::copy(value.bytes(), whole.bytes().begin()).out);
-  return whole;
-}
-
-}  // namespace
-
 void initialize(const Graph& graph, uint64_t seed, TensorMap& values) {
   for (const auto& [name, variable] : graph.variables()) {
-    const auto found = values.find(name);
-    if (found == values.end()) {
-      values.emplace(name, initial_value(variable, seed));
-    } else if (lacks_rows(found->second, variable)) {
-      found->second = with_new_rows(found->second, variable, seed);
-    }
+    if (!values.contains(name)) values.emplace(name, initial_value(variable, seed));
   }
 }
 

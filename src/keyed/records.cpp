@@ -66,7 +66,9 @@ Record Records::find(int64_t key) const {
 void Records::grow_index() {
   index_ = std::make_unique<Index>(this);
   index_->positions.reserve(size_ + (size_ / 2));
+  constexpr int64_t kAhead = 16;
   for (int64_t position = 0; position < size_; ++position) {
+    prefetch_index(at(std::min(position + kAhead, size_ - 1)).key());
     index_->positions.insert(static_cast<Index::Position>(position));
   }
 }

@@ -120,11 +120,13 @@ std::vector<float*> Table::columns_in(const TensorMap& variables) const {
   return columns;
 }
 
-void Table::load(std::span<const int64_t> keys, const TensorMap& variables) const {
+void Table::load(std::span<const int64_t> keys, const TensorMap& variables) {
   BIVY_CHECK(std::ssize(keys) <= variables.at(settings_.variable.name).rows());
   const std::vector<float*> columns = columns_in(variables);
   const int64_t length = width();
+  loaded_.resize(keys.size());
   find_each(keys, [&](int64_t i, Record record) {
+    loaded_[i] = record;
     for (int64_t column = 0; column < std::ssize(columns); ++column) {
       float* const to = columns[column] + (i * length);
       if (record) {
@@ -158,19 +160,27 @@ void Table::store(std::span<const int64_t> keys, std::span<const int32_t> sighti
   const std::vector<float*> columns = columns_in(variables);
   const int64_t length = width();
   std::vector<float> first(length);
-  find_each(keys, [&](int64_t i, Record record) {
+  BIVY_CHECK(loaded_.size() == keys.size());
+  constexpr int64_t kAhead = 16;
+  for (int64_t row = 0; row < std::ssize(keys); ++row) {
+    if (const int64_t coming = row + kAhead; coming < std::ssize(keys) && !loaded_[coming]) {
+      buckets_[bucket_of(keys[coming])]->rows.prefetch_index(keys[coming]);
+    }
+    const int64_t key = keys[row];
+    Record record = loaded_[row];
     const bool is_new = !record;
-    if (is_new && !admits(keys[i], sightings[i], step)) return;
-    if (is_new) record = buckets_[bucket_of(keys[i])]->rows.add(keys[i]);
+    if (is_new && !admits(key, sightings[row], step)) continue;
+    if (is_new) record = buckets_[bucket_of(key)]->rows.add(key);
     // Asynchronous steps come in any order.
     record.set_seen(std::max(record.seen(), step));
     for (float* to = record.values(); const float* column : columns)
-      to = std::copy_n(column + (i * length), length, to);
-    if (!is_new || settings_.policy.admit_after == 1) return;
+      to = std::copy_n(column + (row * length), length, to);
+    if (!is_new || settings_.policy.admit_after == 1) continue;
     // The step began from zeros.
-    write_first_value(keys[i], first.data());
+    write_first_value(key, first.data());
     std::ranges::transform(first, std::span(record.values(), length), record.values(), std::plus());
-  });
+  }
+  loaded_.clear();
   evict(step);
 }
 

@@ -35,8 +35,8 @@ class Table {
 
   // A step works on copies, so one that fails has changed nothing. The keys are distinct, and `variables` has the
   // table's variable and its states, each with room for that many rows.
-  void load(std::span<const int64_t> keys, const TensorMap& variables) const;
-  /// Takes the copies back, counts the sightings of the keys that have no row, and evicts.
+  void load(std::span<const int64_t> keys, const TensorMap& variables);
+  /// Takes the copies of the last `load` back, counts the sightings of the keys that have no row, and evicts.
   void store(std::span<const int64_t> keys, std::span<const int32_t> sightings, const TensorMap& variables,
              int64_t step);
 
@@ -83,6 +83,8 @@ class Table {
   /// Of the rows' first values.
   uint64_t stream_;
   std::vector<std::unique_ptr<Bucket>> buckets_;
+  /// Of the keys that were loaded last. Null for one that has no row.
+  std::vector<Record> loaded_;
   /// The buckets list every removal after this step.
   int64_t removals_known_since_ = 0;
 };

@@ -147,7 +147,7 @@ StoredModel open_folder(const std::string& folder, TableFiles* mapped) {
   stored.weights = data::open_safetensors(files.weights, /*verify=*/true, &metadata);
   if (mapped != nullptr) mapped->map_plain(files.weights, stored.model.graph, stored.weights);
   TableFiles own;
-  stored.weights.merge((mapped != nullptr ? *mapped : own).open_keyed(folder, table_files));
+  stored.weights.merge((mapped != nullptr ? *mapped : own).open(folder, table_files));
   // Weights that another program wrote have no checksum, and were put there on purpose.
   if (metadata.contains(data::kValuesChecksum)) found[kWeightsFile] = metadata[data::kValuesChecksum];
   // A description from before there were checksums vouches for any files of its time.

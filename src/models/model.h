@@ -88,8 +88,8 @@ struct StoredModel {
 /// Refuses parts that are not of one model. `source` names it.
 void check_whole(const TrainedModel& trained, std::string_view source);
 
-/// As a folder, or as one file. docs/run-folder.md gives the formats. A folder's `table_files` hold segments of its
-/// keyed tables that are not among the weights, and whoever publishes it must bring them.
+/// As a folder, or as one file. docs/run-folder.md gives the formats. A folder's `table_files` hold tensors
+/// that are not among the weights, such as segments of keyed tables, and whoever publishes it must bring them.
 void save_model(std::string_view folder, const Model& model, const TensorSources& weights,
                 const std::vector<std::string>& table_files = {});
 void save_model_file(std::string_view path, const TrainedModel& trained);

@@ -14,7 +14,7 @@ namespace bivy::models {
 inline constexpr const char* kDescriptionFile = "model.json";
 inline constexpr const char* kGraphFile = "graph.json";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
-/// The files of keyed tables are there before any description lists them, and never change.
+/// The files of tables are there before any description lists them, and never change.
 inline constexpr const char* kTablesFolder = "tables";
 /// The description's key for that list.
 inline constexpr const char* kTablesKey = "table_files";

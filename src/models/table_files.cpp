@@ -1,6 +1,7 @@
 #include "models/table_files.h"
 
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <charconv>
@@ -18,38 +19,40 @@ namespace {
 
 constexpr int64_t kLargeTableBytes = int64_t{32} << 20;
 
-TensorMap segments_in(const std::string& folder, const std::string& name, bool copies) {
+TensorMap tensors_in(const std::string& folder, const std::string& name, bool copies) {
   const std::optional<uint64_t> checksum = checksum_in_name(name);
   if (!checksum) throw InputError("the model in {} lists {}, which is no file of a table.", folder, quote(name));
   const std::string path = table_file_in(folder, name);
   const auto refuse = [&](std::string_view fault) {
-    return InputError("{}, which has rows of the model's keyed tables, {}. Copy the whole model again.", path, fault);
+    return InputError("{}, which has rows of the model's tables, {}. Copy the whole model again.", path, fault);
   };
   if (!data::exists(path)) throw refuse("is missing");
   const data::MappedFile file = data::MappedFile::of(path, copies);
   if (file.checksum() != checksum) throw refuse("is damaged");
-  TensorMap segments;
+  TensorMap tensors;
   for (auto& [tensor, values] : data::view_safetensors(file, path)) {
-    std::optional<keyed::PartName> part = keyed::PartName::parse(tensor);
-    if (!part) throw refuse("has other tensors too");
-    part->is_best = false;
-    segments[part->text()] = std::move(values);
+    const std::optional<keyed::PartName> part = keyed::PartName::parse(tensor);
+    tensors[tensor.substr(part && part->is_best ? keyed::kBestPrefix.size() : 0)] = std::move(values);
   }
-  return segments;
+  return tensors;
+}
+
+std::string table_file_name(int64_t step, uint64_t checksum) {
+  return fmt::format("{}-{:016x}.safetensors", step, checksum);
 }
 
 }  // namespace
 
-TensorSources TableFiles::open_keyed(const std::string& folder, const std::vector<std::string>& names) {
+TensorSources TableFiles::open(const std::string& folder, const std::vector<std::string>& names) {
   std::map<std::string, TensorMap> wanted;
-  TensorSources segments;
+  TensorSources tensors;
   for (const std::string& name : names) {
     // It is kept at once, so that a model that is refused for another file does not cost this one again.
-    if (!kept_.contains(name)) kept_[name] = segments_in(folder, name, copies_);
-    segments.merge(sources_of(wanted[name] = kept_.at(name)));
+    if (!kept_.contains(name)) kept_[name] = tensors_in(folder, name, copies_);
+    tensors.merge(sources_of(wanted[name] = kept_.at(name)));
   }
   kept_ = std::move(wanted);
-  return segments;
+  return tensors;
 }
 
 void TableFiles::map_plain(std::string_view path, const Graph& graph, TensorSources& weights) const {
@@ -73,8 +76,12 @@ std::vector<std::string> large_tables_among(const TensorSources& weights, const 
   return names;
 }
 
-std::string table_file_name(int64_t step, uint64_t checksum) {
-  return fmt::format("{}-{:016x}.safetensors", step, checksum);
+WrittenFile write_table_file(std::string_view folder, int64_t step, const TensorMap& tensors) {
+  std::string bytes;
+  data::emit_safetensors(tensors, [&](std::string_view more) { bytes += more; });
+  WrittenFile file{table_file_name(step, XXH3_64bits(bytes.data(), bytes.size())), std::ssize(bytes)};
+  data::write_file(table_file_in(folder, file.name), bytes);
+  return file;
 }
 
 std::optional<uint64_t> checksum_in_name(std::string_view name) {

@@ -58,7 +58,7 @@ const TensorMap& WorkingRows::load(const TensorMap& rows, int64_t global_rows, n
                                    TensorMap& variables) {
   find_positions(rows, global_rows, &group);
   for (const auto& [name, set] : sets_) {
-    const keyed::Table& table = tables_.at(name);
+    keyed::Table& table = tables_.at(name);
     // A step has none for a table that no gradient reaches.
     for (const std::string& state : table.settings().states) {
       variables.try_emplace(state, DType::Float32, variables.at(name).shape());

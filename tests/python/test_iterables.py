@@ -210,3 +210,13 @@ def test_mistakes_name_their_place_in_the_stream(tmp_path):
         bivy.train(iter(rows), valid=0.1, **options)
     with pytest.raises(bivy.InputError, match="column_names"):
         bivy.train(iter([(1, 2)]), **options)
+
+
+def test_the_first_stretch_does_not_bound_what_a_stream_learns(tmp_path):
+    def stretches():
+        for number in range(30):
+            x = np.random.default_rng(number).normal(size=512)
+            yield pd.DataFrame({"x": x, "y": np.abs(x) if number == 0 else x})
+
+    run = bivy.train(stretches(), label="y", batch=32, set={"stream.rows": 512}, out=tmp_path, verbose=False)
+    assert run.predict(pd.DataFrame({"x": [-1.5]})).prediction[0] < -1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import bivy
 
@@ -14,3 +15,76 @@ def test_a_job_that_a_callback_ends_still_gets_its_index(tmp_path):
     assert len([line for line in run.metrics if "valid" in line]) == 1
     assert b"retrieval/index/tiers" in (tmp_path / "model/weights.safetensors").read_bytes()
     assert len(run.recommend(top=5)) == 5 * 500
+
+
+ROLES = {"model": "retrieval", "user": "who", "item": "what", "threads": 1, "verbose": False}
+LITTLE = {"model.dim": 16, "model.history": 8}
+
+
+def pairs(users, items):
+    """Each user has an item, and then the next one."""
+    first = np.random.default_rng(users[0]).choice(items[:-1], len(users))
+    return pd.DataFrame({"who": np.repeat(users, 2), "what": np.stack([first, first + 1], 1).ravel()})
+
+
+def sizes(folder):
+    return {path: path.stat().st_size for path in folder.rglob("*.safetensors")}
+
+
+def test_a_stream_writes_little_more_than_what_has_changed(tmp_path):
+    everything = pd.DataFrame({"who": np.arange(200_000) // 5, "what": np.arange(200_000) % 100_000})
+    first = bivy.train(everything, epochs=1, out=tmp_path / "first", **ROLES)
+    out, seen = tmp_path / "live", []
+
+    def stretches():
+        for number in range(8):
+            seen.append(sizes(out))
+            yield pairs(range(100 * number, 100 * number + 64), range(100_000))
+
+    bivy.train(stretches(), init_from=first, batch=128, set={"stream.rows": 128}, out=out, **ROLES)
+    # Each file that has come in the last two stretches or more is counted, be it of a checkpoint or of the model.
+    before, after = seen[-2], sizes(out)
+    written = sum(size for path, size in after.items() if path not in before or path.name == "weights.safetensors")
+    steps = 8 - max(int(path.parent.name[5:]) for path in before if path.parent.name.startswith("step-"))
+    assert written / steps < 0.01 * sum(after.values())
+
+
+@pytest.mark.parametrize("spread", [{}, {"workers": 2, "servers": 2}])
+def test_increments_give_the_users_and_items_of_all_the_events(tmp_path, spread):
+    parts = [pairs(range(10 * n, 10 * n + 32), range(5 * n, 5 * n + 30)) for n in range(70)]
+    options = {"batch": 64, "set": {"stream.rows": 64, **LITTLE}, "resume": True, "out": tmp_path, **ROLES, **spread}
+    bivy.train(iter(parts[:5]), **options)
+    run = bivy.train(iter(parts), **options)
+    events = pd.concat(parts)
+    left = run.recommend(top=1000).groupby("who").what.agg(set)
+    assert left.to_dict() == {who: set(events.what) - had for who, had in events.groupby("who").what.agg(set).items()}
+
+
+def test_a_resumed_stream_recommends_the_same(tmp_path):
+    parts = [pairs(range(10 * n, 10 * n + 32), range(5 * n, 5 * n + 30)) for n in range(12)]
+    options = {"batch": 16, "set": {"stream.rows": 64, **LITTLE}, "columns": {"what": {"evict_after": 12}}, **ROLES}
+    whole = bivy.train(iter(parts), out=tmp_path / "whole", **options)
+    for end in (3, 7, 12):
+        resumed = bivy.train(iter(parts[:end]), out=tmp_path / "resumed", resume=True, **options)
+    pd.testing.assert_frame_equal(resumed.recommend(), whole.recommend())
+
+
+def test_old_items_and_their_users_are_forgotten(tmp_path):
+    def train(stretches):
+        parts = (pairs(range(500 * n, 500 * n + 500), range(100 * n, 100 * n + 100)) for n in range(stretches))
+        options = {"batch": 100, "set": {"stream.rows": 1000, **LITTLE}, "columns": {"what": {"evict_after": 40}}}
+        return bivy.train(parts, out=tmp_path / str(stretches), **options, **ROLES)
+
+    run = train(40)
+    lists = run.recommend(top=1000)
+    assert 3400 <= lists.what.min() <= 3500
+    assert 17_000 <= lists.who.min() <= 17_500
+    assert sum(sizes(tmp_path / "40/model").values()) < 1.5 * sum(sizes(train(20).path / "model").values())
+
+
+def test_other_limits_on_a_table_are_refused(tmp_path):
+    for columns in ({"what": {"admit_after": 2}}, {"who": {"evict_after": 9}}):
+        with pytest.raises(bivy.InputError, match=r"columns\.what\.evict_after=STEPS"):
+            bivy.train(pairs(range(50), range(9)), columns=columns, out=tmp_path, **ROLES)
+    with pytest.raises(bivy.InputError, match="only on a stream"):
+        bivy.train(pairs(range(50), range(9)), columns={"what": {"evict_after": 9}}, out=tmp_path, **ROLES)

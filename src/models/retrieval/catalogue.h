@@ -11,7 +11,7 @@
 
 namespace bivy::models::retrieval {
 
-/// Every item. One keeps its number for the life of a model, and of those that go on from it.
+/// Every item. One keeps its number until some are forgotten.
 class Catalogue {
  public:
   /// Without items.
@@ -24,6 +24,11 @@ class Catalogue {
   std::optional<int32_t> find(std::string_view id) const;
   /// Its number, which is the next if it is new.
   int32_t add(std::string_view id);
+  /// The ids from that number on, and adding such ids.
+  TensorMap ids_from(int64_t first) const;
+  void add_ids(const TensorSources& tensors);
+  /// The keys of these items' rows in the towers' tables. -1 gives the key of no row.
+  Tensor keys_of(const Tensor& items) const;
 
   void describe(int32_t item, std::span<const float> side);
   /// The side columns of each of these, along a new last axis. -1 gives zeros.
@@ -42,12 +47,27 @@ class Catalogue {
   std::vector<float> log_popularity(bool with_held_out) const;
   bool has_been_had(int64_t item) const { return popularity_[item] > 0; }
 
+  /// The events that were counted last have been trained on, in that many steps.
+  void pass(int64_t steps);
+  /// Removes the items that no one has had for `steps`, once one of them has waited a quarter as long again. Gives each
+  /// item's new number, or -1. Empty if none has gone.
+  std::vector<int32_t> forget_idle(int64_t steps);
+
+  /// What has happened since it had `earlier_size` items: `steps` passed, ids were added, and events were counted.
+  TensorMap increment(int64_t earlier_size, int64_t steps) const;
+  void apply(const TensorSources& increment);
+
  private:
+  std::span<const float> side(int64_t item) const { return std::span(side_).subspan(item * side_width_, side_width_); }
+
   int64_t side_width_;
   Ragged<char> ids_;
+  std::vector<int64_t> keys_;
   features::TextMap<int32_t> numbers_;
   std::vector<float> side_;
   std::vector<float> popularity_;
+  /// The steps since the end of the last stretch in which someone had the item.
+  std::vector<int64_t> idle_steps_;
   Tally latest_;
 };
 

@@ -23,12 +23,16 @@ void each_plain_field(auto& design, const auto& visit) {
   visit("dropout", design.dropout);
   visit("corrects_sampling", design.corrects_sampling);
   visit("is_indexed", design.is_indexed);
+  visit("evict_after", design.evict_after);
   visit("items", design.items);
   visit("users", design.users);
   visit("pairs", design.pairs);
   visit("shards", design.shards);
   visit("snapshot", design.snapshot);
   visit("base", design.base);
+  visit("whole", design.whole);
+  visit("increments", design.increments);
+  visit("stored_pairs", design.stored_pairs);
 }
 
 }  // namespace
@@ -65,11 +69,18 @@ Model Design::model(const Header& header) const {
   Model made{.graph = towers(*this), .header = header};
   made.kind = kKindName;
   made.design = to_string();
+  for (const std::string& table : keyed::tables_in(made.graph)) made.key_policies[table].evict_after = evict_after;
   // So that a stream's later stretches are read for the same columns.
   for (const auto& [column, input] : {std::pair(user.name, "user"), {item.name, "item"}, {time, "time"}}) {
     if (!column.empty()) made.preprocessing.raw.push_back({.column = column, .input = input, .dtype = DType::Int64});
   }
   return made;
+}
+
+std::vector<std::string> Design::files() const {
+  std::vector<std::string> all = whole;
+  all.insert(all.end(), increments.begin(), increments.end());
+  return all;
 }
 
 }  // namespace bivy::models::retrieval

@@ -9,6 +9,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "data/storage/safetensors.h"
 #include "models/forward.h"
 #include "models/retrieval/spill.h"
 #include "models/retrieval/towers.h"
@@ -27,7 +28,7 @@ struct Event {
 /// All that is known of one user.
 struct Person {
   std::string id;
-  std::span<const int32_t> had_before;
+  std::vector<int32_t> had_before;
   std::vector<float> side;
   bool is_newly_described = false;
   std::vector<Event> events;
@@ -43,6 +44,8 @@ class People {
     }
     return all_[number];
   }
+
+  bool has(std::string_view id) const { return numbers_.find(id) != nullptr; }
 
   std::vector<Person> sorted() && {
     std::ranges::sort(all_, id_less, &Person::id);
@@ -86,49 +89,65 @@ class ExampleWriter {
 
 class ShardGrouper {
  public:
-  ShardGrouper(const Design& design, const GroupingPlan& plan, int64_t shard, const std::string& cache)
+  ShardGrouper(const Design& design, const Foundation& foundation, const GroupingPlan& plan, int64_t shard,
+               const std::string& cache)
       : design_(design),
+        foundation_(foundation),
         plan_(plan),
         shard_(shard),
         cache_(cache),
-        snapshot_(cache, design.snapshot),
-        earlier_(design),
-        users_(design),
         cases_(design),
-        examples_(design, cache, fmt::format("rows-{}-{}", design.snapshot, shard)) {}
+        examples_(design, cache, fmt::format("rows-{}-{}", design.snapshot, shard)),
+        result_{.users = Users(design)} {}
 
-  GroupedShard run(const Catalogue& catalogue, const std::function<void()>& check_in) {
-    for (Person& person : gather(catalogue, check_in)) {
-      if (users_.size() % 1024 == 0) check_in();
+  GroupedShard run(const std::function<void()>& check_in) {
+    People people = gather(check_in);
+    if (foundation_.base) add_earlier(people);
+    for (Person& person : std::move(people).sorted()) {
+      if (result_.users.size() % 1024 == 0) check_in();
       follow(person);
     }
-    snapshot_.write(Snapshot::users_part(shard_), users_.to_tensors());
     result_.rows = examples_.finish();
     if (cases_.size() > 0) write_cases();
-    result_.users = users_.size();
-    result_.pairs = users_.pairs();
+    result_.user_count += result_.users.size();
+    result_.pairs += result_.users.pairs();
     return std::move(result_);
   }
 
  private:
+  std::vector<int32_t> still_known(std::span<const int32_t> items) const {
+    std::vector<int32_t> known(items.begin(), items.end());
+    if (foundation_.new_numbers.empty()) return known;
+    for (int32_t& item : known) item = foundation_.new_numbers[item];
+    std::erase(known, -1);
+    return known;
+  }
+
   void add_earlier(People& people) {
-    const Snapshot base(cache_, design_.base);
-    const int64_t shards = base.design().shards;
-    earlier_ = Users(base.open(Snapshot::users_part(shard_ * shards / design_.shards)), design_);
-    for (int64_t i = 0; i < earlier_.size(); ++i) {
-      const auto [id, had, side] = earlier_[i];
+    const Snapshot& base = *foundation_.base;
+    const Users earlier = base.users(shard_ * base.design().shards / design_.shards);
+    for (int64_t i = 0; i < earlier.size(); ++i) {
+      const auto [id, had, side] = earlier[i];
+      if (plan_.is_increment && !people.has(id)) {
+        ++result_.user_count;
+        result_.pairs += std::ssize(had);
+        continue;
+      }
       if (shard_of(id, design_.shards) != shard_) continue;
+      std::vector<int32_t> known = still_known(had);
+      // A user of whom nothing is left is forgotten too.
+      const bool is_described = !side.empty() && side[0] > 0;
+      if (known.empty() && !had.empty() && !is_described) continue;
       Person& person = people.named(id);
-      person.had_before = had;
-      person.side.assign(side.begin(), side.end());
+      person.had_before = std::move(known);
+      if (!person.is_newly_described) person.side.assign(side.begin(), side.end());
     }
   }
 
-  std::vector<Person> gather(const Catalogue& catalogue, const std::function<void()>& check_in) {
+  People gather(const std::function<void()>& check_in) const {
     People people;
-    if (design_.base >= 0) add_earlier(people);
     const Range slots = share_of(kSlots, shard_, design_.shards);
-    read_spills(snapshot_.folder(), plan_.users, slots, [&](std::string_view id, std::string_view side) {
+    read_spills(cache_, plan_.users, slots, [&](std::string_view id, std::string_view side) {
       Person& person = people.named(id);
       if (std::exchange(person.is_newly_described, true)) {
         throw InputError("--users has two rows for {}. Keep one.", quote(id));
@@ -138,15 +157,15 @@ class ShardGrouper {
     });
     for (const std::string& spill : plan_.events) {
       check_in();
-      read_spills(snapshot_.folder(), {&spill, 1}, slots, [&](std::string_view id, std::string_view record) {
+      read_spills(cache_, {&spill, 1}, slots, [&](std::string_view id, std::string_view record) {
         features::Readings time{};
         const std::string_view item = record.substr(record.copy(reinterpret_cast<char*>(time.data()), sizeof time));
         const double when = plan_.time_reading < 0 ? random_unit(named_stream(named_stream(plan_.seed, id), item), 0)
                                                    : time.at(plan_.time_reading);
-        people.named(id).events.push_back({when, catalogue.find(item).value()});
+        people.named(id).events.push_back({when, foundation_.catalogue.find(item).value()});
       });
     }
-    return std::move(people).sorted();
+    return people;
   }
 
   /// Goes through the user's events in order. An item is learnt where it first comes, and a repeat only makes it
@@ -156,7 +175,7 @@ class ShardGrouper {
     absl::flat_hash_set<int32_t> to_come;
     for (const Event& event : person.events) to_come.insert(event.item);
     // Without those, so that events that an earlier model has had are learnt as they were then.
-    std::vector<int32_t> trail(person.had_before.begin(), person.had_before.end());
+    std::vector<int32_t> trail = std::move(person.had_before);
     std::erase_if(trail, [&](int32_t item) { return to_come.contains(item); });
     std::vector<int32_t> recent(trail.end() - std::min(design_.history, std::ssize(trail)), trail.end());
 
@@ -178,11 +197,11 @@ class ShardGrouper {
       if (std::ssize(recent) == design_.history) recent.erase(recent.begin());
       recent.push_back(item);
     }
-    users_.push_back({person.id, without_repeats(trail), person.side});
+    result_.users.push_back({person.id, without_repeats(trail), person.side});
   }
 
   void write_cases() {
-    snapshot_.write(Snapshot::cases_part(shard_), cases_.to_tensors());
+    data::write_safetensors(cases_in(cache_, shard_), cases_.to_tensors());
     std::vector<int32_t> numbers(cases_.size());
     std::iota(numbers.begin(), numbers.end(), 0);
     data::CacheWriter writer(cache_, fmt::format("validation-{}-{}", design_.snapshot, shard_));
@@ -193,12 +212,10 @@ class ShardGrouper {
   }
 
   const Design& design_;
+  const Foundation& foundation_;
   const GroupingPlan& plan_;
   int64_t shard_;
   const std::string& cache_;
-  Snapshot snapshot_;
-  Users earlier_;
-  Users users_;
   Users cases_;
   ExampleWriter examples_;
   GroupedShard result_;
@@ -210,9 +227,20 @@ std::string event_record(const features::Readings& time, std::string_view item) 
   return std::string(reinterpret_cast<const char*>(time.data()), sizeof time).append(item);
 }
 
-GroupedShard group_shard(const Design& design, const Catalogue& catalogue, const GroupingPlan& plan, int64_t shard,
+std::string cases_in(const std::string& cache, int64_t shard) {
+  return data::join_path(cache, fmt::format("cases-{}", shard));
+}
+
+Foundation::Foundation(const Design& design, const std::string& cache) : catalogue(design.item_side.width()) {
+  if (design.base < 0) return;
+  catalogue = base.emplace(SnapshotStore(cache).open(design.base)).catalogue();
+  catalogue.pass(design.snapshot - design.base);
+  new_numbers = catalogue.forget_idle(design.evict_after);
+}
+
+GroupedShard group_shard(const Design& design, const Foundation& foundation, const GroupingPlan& plan, int64_t shard,
                          const std::string& cache, const std::function<void()>& check_in) {
-  return ShardGrouper(design, plan, shard, cache).run(catalogue, check_in);
+  return ShardGrouper(design, foundation, plan, shard, cache).run(check_in);
 }
 
 }  // namespace bivy::models::retrieval

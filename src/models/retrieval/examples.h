@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "data/loader/cache.h"
-#include "models/retrieval/snapshot.h"
+#include "models/retrieval/snapshot_store.h"
 
 // From the events of a shard's users to rows to train on. A row is an item that was new to its user, with what the user
 // had before it.
@@ -16,15 +16,18 @@ namespace bivy::models::retrieval {
 
 /// A random number, which picks a negative.
 inline constexpr const char* kDraw = "draw";
-/// In place of all but kItem, a held-out row has where its user is: see Snapshot::cases_part.
+/// In place of all but kItem, a held-out row has where its user is: see cases_in.
 inline constexpr const char* kCaseShard = "shard";
 inline constexpr const char* kCase = "case";
+
+/// In the cache: the held-out events of a shard, each as its user was just before it.
+std::string cases_in(const std::string& cache, int64_t shard);
 
 /// What an event's record holds in a spill, under its user's id.
 std::string event_record(const features::Readings& time, std::string_view item);
 
 struct GroupingPlan {
-  /// Spills in the snapshot's folder: of events, and of users' side columns.
+  /// Spills in the cache: of events, and of users' side columns.
   std::vector<std::string> events;
   std::vector<std::string> users;
   /// Which reading of the times holds. With -1, each user's events are put in a random order.
@@ -32,20 +35,37 @@ struct GroupingPlan {
   /// The share of each user's events to hold out.
   double held_out = 0;
   uint64_t seed = 0;
+  /// Whether to give only the users who have had events.
+  bool is_increment = false;
+};
+
+/// What a design's events are added to.
+struct Foundation {
+  /// Its base, if it has one, is in the cache.
+  Foundation(const Design& design, const std::string& cache);
+
+  std::optional<Snapshot> base;
+  /// Without the items that are now forgotten.
+  Catalogue catalogue;
+  /// See Catalogue::forget_idle.
+  std::vector<int32_t> new_numbers;
 };
 
 struct GroupedShard {
   data::CacheFile rows;
   data::CacheFile valid_rows;
-  int64_t users = 0;
+  /// All of the shard's, or of an increment those who have changed.
+  Users users;
+  /// How many users and pairs the shard now has.
+  int64_t user_count = 0;
   int64_t pairs = 0;
   /// The items of those rows.
   std::vector<int32_t> trained;
   std::vector<int32_t> held_out;
 };
 
-/// Adds the events to the users of the design's base, and writes that shard of its snapshot.
-GroupedShard group_shard(const Design& design, const Catalogue& catalogue, const GroupingPlan& plan, int64_t shard,
+/// Adds the events to the users of the base. The catalogue must have been given the new items.
+GroupedShard group_shard(const Design& design, const Foundation& foundation, const GroupingPlan& plan, int64_t shard,
                          const std::string& cache, const std::function<void()>& check_in);
 
 }  // namespace bivy::models::retrieval

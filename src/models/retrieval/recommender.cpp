@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "cpu/backend.h"
 #include "models/forward.h"
-#include "models/retrieval/snapshot.h"
 
 namespace bivy::models::retrieval {
 namespace {
@@ -51,25 +50,22 @@ void check_top(int64_t top, std::string_view name) {
 
 struct Recommender::Workspace {
   explicit Workspace(const Recommender& owner)
-      : user_tower(owner.stored_.model.graph, kUserVector, owner.weights_), search(owner.item_vectors_) {}
+      : user_tower(owner.graph_, kUserVector, owner.weights_), search(owner.item_vectors_) {}
 
   TowerRunner user_tower;
   ExactSearch search;
 };
 
-Recommender::Recommender(StoredModel stored, std::string_view path, bool is_exact)
-    : stored_(std::move(stored)),
-      design_(Design::of(stored_.model, path)),
-      catalogue_(part_of(stored_.weights, Snapshot::kItems), design_.item_side.width()),
+Recommender::Recommender(const StoredModel& stored, std::string_view path, bool is_exact)
+    : graph_(stored.model.graph),
+      snapshot_(Design::of(stored.model, path), stored.weights),
+      catalogue_(snapshot_.catalogue()),
       inputs_(design_, catalogue_, /*with_held_out=*/true),
+      weights_(weights_of({stored.model, towers_among(stored.weights)})),
       free_workspaces_(std::max(std::thread::hardware_concurrency(), 1U)) {
-  if (catalogue_.size() != design_.items) refuse_damaged("list of items");
-  for (const auto& [name, variable] : stored_.model.graph.variables()) {
-    if (variable.role != Variable::Role::State) weights_[name] = stored_.weights.at(name).copy();
-  }
-  TowerRunner item_tower(stored_.model.graph, kItemVector, weights_);
+  TowerRunner item_tower(graph_, kItemVector, weights_);
   item_vectors_ = inputs_.item_vectors(std::ref(item_tower));
-  if (const TensorSources index = part_of(stored_.weights, kIndexPart); index.contains("tiers") && !is_exact) {
+  if (const TensorSources index = part_of(stored.weights, kIndexPart); index.contains("tiers") && !is_exact) {
     index_.emplace(index, item_vectors_);
   }
 }
@@ -91,10 +87,6 @@ auto Recommender::with_workspace(const Work& work) const {
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(workspace));
   return result;
-}
-
-Users Recommender::read_shard(int64_t shard) const {
-  return {part_of(stored_.weights, Snapshot::users_part(shard)), design_};
 }
 
 Tensor Recommender::user_vectors(const Users& users) const {
@@ -141,12 +133,8 @@ TensorMap Recommender::build_index(ThreadPool& pool, const std::function<void()>
     const int64_t count = std::min(std::ssize(active), kUsersToCalibrate - users.size());
     for (int64_t i = 0; i < count; ++i) users.push_back(all[active[i * std::ssize(active) / count]]);
   }
-  TensorMap named;
-  for (const auto& [name, tensor] :
-       Index::build(item_vectors_, {user_vectors(users), sorted_items_of(users)}, pool, check_in)) {
-    named[name_in_model(kIndexPart, name)] = tensor;
-  }
-  return named;
+  return as_part(kIndexPart,
+                 Index::build(item_vectors_, {user_vectors(users), sorted_items_of(users)}, pool, check_in));
 }
 
 }  // namespace bivy::models::retrieval

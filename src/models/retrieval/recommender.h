@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "models/retrieval/index.h"
+#include "models/retrieval/snapshot.h"
 #include "models/retrieval/towers.h"
 
 namespace bivy::models::retrieval {
@@ -20,15 +21,15 @@ void check_top(int64_t top, std::string_view name);
 class Recommender {
  public:
   /// `stored` is the model at `path`. With `is_exact`, any index that it has is left alone.
-  Recommender(StoredModel stored, std::string_view path, bool is_exact = false);
+  Recommender(const StoredModel& stored, std::string_view path, bool is_exact = false);
   ~Recommender();
   Recommender(const Recommender&) = delete;
   Recommender& operator=(const Recommender&) = delete;
 
   const Design& design() const { return design_; }
   const Catalogue& catalogue() const { return catalogue_; }
-  /// From the model's file.
-  Users read_shard(int64_t shard) const;
+  /// From the model's files.
+  Users read_shard(int64_t shard) const { return snapshot_.users(shard); }
 
   const Tensor& item_vectors() const { return item_vectors_; }
   Tensor user_vectors(const Users& users) const;
@@ -44,8 +45,9 @@ class Recommender {
   template <typename Work>
   auto with_workspace(const Work& work) const;
 
-  StoredModel stored_;
-  Design design_;
+  Graph graph_;
+  Snapshot snapshot_;
+  const Design& design_ = snapshot_.design();
   Catalogue catalogue_;
   TowerInputs inputs_;
   TensorMap weights_;

@@ -1,49 +1,43 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "models/retrieval/catalogue.h"
 #include "models/retrieval/users.h"
 
+// The items and the users as they are after some events. That is a *whole*, which has a part for the items and one for
+// each shard of users, and then *increments*, whose parts hold what a stretch of a stream has changed.
 namespace bivy::models::retrieval {
 
-/// A folder with the items and the users as they are after some events. A saved model has the same parts among its
-/// tensors, each under a prefix.
+inline constexpr const char* kItemsPart = "items";
+std::string users_part(int64_t shard);
+std::string in_increment(size_t increment, std::string_view part);
+
+/// One part among a model's tensors, and its tensors under the names that they have there.
+TensorSources part_of(const TensorSources& weights, std::string_view part);
+TensorMap as_part(std::string_view part, const TensorMap& tensors);
+/// All but the parts.
+TensorSources towers_among(TensorSources weights);
+
 class Snapshot {
  public:
-  static constexpr const char* kItems = "items";
-  static std::string users_part(int64_t shard) { return "users-" + std::to_string(shard); }
-  /// Not saved: the items, while their events are being grouped.
-  static constexpr const char* kUncountedItems = "uncounted-items";
-  /// Not saved: the held-out events of a shard, each as its user was just before it.
-  static std::string cases_part(int64_t shard) { return "cases-" + std::to_string(shard); }
+  /// Gives the tensors of the whole's file for a shard.
+  using OpenShard = std::function<TensorSources(int64_t shard)>;
 
-  Snapshot(std::string_view parent, int64_t number);
-  /// Removes those in `parent` that are after `number`, or more than a few before it.
-  static void prune(std::string_view parent, int64_t number);
+  /// Without `open_shard`, `tensors` has every part.
+  Snapshot(Design design, TensorSources tensors, OpenShard open_shard = nullptr);
 
-  const std::string& folder() const { return folder_; }
-  TensorSources open(std::string_view part) const;
-  void write(std::string_view part, const TensorMap& tensors) const;
-
-  Catalogue catalogue(const Design& design) const { return {open(kItems), design.item_side.width()}; }
-  Design design() const;
-  /// Makes it whole.
-  void write_design(const Design& design) const;
-  void copy_to(const Snapshot& other) const;
-
-  /// As a saved model holds it. No file stays open.
-  TensorSources as_attachments() const;
-  /// Fills it from a saved model.
-  void take_from(const Design& design, const TensorSources& weights) const;
+  const Design& design() const { return design_; }
+  Catalogue catalogue() const;
+  Users users(int64_t shard) const;
 
  private:
-  std::string folder_;
+  Design design_;
+  TensorSources tensors_;
+  OpenShard open_shard_;
 };
-
-/// One part among a saved model's tensors.
-TensorSources part_of(const TensorSources& weights, std::string_view part);
-std::string name_in_model(std::string_view part, std::string_view tensor);
 
 }  // namespace bivy::models::retrieval

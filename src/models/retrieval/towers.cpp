@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "keyed/lookup.h"
 #include "models/forward.h"
 #include "models/retrieval/examples.h"
 #include "nn/arrays.h"
@@ -29,10 +30,16 @@ constexpr int64_t kTowerRows = 512;
 
 int64_t described_items(const Design& design) { return std::min(kDescribedItems, design.history); }
 
+/// The input that has the keys of another's items.
+std::string keys_input(const std::string& items) { return items + "_key"; }
+
 class TowerBuilder {
  public:
   explicit TowerBuilder(const Design& design)
-      : design_(design), dim_(design.dim), history_(ids(kHistory, {kBatch, design.history})) {}
+      : design_(design),
+        dim_(design.dim),
+        history_(ids(kHistory, {kBatch, design.history})),
+        history_vectors_(looked_up(keys(kHistory, history_.shape()))) {}
 
   Graph build() const {
     const Value user = user_tower(nn::Mode::Evaluate);
@@ -51,14 +58,16 @@ class TowerBuilder {
     Value rates;
   };
 
-  /// Rows of the items' table, in which 0 stands for none.
+  /// The items' numbers from 1, so that 0 stands for none.
   Value ids(const std::string& input, const Shape& shape) const {
     return cast(graph_.input(input, shape, DType::Int32), DType::Int64) + 1;
   }
 
-  Value looked_up(const Value& rows) const {
-    return nn::embedding("items", rows, design_.items + 1, dim_, Variable::Update::Lazy, init::Normal{0.02});
+  Value keys(const std::string& input, const Shape& shape) const {
+    return graph_.input(keys_input(input), shape, DType::Int64);
   }
+
+  Value looked_up(const Value& keys) const { return keyed::embedding("items", keys, dim_, init::Normal{0.02}); }
 
   /// In training, 0 for this share of the elements, and otherwise 1.
   Value kept(const std::string& name, const Shape& shape, double share, nn::Mode mode) const {
@@ -69,8 +78,8 @@ class TowerBuilder {
   Candidates candidates(const std::string& name, nn::Mode mode) const {
     const Value rows = ids(name, {kBatch});
     // That one item follows another does not mean the reverse, so an item has a further vector as a candidate.
-    Value vectors = looked_up(rows) +
-                    nn::embedding("candidates", rows, design_.items + 1, dim_, Variable::Update::Lazy, init::Fill{0});
+    const Value own_keys = keys(name, {kBatch});
+    Value vectors = looked_up(own_keys) + keyed::embedding("candidates", own_keys, dim_, init::Fill{0});
     if (const SideColumns& side = design_.item_side; !side.empty()) {
       // Now and then an item stands on its side columns alone, as a new one must.
       vectors = (vectors * kept(name + "_id", {kBatch, 1}, 0.1, mode)) +
@@ -95,7 +104,7 @@ class TowerBuilder {
   /// layer.
   Value user_tower(nn::Mode mode) const {
     const int64_t length = design_.history;
-    Value items = looked_up(history_);
+    Value items = history_vectors_;
     if (const SideColumns& side = design_.item_side; !side.empty()) {
       const int64_t count = described_items(design_);
       const Value described = side.embed("item_side", graph_.input(kRecentSide, {kBatch, count, side.width()}), dim_);
@@ -154,6 +163,7 @@ class TowerBuilder {
   int64_t dim_;
   Graph graph_;
   Value history_;
+  Value history_vectors_;
 };
 
 /// The values at those positions.
@@ -209,9 +219,10 @@ TowerInputs::TowerInputs(const Design& design, const Catalogue& catalogue, bool 
   for (float& rate : rates_) rate = static_cast<float>((rate / rows) + (1 / static_cast<double>(negatives_.size())));
 }
 
-void TowerInputs::add_recent_side(TensorMap& rows) const {
-  if (design_.item_side.empty()) return;
+void TowerInputs::complete_history(TensorMap& rows) const {
   const Tensor& history = rows.at(kHistory);
+  rows[keys_input(kHistory)] = catalogue_.keys_of(history);
+  if (design_.item_side.empty()) return;
   const int64_t count = described_items(design_);
   const Tensor latest(DType::Int32, {history.rows(), count});
   for (int64_t row = 0; row < history.rows(); ++row) {
@@ -225,6 +236,7 @@ void TowerInputs::add_item(TensorMap& rows, const std::string& name, const Tenso
   rows[name + "_log_popularity"] = picked(log_popularity_, items);
   rows[name + "_rate"] = picked(rates_, items);
   if (!design_.item_side.empty()) rows[name + "_side"] = catalogue_.side_of(items);
+  rows[keys_input(name)] = catalogue_.keys_of(items);
   rows[name] = items;
 }
 
@@ -233,7 +245,7 @@ TensorMap TowerInputs::for_training(TensorMap rows) const {
   for (int32_t& draw : negatives.values<int32_t>()) draw = negatives_[draw % std::ssize(negatives_)];
   add_item(rows, kNegative, negatives);
   add_item(rows, kItem, rows.at(kItem));
-  add_recent_side(rows);
+  complete_history(rows);
   return rows;
 }
 
@@ -241,7 +253,7 @@ Tensor TowerInputs::user_vectors(const Users& users, const Tower& tower) const {
   return vectors_in_parts(users.size(), design_.dim, tower, [&](Range part) {
     TensorMap rows = user_rows(design_, part.size());
     for (int64_t row = 0; row < part.size(); ++row) put_user(users[part.begin + row], rows, row);
-    add_recent_side(rows);
+    complete_history(rows);
     return rows;
   });
 }

@@ -45,7 +45,7 @@ class TowerInputs {
   const std::vector<float>& log_popularity() const { return log_popularity_; }
 
  private:
-  void add_recent_side(TensorMap& rows) const;
+  void complete_history(TensorMap& rows) const;
   void add_item(TensorMap& rows, const std::string& name, const Tensor& items) const;
 
   const Design& design_;

@@ -76,7 +76,7 @@ std::vector<Value> ModelKind::multiples_of(double base, const std::vector<double
   return values;
 }
 
-std::vector<ModelKind::Dimension> ModelKind::search_space(const Job& job) const {
+std::vector<ModelKind::Dimension> ModelKind::search_space(const Job& job, const models::Model& /*model*/) const {
   return {{"lr", multiples_of(*job.number("lr"), {0.03, 0.1, 0.3, 1, 3, 10, 30, 100})},
           {"optimizer.weight_decay", {0.0, 1e-4, 1e-3, 1e-2, 0.1}},
           {"optimizer.momentum", {0.0, 0.8, 0.9, 0.95}},

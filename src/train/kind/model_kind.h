@@ -23,7 +23,7 @@ namespace bivy::train {
 
 struct EncodedStretch {
   std::vector<data::CacheFile> rows;
-  /// The model that trains on them. Its tables may have more rows than before.
+  /// The model that trains on them. It has the same variables as before.
   std::string model;
   data::Irregularities seen;
 };
@@ -57,6 +57,8 @@ class ModelKind : public ModelOptions {
                                     const std::function<void()>& /*check_in*/) const {
     return {};
   }
+  /// The files in the cache's folder of tables that a saved model holds too.
+  virtual std::vector<std::string> table_files(const models::Model& /*model*/) const { return {}; }
   /// Runs in the coordinator, for the stretch of a stream that follows `step`. Nothing if it is to be encoded as any
   /// table's rows are.
   virtual std::optional<EncodedStretch> encode_stretch(const Job& /*job*/, const RunPaths& /*paths*/,
@@ -75,18 +77,19 @@ class ModelKind : public ModelOptions {
     std::vector<Value> values;
   };
   struct Member {
-    models::TrainedModel trained;
+    models::StoredModel trained;
     double share = 1;
   };
 
   /// For a job that has its defaults filled in. By default, it has the optimizer's options.
-  virtual std::vector<Dimension> search_space(const Job& job) const;
-  /// The model as it would have been made with the job's options, which differ only within the search space.
-  virtual models::Model trial_model(models::Model model, const Job& /*job*/) const { return model; }
+  virtual std::vector<Dimension> search_space(const Job& job, const models::Model& model) const;
+  /// The model as it would have been made with the job's options, which differ only within the search space, to
+  /// train on that many rows.
+  virtual models::Model trial_model(models::Model model, const Job& /*job*/, int64_t /*rows*/) const { return model; }
   /// Whether `blend` takes more than one member.
   virtual bool can_blend() const { return false; }
   /// One model that predicts the mean of the members' predictions.
-  virtual models::TrainedModel blend(const std::vector<Member>& members) const { return members.at(0).trained; }
+  virtual models::StoredModel blend(const std::vector<Member>& members) const { return members.at(0).trained; }
 
   // Use.
 

@@ -1,7 +1,6 @@
 #include "train/run/increments.h"
 
 #include <nlohmann/json.hpp>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <numeric>
@@ -149,10 +148,8 @@ bool TableDraft::detach() {
 }
 
 TablePiece::File TableDraft::write_file(const TensorMap& tensors) const {
-  std::string bytes;
-  data::emit_safetensors(tensors, [&](std::string_view more) { bytes += more; });
-  TablePiece::File file{models::table_file_name(step_, XXH3_64bits(bytes.data(), bytes.size())), std::ssize(bytes)};
-  data::write_file(models::table_file_in(folder_, file.name), bytes);
+  const models::WrittenFile written = models::write_table_file(folder_, step_, tensors);
+  TablePiece::File file{written.name, written.size};
   for (const auto& [name, tensor] : tensors) file.tensors.try_emplace(name, tensor.dtype(), tensor.shape(), nullptr);
   return file;
 }

@@ -28,6 +28,10 @@ constexpr const char* kKeepOld = "keep-old";
 /// By ModelStore::State. A finished model has no such file.
 constexpr std::array<std::string_view, 5> kStateWords = {"", "interim\n", "untrained\n", "earlier\n", "chosen\n"};
 
+void for_weights_and_graph(std::string_view folder, const std::function<void(const char*)>& change) {
+  data::in_any_order(folder, {[&] { change(kWeightsFile); }, [&] { change(kGraphFile); }});
+}
+
 /// An empty object if there is none, or it is damaged.
 Json description_in(const std::string& folder) {
   if (!models::holds_model(folder)) return Json::object();
@@ -44,7 +48,7 @@ int64_t version_in(const std::string& folder) {
   return fits ? version->get<int64_t>() : 1;
 }
 
-/// The files of keyed tables that a description lists.
+/// The files of tables that a description lists.
 std::set<std::string, std::less<>> tables_listed_in(const Json& description) {
   std::set<std::string, std::less<>> names;
   for (const Json& name : description.value(models::kTablesKey, Json::array())) {
@@ -53,14 +57,18 @@ std::set<std::string, std::less<>> tables_listed_in(const Json& description) {
   return names;
 }
 
-/// Copies those that `to` lacks, or that have been changed there since its model was published.
-void bring_tables(const Json& description, const std::string& from, const std::string& to) {
+/// Copies those that `to` lacks, or that have been changed there since its model was published. Each is in one of the
+/// folders `from`.
+void bring_tables(const Json& description, const std::vector<std::string>& from, const std::string& to) {
   const int64_t published = data::file_info(data::join_path(to, kDescriptionFile)).modified;
   for (const std::string& name : tables_listed_in(description)) {
-    const data::FileInfo source = data::file_info(models::table_file_in(from, name));
+    data::FileInfo source;
+    for (const std::string& folder : from) {
+      if (source.kind != data::FileKind::File) source = data::file_info(models::table_file_in(folder, name));
+    }
     const data::FileInfo copy = data::file_info(models::table_file_in(to, name));
     if (copy.kind == data::FileKind::File && copy.size == source.size && copy.modified <= published) continue;
-    data::copy_file(models::table_file_in(from, name), models::table_file_in(to, name));
+    data::copy_file(source.path, copy.path);
   }
 }
 
@@ -123,9 +131,11 @@ void ModelStore::recover() const {
       copy_to_previous();
       data::remove_tree(next(kKeepOld));
     }
-    for (const char* part : kModelParts) {
+    const auto move_up = [this](const char* part) {
       if (data::exists(next(part))) data::move_file(next(part), data::join_path(paths_.model(), part));
-    }
+    };
+    for_weights_and_graph(paths_.root, move_up);
+    move_up(kDescriptionFile);
   }
   data::remove_tree(next(""));
   remove_unlisted_tables(paths_.model());
@@ -200,8 +210,9 @@ bool ModelStore::publish(const std::string& draft, const Milestone& milestone) c
   }
 
   description[kVersionKey] = std::max(version_in(paths_.model()), version_in(paths_.previous_model())) + 1;
-  bring_tables(description, paths_.checkpoints(), paths_.model());
-  for (const char* part : {kWeightsFile, kGraphFile}) data::move_file(data::join_path(draft, part), next(part));
+  bring_tables(description, {paths_.checkpoints(), paths_.cache()}, paths_.model());
+  for_weights_and_graph(paths_.root,
+                        [&](const char* part) { data::move_file(data::join_path(draft, part), next(part)); });
   // After a crash between the steps below, a model may be guarded needlessly, but never left unguarded.
   if (!is_guarded && milestone.stage == Finished) set(State::Finished);
   commit(description.dump() + "\n", is_guarded && is_worth_keeping());
@@ -237,7 +248,7 @@ int64_t ModelStore::roll_back() const {
     throw InputError("{} has no previous model. It keeps one once a job has replaced its model.", paths_.root);
   }
   const int64_t version = models::open_model(previous).version;
-  bring_tables(description_in(previous), previous, paths_.model());
+  bring_tables(description_in(previous), {previous}, paths_.model());
   for (const char* part : {kWeightsFile, kGraphFile}) data::copy_file(data::join_path(previous, part), next(part));
   set(State::Chosen);
   commit(data::read_file(data::join_path(previous, kDescriptionFile)), models::holds_model(paths_.model()));

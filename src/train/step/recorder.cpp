@@ -159,6 +159,7 @@ void Recorder::save_model(Phase phase) {
   all.merge(kind_of(model).attachments(model, tables.segments, paths_.cache(), pool_,
                                        phase == Phase::Done || coordinator_.is_ended_by_review(),
                                        coordinator_.check_in));
+  std::ranges::copy(kind_of(model).table_files(model), std::back_inserter(tables.files));
   coordinator_.check_folder();
   models::save_model(paths_.model_draft(generation_), model, all, tables.files);
 }

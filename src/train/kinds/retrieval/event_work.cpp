@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "data/storage/safetensors.h"
 #include "models/retrieval/ordering.h"
 #include "models/retrieval/spill.h"
 
@@ -23,7 +24,7 @@ EventTask event_task_in(const KindTask& task) {
   return {details.at("phase"),
           retrieval::Design::parse(details.at("design").get<std::string>()),
           details.at("skips_bad_rows"),
-          {plan.at(0), plan.at(1), plan.at(2), plan.at(3), plan.at(4)}};
+          {plan.at(0), plan.at(1), plan.at(2), plan.at(3), plan.at(4), plan.at(5)}};
 }
 
 /// Spills one piece of a table.
@@ -33,8 +34,7 @@ class PieceSpiller {
       : design_(task.design),
         user_(design_.user),
         item_(design_.item),
-        spill_(retrieval::Snapshot(cache, design_.snapshot).folder(),
-               fmt::format("spill-{}-{}", static_cast<int>(task.phase), piece)) {
+        spill_(cache, fmt::format("spill-{}-{}", static_cast<int>(task.phase), piece)) {
     if (task.skips_bad_rows) skip_ = [this](const std::string& fault) { bad_rows_.push_back(fault); };
   }
 
@@ -104,14 +104,29 @@ class PieceSpiller {
   retrieval::SortingEvidence sorting_;
 };
 
+/// A whole's shard has a file of its own. That of an increment is small, and goes to the coordinator.
+Json stored_users(const EventTask& task, const retrieval::Users& users, int64_t shard, const std::string& cache) {
+  const std::string part = retrieval::users_part(shard);
+  if (!task.plan.is_increment) {
+    return retrieval::SnapshotStore(cache).write_file(task.design.snapshot,
+                                                      retrieval::as_part(part, users.to_tensors()));
+  }
+  Json::binary_t bytes;
+  data::emit_safetensors(
+      retrieval::as_part(retrieval::in_increment(task.design.increments.size(), part), users.to_tensors()),
+      [&](std::string_view more) { bytes.insert(bytes.end(), more.begin(), more.end()); });
+  return bytes;
+}
+
 Work shard_work(const std::shared_ptr<const EventTask>& task, const std::string& cache) {
-  const auto catalogue = std::make_shared<const retrieval::Catalogue>(
-      retrieval::Snapshot(cache, task->design.snapshot).open(retrieval::Snapshot::kUncountedItems),
-      task->design.item_side.width());
-  return [task, catalogue, cache](size_t shard, const auto& check_in) {
-    const retrieval::GroupedShard grouped =
-        group_shard(task->design, *catalogue, task->plan, static_cast<int64_t>(shard), cache, check_in);
-    return PieceResult{.findings = in_cbor({{"users", grouped.users},
+  const auto foundation = std::make_shared<retrieval::Foundation>(task->design, cache);
+  foundation->catalogue.add_ids(data::open_safetensors(new_items_in(cache), /*verify=*/true));
+  return [task, foundation, cache](size_t piece, const auto& check_in) {
+    const auto shard = static_cast<int64_t>(piece);
+    const retrieval::GroupedShard grouped = group_shard(task->design, *foundation, task->plan, shard, cache, check_in);
+    return PieceResult{.findings = in_cbor({{"stored", stored_users(*task, grouped.users, shard, cache)},
+                                            {"stored_pairs", grouped.users.pairs()},
+                                            {"users", grouped.user_count},
                                             {"pairs", grouped.pairs},
                                             {"trained", grouped.trained},
                                             {"held_out", grouped.held_out}}),
@@ -122,13 +137,15 @@ Work shard_work(const std::shared_ptr<const EventTask>& task, const std::string&
 
 }  // namespace
 
+std::string new_items_in(const std::string& cache) { return data::join_path(cache, "new-items"); }
+
 KindTask EventTask::to_task(const data::Table* table) const {
   return {.table = table == nullptr ? "" : table->serialize(),
-          .details =
-              in_cbor({{"phase", phase},
-                       {"design", design.to_string()},
-                       {"skips_bad_rows", skips_bad_rows},
-                       {"plan", Json::array({plan.events, plan.users, plan.time_reading, plan.held_out, plan.seed})}})};
+          .details = in_cbor({{"phase", phase},
+                              {"design", design.to_string()},
+                              {"skips_bad_rows", skips_bad_rows},
+                              {"plan", Json::array({plan.events, plan.users, plan.time_reading, plan.held_out,
+                                                    plan.seed, plan.is_increment})}})};
 }
 
 Work event_work(const KindTask& given, const data::Table* table, const std::string& cache) {

@@ -24,9 +24,13 @@ struct EventTask {
   models::retrieval::GroupingPlan plan;
 };
 
+/// For the last phase, the ids that the base lacks.
+std::string new_items_in(const std::string& cache);
+
 /// A piece's findings are a JSON object in CBOR. Of a table, it has the names of its `spills`, and the `user_type` and
 /// the `item_type` that its ids need. Of events it also has their distinct `items`, and evidence on `times` and
-/// `sorting`. Of a shard, it has the counts and the items of a GroupedShard.
+/// `sorting`. Of a shard, it has the counts and the items of a GroupedShard, and its users as
+/// they are `stored`.
 Work event_work(const KindTask& given, const data::Table* table, const std::string& cache);
 
 }  // namespace bivy::train

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "data/storage/safetensors.h"
 #include "models/retrieval/spill.h"
 #include "train/options/choices.h"
 
@@ -16,6 +17,8 @@ namespace retrieval = models::retrieval;
 
 /// A worker's thread holds one shard at a time.
 constexpr int64_t kEventsInShard = int64_t{1} << 19;
+/// Reading a snapshot goes through them all.
+constexpr size_t kMostIncrements = 64;
 
 }  // namespace
 
@@ -25,18 +28,19 @@ Grouping::Grouping(PieceRunner& runner, const Job& job, const retrieval::Design&
       task_{.design = design,
             .skips_bad_rows = job.text("bad_rows").has_value(),
             .plan = {.seed = static_cast<uint64_t>(*job.integer("seed"))}},
-      snapshot_(runner.cache(), design.snapshot),
-      catalogue_(design.base < 0 ? retrieval::Catalogue(design.item_side.width())
-                                 : retrieval::Snapshot(runner.cache(), design.base).catalogue(design)) {
-  const retrieval::Design base =
-      design.base < 0 ? retrieval::Design() : retrieval::Snapshot(runner.cache(), design.base).design();
+      foundation_(design, runner.cache()) {
+  const retrieval::Design base = foundation_.base ? foundation_.base->design() : retrieval::Design();
   task_.design.pairs = base.pairs;
   task_.design.shards = base.shards;
+  task_.design.whole = base.whole;
+  task_.design.increments = base.increments;
+  task_.design.stored_pairs = base.stored_pairs;
 }
 
 std::vector<std::string> Grouping::spill(EventTask::Phase phase, const data::Table& table, std::string shown,
                                          const std::function<void(const Json&)>& take) {
   EventTask task{phase, task_.design, task_.skips_bad_rows};
+  has_read_side_table_ = has_read_side_table_ || phase != EventTask::Phase::Events;
   std::vector<std::string> spills;
   runner_.read(table, task.to_task(&table), std::ssize(table.pieces()), std::move(shown),
                [&](const PieceResult& result) {
@@ -77,7 +81,7 @@ int64_t Grouping::read_items(const data::Table& table) {
   const int64_t known = catalogue_.size();
   std::vector<bool> is_described(known);
   std::vector<float> side(design().item_side.width());
-  retrieval::read_spills(snapshot_.folder(), spills, {0, retrieval::kSlots},
+  retrieval::read_spills(runner_.cache(), spills, {0, retrieval::kSlots},
                          [&](std::string_view id, std::string_view row) {
                            const int32_t item = catalogue_.add(id);
                            is_described.resize(catalogue_.size());
@@ -91,6 +95,14 @@ int64_t Grouping::read_items(const data::Table& table) {
   return std::count(is_described.begin(), is_described.begin() + known, false);
 }
 
+// The whole is written anew when the increments have grown as large as it is.
+bool Grouping::makes_increment() const {
+  const retrieval::Design& now = design();
+  return job_.streams() && foundation_.base && foundation_.base->design().shards == now.shards &&
+         foundation_.new_numbers.empty() && !has_read_side_table_ && now.increments.size() < kMostIncrements &&
+         now.stored_pairs <= 2 * now.pairs;
+}
+
 void Grouping::group(double held_out) {
   retrieval::Design& design = task_.design;
   design.items = catalogue_.size();
@@ -99,29 +111,60 @@ void Grouping::group(double held_out) {
   design.shards = std::clamp(wanted, design.shards, retrieval::kSlots);
   task_.phase = EventTask::Phase::Group;
   task_.plan.held_out = held_out;
-  snapshot_.write(retrieval::Snapshot::kUncountedItems, catalogue_.to_tensors());
+  const bool is_increment = task_.plan.is_increment = makes_increment();
+  data::write_safetensors(new_items_in(runner_.cache()), catalogue_.ids_from(earlier_items_));
 
   std::vector<double> trained(design.items);
   std::vector<double> validated(design.items);
+  std::vector<std::string> shard_files;
+  TensorMap increment;
   const KindTask task = task_.to_task(nullptr);
   design.users = design.pairs = 0;
+  if (!is_increment) design.stored_pairs = 0;
   runner_.run(task, std::vector<int64_t>(design.shards, 1), "grouping events by user", [&](const PieceResult& result) {
     const Json findings = Json::from_cbor(result.findings);
     design.users += findings.at("users").get<int64_t>();
     design.pairs += findings.at("pairs").get<int64_t>();
+    design.stored_pairs += findings.at("stored_pairs").get<int64_t>();
+    if (is_increment) {
+      const Json::binary_t& bytes = findings.at("stored").get_binary();
+      increment.merge(data::parse_safetensors(std::string(bytes.begin(), bytes.end()), "a worker's message"));
+    } else {
+      shard_files.push_back(findings.at("stored"));
+    }
     for (const Json& item : findings.at("trained")) ++trained[item];
     for (const Json& item : findings.at("held_out")) ++validated[item];
     if (result.kept.rows > 0) rows.push_back(result.kept);
     if (result.held_out.rows > 0) valid_rows.push_back(result.held_out);
   });
   catalogue_.count({{trained.begin(), trained.end()}, {validated.begin(), validated.end()}});
-  snapshot_.write(retrieval::Snapshot::kItems, catalogue_.to_tensors());
-  snapshot_.write_design(design);
-  for (const auto& files : {task_.plan.events, task_.plan.users, {retrieval::Snapshot::kUncountedItems}}) remove(files);
+  if (is_increment) {
+    add_increment(std::move(increment));
+  } else {
+    replace_whole(shard_files);
+  }
+  retrieval::SnapshotStore(runner_.cache()).commit(design);
+  remove(task_.plan.events);
+  remove(task_.plan.users);
+}
+
+void Grouping::add_increment(TensorMap users) {
+  retrieval::Design& design = task_.design;
+  users.merge(retrieval::as_part(retrieval::in_increment(design.increments.size(), retrieval::kItemsPart),
+                                 catalogue_.increment(earlier_items_, design.snapshot - design.base)));
+  design.increments.push_back(retrieval::SnapshotStore(runner_.cache()).write_file(design.snapshot, users));
+}
+
+void Grouping::replace_whole(const std::vector<std::string>& shard_files) {
+  retrieval::Design& design = task_.design;
+  const TensorMap items = retrieval::as_part(retrieval::kItemsPart, catalogue_.to_tensors());
+  design.whole = {retrieval::SnapshotStore(runner_.cache()).write_file(design.snapshot, items)};
+  design.whole.insert(design.whole.end(), shard_files.begin(), shard_files.end());
+  design.increments.clear();
 }
 
 void Grouping::remove(const std::vector<std::string>& files) const {
-  for (const std::string& name : files) data::remove_tree(data::join_path(snapshot_.folder(), name));
+  for (const std::string& name : files) data::remove_tree(data::join_path(runner_.cache(), name));
 }
 
 }  // namespace bivy::train

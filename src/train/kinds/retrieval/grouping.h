@@ -40,13 +40,19 @@ class Grouping {
   /// Gives the spills. `take` gets each piece's findings.
   std::vector<std::string> spill(EventTask::Phase phase, const data::Table& table, std::string shown,
                                  const std::function<void(const Json&)>& take);
+  bool makes_increment() const;
+  /// Each writes the items beside the users, and lists the files in the design.
+  void add_increment(TensorMap users);
+  void replace_whole(const std::vector<std::string>& shard_files);
   void remove(const std::vector<std::string>& files) const;
 
   PieceRunner& runner_;
   const Job& job_;
   EventTask task_;
-  models::retrieval::Snapshot snapshot_;
-  models::retrieval::Catalogue catalogue_;
+  models::retrieval::Foundation foundation_;
+  models::retrieval::Catalogue& catalogue_ = foundation_.catalogue;
+  int64_t earlier_items_ = catalogue_.size();
+  bool has_read_side_table_ = false;
   /// Of events and of users.
   int64_t rows_read_ = 0;
 };

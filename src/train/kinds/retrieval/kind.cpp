@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "models/retrieval/snapshot.h"
+#include "models/retrieval/snapshot_store.h"
 #include "models/retrieval/towers.h"
+#include "models/table_files.h"
 #include "serve/servable.h"
 #include "train/kinds/retrieval/event_work.h"
 #include "train/kinds/retrieval/lists.h"
@@ -21,7 +22,7 @@ namespace retrieval = models::retrieval;
 struct BatchCompleter {
   BatchCompleter(const models::Model& model, const std::string& cache)
       : design(retrieval::Design::of(model)),
-        catalogue(retrieval::Snapshot(cache, design.snapshot).catalogue(design)),
+        catalogue(retrieval::SnapshotStore(cache).open(design).catalogue()),
         inputs(design, catalogue, /*with_held_out=*/false) {}
 
   retrieval::Design design;
@@ -68,7 +69,8 @@ class Retrieval final : public ModelKind {
               "validates on each user's latest events. Leave out --valid-group and --valid-time.");
     refuse_if(job.text("cache") || job.tunes(), "has neither --cache nor tuning. Leave that out.");
     refuse_if(job.integer("accumulate") > 1, "takes its negatives from the whole batch. Leave out --accumulate.");
-    refuse_if(job.streams() && job.servers() > 0, "grows its table of items on the workers. Leave out --servers.");
+    refuse_if(job.text("strategy") == "average",
+              "has keyed tables, which cannot be averaged. Choose another --strategy.");
   }
 
   std::unique_ptr<Preparer> open(const Preparer::Setting& setting) const override {
@@ -96,12 +98,14 @@ class Retrieval final : public ModelKind {
   TensorSources attachments(const models::Model& model, const TensorSources& weights, const std::string& cache,
                             ThreadPool& pool, bool is_last, const std::function<void()>& check_in) const override {
     const retrieval::Design design = retrieval::Design::of(model);
-    TensorSources attached = retrieval::Snapshot(cache, design.snapshot).as_attachments();
-    if (!design.is_indexed || !is_last) return attached;
+    if (!design.is_indexed || !is_last) return {};
     models::StoredModel whole{model, weights};
-    whole.weights.insert(attached.begin(), attached.end());
-    attached.merge(sources_of(retrieval::Recommender(std::move(whole), "the job").build_index(pool, check_in)));
-    return attached;
+    whole.weights.merge(models::TableFiles().open(cache, design.files()));
+    return sources_of(retrieval::Recommender(whole, "the job").build_index(pool, check_in));
+  }
+
+  std::vector<std::string> table_files(const models::Model& model) const override {
+    return retrieval::Design::of(model).files();
   }
 
   std::optional<EncodedStretch> encode_stretch(const Job& job, const RunPaths& paths, const models::Model& model,
@@ -119,7 +123,7 @@ class Retrieval final : public ModelKind {
   std::unique_ptr<serve::Servable> serve(models::StoredModel stored, std::string_view path,
                                          const serve::Hardware& hardware) const override {
     hardware.require_cpu("recommendations are served");
-    return serve_recommendations(std::move(stored), path);
+    return serve_recommendations(stored, path);
   }
 
   std::vector<std::string> export_formats() const override { return {"item-vectors", "user-vectors"}; }

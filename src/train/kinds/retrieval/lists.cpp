@@ -47,10 +47,10 @@ struct ListRows {
 
 class ListWriter {
  public:
-  ListWriter(ListOrder order, models::StoredModel stored, std::string cache)
+  ListWriter(ListOrder order, const models::StoredModel& stored, std::string cache)
       : order_(std::move(order)),
         cache_(std::move(cache)),
-        model_(std::move(stored), "the job", order_.is_exact),
+        model_(stored, "the job", order_.is_exact),
         design_(model_.design()) {
     design_.user.type = order_.user_type;
   }
@@ -141,8 +141,8 @@ std::string requests_in(const std::string& cache, int64_t piece) {
   return data::join_path(cache, fmt::format("requests-{}", piece));
 }
 
-Work list_work(const ListOrder& order, models::StoredModel stored, const std::string& cache) {
-  return std::bind_front(&ListWriter::write, std::make_shared<const ListWriter>(order, std::move(stored), cache));
+Work list_work(const ListOrder& order, const models::StoredModel& stored, const std::string& cache) {
+  return std::bind_front(&ListWriter::write, std::make_shared<const ListWriter>(order, stored, cache));
 }
 
 void write_no_lists(const retrieval::Design& design, data::TableWriter& writer) { ListRows().write(design, writer); }

@@ -36,7 +36,7 @@ std::string model_for_lists_in(const std::string& cache);
 std::string requests_in(const std::string& cache, int64_t piece);
 
 /// A piece's findings are three counts: its users, those that the model does not know, and those with a short list.
-Work list_work(const ListOrder& order, models::StoredModel stored, const std::string& cache);
+Work list_work(const ListOrder& order, const models::StoredModel& stored, const std::string& cache);
 
 /// Gives the output its columns.
 void write_no_lists(const models::retrieval::Design& design, data::TableWriter& writer);

@@ -23,15 +23,15 @@ namespace bivy::train {
 namespace {
 
 namespace retrieval = models::retrieval;
-using retrieval::Snapshot;
+using retrieval::SnapshotStore;
 
 /// That of --init-from. The others follow the step at which their events begin.
 constexpr int64_t kFirstSnapshot = 0;
 int64_t snapshot_after(int64_t step) { return step + 1; }
 
 void keep_snapshot(const RunPaths& paths, int64_t number) {
-  Snapshot(paths.cache(), number).copy_to({paths.events(), number});
-  for (const std::string& parent : {paths.cache(), paths.events()}) Snapshot::prune(parent, number);
+  SnapshotStore(paths.cache()).copy(number, SnapshotStore(paths.events()));
+  for (const std::string& folder : {paths.cache(), paths.events()}) SnapshotStore(folder).prune(number);
 }
 
 /// Enough events to tell good weights from bad, and no more: they are not trained on, and each is scored against every
@@ -106,7 +106,7 @@ class RetrievalPreparer final : public Preparer {
     const models::Model model = design.model({events_.columns(), !job_.texts("column_names").empty()});
     parameter_settings(job_, model.graph);  // to refuse a wrong group
     order.plan.model = to_string(model);
-    if (!resumes) start_anew(model, order);
+    if (!resumes) start_anew(order);
     if (job_.streams()) keep_snapshot(setting_.paths, grouping.design().snapshot);
     tell_of(grouping, events);
     return describe(grouping);
@@ -192,7 +192,7 @@ class RetrievalPreparer final : public Preparer {
     retrieval::Design design;
     if (earlier_) {
       design = retrieval::Design::of(earlier_->model);
-      Snapshot(runner.cache(), kFirstSnapshot).take_from(design, earlier_->weights);
+      SnapshotStore(runner.cache()).adopt({design, earlier_->weights}, kFirstSnapshot);
       design.base = kFirstSnapshot;
       for (const auto& [table, side] : {std::pair(&users_, &design.user_side), {&items_, &design.item_side}}) {
         if (!*table || (*table)->columns().size() <= side->names().size() + 1) continue;
@@ -209,8 +209,28 @@ class RetrievalPreparer final : public Preparer {
     design.history = *job_.integer("model.history");
     design.dropout = *job_.number("model.dropout");
     design.corrects_sampling = job_.flag("model.logq");
+    design.evict_after = eviction().value_or(job_.streams() ? design.evict_after : 0);
     design.snapshot = snapshot_after(setting_.first_step);
     return design;
+  }
+
+  std::optional<int64_t> eviction() const {
+    const features::Settings settings = column_settings(job_);
+    for (const char* role : {"user", "item"}) {
+      const std::string column = *job_.text(role);
+      const features::ColumnSettings given = settings.of(column);
+      if (given.admit_after || given.max_megabytes || (given.evict_after && column != job_.text("item"))) {
+        throw InputError(
+            "--model retrieval cannot limit {} in that way. To forget old items, and their users, pass {}.",
+            quote(column), features::set_option(*job_.text("item"), "evict_after", "STEPS"));
+      }
+    }
+    const std::optional<int64_t> steps = settings.of(*job_.text("item")).evict_after;
+    if (steps && !job_.streams()) {
+      throw InputError(
+          "--model retrieval forgets items only on a stream. Leave evict_after out, and train on the recent events.");
+    }
+    return steps;
   }
 
   /// A stream goes on with the checkpoint's stretch, or with the next.
@@ -220,12 +240,14 @@ class RetrievalPreparer final : public Preparer {
       design.base = std::exchange(design.snapshot, number);
     }
     if (design.base < 0) return design;
-    const Snapshot base(setting_.paths.events(), design.base);
-    if (!data::exists(base.folder())) {
-      throw InputError("cannot resume, because {} has gone. Restore it, or go on with --init-from in a new run.",
-                       base.folder());
+    const SnapshotStore kept(setting_.paths.events());
+    if (!kept.has(design.base)) {
+      throw InputError(
+          "cannot resume, because {} lacks the users and items that the job began from. Restore it, or go on with "
+          "--init-from in a new run.",
+          setting_.paths.events());
     }
-    base.copy_to({setting_.paths.cache(), design.base});
+    kept.copy(design.base, SnapshotStore(setting_.paths.cache()));
     return design;
   }
 
@@ -257,25 +279,13 @@ class RetrievalPreparer final : public Preparer {
     return true;
   }
 
-  void start_anew(const models::Model& model, Train& order) const {
+  void start_anew(Train& order) const {
     data::remove_tree(setting_.paths.events());
     if (!earlier_) return;
-    Snapshot(setting_.paths.cache(), kFirstSnapshot).copy_to({setting_.paths.events(), kFirstSnapshot});
-    TensorSources weights;
-    for (const auto& [name, variable] : model.graph.variables()) {
-      if (variable.role == Variable::Role::State) continue;
-      const TensorSource& known = earlier_->weights.at(name);
-      const auto seed = static_cast<uint64_t>(*job_.integer("seed"));
-      weights.emplace(name, TensorSource(variable.dtype, variable.shape, [=](Range rows) {
-                        // NOLINTNEXTLINE(modernize-type-traits): it mistakes a captured structured binding
-                        Tensor values = initial_rows(variable, seed, rows.begin, rows.size());
-                        const Range old{std::min(rows.begin, known.rows()), std::min(rows.end, known.rows())};
-                        if (old.size() > 0) std::ranges::copy(known.read(old).bytes(), values.bytes().begin());
-                        return values;
-                      }));
-    }
+    SnapshotStore(setting_.paths.cache()).copy(kFirstSnapshot, SnapshotStore(setting_.paths.events()));
     order.first_weights = "first-weights.safetensors";
-    data::write_safetensors(data::join_path(setting_.paths.cache(), order.first_weights), weights);
+    data::write_safetensors(data::join_path(setting_.paths.cache(), order.first_weights),
+                            retrieval::towers_among(earlier_->weights));
   }
 
   void tell_of(const Grouping& grouping, int64_t events) const {

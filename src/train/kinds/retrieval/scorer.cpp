@@ -1,7 +1,9 @@
 #include "train/kinds/retrieval/scorer.h"
 
 #include <optional>
+#include <utility>
 
+#include "data/storage/safetensors.h"
 #include "models/retrieval/examples.h"
 #include "models/retrieval/ranks.h"
 #include "models/retrieval/towers.h"
@@ -15,8 +17,8 @@ class RankScorer final : public Scorer {
  public:
   RankScorer(const models::Model& model, const std::string& cache)
       : design_(retrieval::Design::of(model)),
-        snapshot_(cache, design_.snapshot),
-        catalogue_(snapshot_.catalogue(design_)),
+        cache_(cache),
+        catalogue_(retrieval::SnapshotStore(cache).open(design_).catalogue()),
         inputs_(design_, catalogue_, /*with_held_out=*/false),
         cases_(design_) {}
 
@@ -32,7 +34,9 @@ class RankScorer final : public Scorer {
     retrieval::Users users(design_);
     const std::span<const int32_t> numbers = rows.at(retrieval::kCase).values<int32_t>();
     for (const int32_t shard : rows.at(retrieval::kCaseShard).values<int32_t>()) {
-      if (shard != shard_) cases_ = {snapshot_.open(retrieval::Snapshot::cases_part(shard_ = shard)), design_};
+      if (std::exchange(shard_, shard) != shard) {
+        cases_ = {data::open_safetensors(retrieval::cases_in(cache_, shard), /*verify=*/true), design_};
+      }
       users.push_back(cases_[numbers[users.size()]]);
     }
     const Tensor vectors =
@@ -47,7 +51,7 @@ class RankScorer final : public Scorer {
 
  private:
   retrieval::Design design_;
-  retrieval::Snapshot snapshot_;
+  std::string cache_;
   retrieval::Catalogue catalogue_;
   retrieval::TowerInputs inputs_;
   /// Those of the shard that was read last.

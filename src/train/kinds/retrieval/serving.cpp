@@ -53,8 +53,8 @@ void each_field(const JsonNode& object, std::string_view what, const std::vector
 
 class ServedRecommender final : public serve::Servable {
  public:
-  ServedRecommender(models::StoredModel stored, std::string_view path)
-      : model_(std::move(stored), path), design_(model_.design()) {
+  ServedRecommender(const models::StoredModel& stored, std::string_view path)
+      : model_(stored, path), design_(model_.design()) {
     for (int64_t shard = 0; shard < design_.shards; ++shard) shards_.push_back(model_.read_shard(shard));
     describe({{design_.user.name}}, /*takes_columns=*/true);
   }
@@ -145,8 +145,8 @@ class ServedRecommender final : public serve::Servable {
 
 }  // namespace
 
-std::unique_ptr<serve::Servable> serve_recommendations(models::StoredModel stored, std::string_view path) {
-  return std::make_unique<ServedRecommender>(std::move(stored), path);
+std::unique_ptr<serve::Servable> serve_recommendations(const models::StoredModel& stored, std::string_view path) {
+  return std::make_unique<ServedRecommender>(stored, path);
 }
 
 }  // namespace bivy::train

@@ -8,6 +8,6 @@
 namespace bivy::train {
 
 /// Recommends items to a user. As its prediction, it gives a user's vector.
-std::unique_ptr<serve::Servable> serve_recommendations(models::StoredModel stored, std::string_view path);
+std::unique_ptr<serve::Servable> serve_recommendations(const models::StoredModel& stored, std::string_view path);
 
 }  // namespace bivy::train
