@@ -114,6 +114,12 @@ def by_optuna(problem: Problem, seed: int, fit: Fit, seconds: float) -> Any:
     return predicted
 
 
+def by_tune(problem: Problem, seed: int, seconds: int) -> Any:
+    """It is told of a table's time, as the peers are."""
+    by_time = ["--valid-time", problem.time, "--valid", "0.2"] if problem.time else []
+    return by_bivy(problem, seed, ["tune", "--budget", f"{seconds}s", "--workers", "1", *by_time])
+
+
 def seconds_for_trials(problem: Problem, workers: int, trials: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         problem.train.to_csv(f"{folder}/train.csv", index=False)
@@ -140,7 +146,7 @@ def main() -> None:
     chosen = [by_name[name] for name in args.tables] or listed[::2]
     seconds = round(60 * args.minutes)
     contenders: dict[str, Callable[[Problem, int], Any]] = {
-        "Bivy": functools.partial(by_bivy, command=["tune", "--budget", f"{seconds}s", "--workers", "1"]),
+        "Bivy": functools.partial(by_tune, seconds=seconds),
         "CatBoost": functools.partial(by_optuna, fit=fit_catboost, seconds=seconds),
         "LightGBM": functools.partial(by_optuna, fit=fit_lightgbm, seconds=seconds),
     }

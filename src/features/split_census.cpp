@@ -100,6 +100,7 @@ class KeyChooser {
       }
     }
     if (rows == 0) return choice;
+    choice.rows = static_cast<int64_t>(rows);
     choice.mean /= rows;
     choice.deviation = std::sqrt(std::max((squares / rows) - (choice.mean * choice.mean), 0.0));
     return choice;

@@ -29,7 +29,8 @@ class SplitCensus {
   struct Choice {
     /// Sorted.
     std::vector<uint64_t> held_out;
-    /// Of the other rows: how many each class has, and the mean and deviation of the encoded label.
+    /// Of the other rows: how many there are, how many each class has, and the mean and deviation of the encoded label.
+    int64_t rows = 0;
     std::map<int64_t, int64_t> counts;
     double mean = 0;
     double deviation = 0;

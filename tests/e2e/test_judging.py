@@ -226,6 +226,25 @@ def test_pairs_of_ids_are_learnt_without_their_own_labels(bivy):
     np.testing.assert_allclose(exported[:, 1], scored.probability_true, atol=1e-5)
     continued = bivy.train(train, "--init-from", runs[0], "--servers", 1, "--epochs", 1, out="continued")
     assert bivy.evaluate(continued, test)["auc"] > 0.85
+    # Were a row's own label among its counts, the loss would fall far below what the noise allows.
+    again = bivy.train(train, "--init-from", runs[0], "--epochs", 8, "--lr", 0.01, out="again")
+    assert np.mean(again.losses()[-3:]) > 0.15
     crossed = ("train", train, "--set", "model.crosses=2", "--out", "refused")
     bivy.refuses(*crossed, "--label", "granted", *kinds, "--servers", 1, saying=["model.crosses needs"])
     bivy.refuses(*crossed, "--init-from", runs[0], saying=["keeps its shape"])
+
+
+def test_a_warm_start_with_crosses_begins_as_the_model_was(bivy):
+    random = np.random.default_rng(0)
+    ids = {"team": 150, "tool": 120, "site": 110, "badge_id": 2000}
+    table = pd.DataFrame({name: [f"{name}-{i}" for i in random.integers(0, size, 6000)] for name, size in ids.items()})
+    table.loc[:1999, "badge_id"] = [f"badge_id-{i % 100}" for i in range(2000)]
+    table["granted"] = table.team.str.len() + random.logistic(size=6000) > 7
+    train = write_csv(table, bivy.folder / "a.csv")
+    first = bivy.train(train, "--label", "granted", "--epochs", 2, "--set", "model.crosses=4", out="first")
+    # At this rate no step does better, so the first is kept.
+    again = bivy.train(train, "--init-from", first, "--lr", 1, "--patience", 1, out="again")
+    scores = [pd.read_csv(bivy.predict(run, train)).probability_true for run in (first, again)]
+    np.testing.assert_allclose(*scores, atol=1e-6)
+    keyed = ("--set", "columns.team.encoding=keyed")
+    bivy.refuses("train", train, "--init-from", first, *keyed, "--out", "refused", saying=['"team" has no keyed table'])

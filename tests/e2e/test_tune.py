@@ -77,3 +77,18 @@ def test_more_trials_of_a_trained_model_start_from_its_weights_too(bivy, sales):
     scores = [trial["first_fold"] for trial in bivy.run_named("run").summary()["trials"]]
     assert len(scores) == 5
     assert min(scores) > 0.85
+
+
+def test_held_out_latest_rows_are_trained_on_in_the_end(bivy):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"day": np.arange(3000), "x": random.normal(size=3000), "shop": random.choice(["a", "b"], 3000)}
+    )
+    rows.loc[2800:, "shop"] = "new"
+    rows["y"] = rows.x + 5 * (rows.shop == "new")
+    rows.to_csv(bivy.folder / "days.csv", index=False)
+    rows[2800:].to_csv(bivy.folder / "latest.csv", index=False)
+    said = bivy("tune", "days.csv", "--label", "y", "--valid-time", "day", "--trials", 3, "--out", "run").stdout
+    assert "trained again with the latest rows" in said
+    assert bivy.run_named("run").summary()["valid"]["rmse"] > 3
+    assert bivy.evaluate("run", "latest.csv")["rmse"] < 2

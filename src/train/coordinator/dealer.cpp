@@ -55,7 +55,7 @@ std::vector<Dealer::Deal> Dealer::deal(int64_t taken, Seconds now) {
   for (auto& [id, worker] : workers_) {
     if (worker.run) continue;
     worker.run = neglected_run(std::max(kCopyAfter, 2 * watchdog_.recent_work(id)), now);
-    const bool has_room = std::ssize(runs_) < kRunsAheadPerWorker * std::ssize(workers_);
+    const bool has_room = has_small_results_ || std::ssize(runs_) < kRunsAheadPerWorker * std::ssize(workers_);
     if (!worker.run && dealt_ < std::ssize(sizes_) && has_room) worker.run = cut_run(worker.threads);
     if (!worker.run) break;
     worker.dealt_at = now;

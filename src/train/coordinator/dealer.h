@@ -20,8 +20,10 @@ class Dealer {
     int64_t count;
   };
 
-  /// `sizes` are the bytes of each piece, and must outlive it.
-  explicit Dealer(std::span<const int64_t> sizes) : sizes_(sizes) {}
+  /// `sizes` are the bytes of each piece, and must outlive it. Results wait for those before them, so unless they are
+  /// small, the dealing waits too.
+  explicit Dealer(std::span<const int64_t> sizes, bool has_small_results = false)
+      : sizes_(sizes), has_small_results_(has_small_results) {}
 
   void add(int worker, int64_t threads) { workers_[worker] = {.threads = threads}; }
   void remove(int worker);
@@ -57,6 +59,7 @@ class Dealer {
   int64_t cut_run(int64_t threads);
 
   std::span<const int64_t> sizes_;
+  bool has_small_results_;
   int64_t dealt_ = 0;
   std::map<int, Worker> workers_;
   /// Those whose results have not been taken, by their first pieces.

@@ -13,7 +13,10 @@ namespace {
 class Pass {
  public:
   Pass(WorkerPool& pool, const Order& task, const std::vector<int64_t>& sizes, bool awaits_storage)
-      : pool_(pool), task_(pack(task)), dealer_(sizes), awaits_storage_(awaits_storage) {
+      : pool_(pool),
+        task_(pack(task)),
+        dealer_(sizes, std::holds_alternative<Trials>(task)),
+        awaits_storage_(awaits_storage) {
     for (const int worker : pool.ids()) welcome(worker);
   }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/tensor.h"
+#include "base/tensor_source.h"
 #include "train/run/run_paths.h"
 
 namespace bivy::train {
@@ -10,8 +10,10 @@ namespace bivy::train {
 /// What one training of a tuning leaves in the run folder.
 struct TrialFile {
   static std::string path_of(const RunPaths& paths, const std::string& name);
-  /// Without `with_weights`, it leaves those out.
-  static TrialFile read(const std::string& path, bool with_weights);
+  /// It leaves the weights out.
+  static TrialFile read(const std::string& path);
+  /// No file stays open, since a blend may have many members.
+  static TensorSources weights_in(const std::string& path);
   void write(const std::string& path) const;
 
   TensorMap weights;

@@ -23,13 +23,13 @@ bool has_passed(double deadline) {
 Train order_for(const Train& base, const Trials::Training& training) {
   Train order = base;
   order.plan.job = training.job;
-  const Job job = job_from_string(training.job);
-  order.plan.model = to_string(kind_of(job).trial_model(model_of(base.plan), job));
-  if (base.folds.empty()) return order;
-  order.rows.clear();
+  if (!base.folds.empty()) order.rows.clear();
   for (int64_t fold = 0; fold < std::ssize(base.folds); ++fold) {
     std::ranges::copy(base.folds[fold], std::back_inserter(fold == training.fold ? order.valid_rows : order.rows));
   }
+  if (training.steps_on_all > 0) std::ranges::copy(order.valid_rows, std::back_inserter(order.rows));
+  const Job job = job_from_string(training.job);
+  order.plan.model = to_string(kind_of(job).trial_model(model_of(base.plan), job, data::rows_in(order.rows)));
   return order;
 }
 
@@ -58,9 +58,7 @@ class TrialLoop {
     Trained trained;
     Progress& progress = trained.progress;
     while (!timetable.finished(progress) && !trained.was_cut) {
-      check_in();
-      if (!std::isfinite(learner_->step(feed_.next({progress.step + 1, 0, 1}, nullptr)))) return {};
-      progress.rows += timetable.rows_of(++progress.step);
+      if (!take_step(progress, check_in)) return {};
       if (!timetable.validates_after(progress.step)) continue;
       const models::Metrics metrics = validator_->run(check_in);
       if (!std::isfinite(metrics.loss)) return {};
@@ -71,6 +69,15 @@ class TrialLoop {
       trained.costs.resize(epoch, progress.valid->cost(timetable.metric()));
       const bool is_poor = ends_epoch && epoch <= bar.size() && trained.costs.back() > bar[epoch - 1];
       trained.was_cut = !timetable.finished(progress) && (is_poor || has_passed(deadline));
+    }
+    return trained;
+  }
+
+  /// With no validation.
+  Trained run_for(int64_t steps, const std::function<void()>& check_in) {
+    Trained trained;
+    while (trained.progress.step < steps && !settings_.timetable.finished(trained.progress)) {
+      if (!take_step(trained.progress, check_in)) return {};
     }
     return trained;
   }
@@ -96,6 +103,14 @@ class TrialLoop {
   }
 
  private:
+  /// False if it has diverged.
+  bool take_step(Progress& progress, const std::function<void()>& check_in) {
+    check_in();
+    const double loss = learner_->step(feed_.next({progress.step + 1, 0, 1}, nullptr));
+    progress.rows += settings_.timetable.rows_of(++progress.step);
+    return std::isfinite(loss);
+  }
+
   Assignment assignment_;
   const StepSettings& settings_;
   models::Model& model_;
@@ -119,8 +134,10 @@ Work trial_work(Trials order, RunPaths paths, data::LocalCopies& copies) {
     if (!training.is_needed && has_passed(order.deadline)) return PieceResult();
     const auto start = std::chrono::steady_clock::now();
     TrialLoop loop(order_for(order.base, training), paths, copies);
-    Trained trained = loop.run(training.may_be_cut ? order.bar : std::vector<double>(), order.deadline, check_in);
-    if (trained.progress.valid) loop.file().write(TrialFile::path_of(paths, training.name));
+    const std::vector<double> bar = training.may_be_cut ? order.bar : std::vector<double>();
+    Trained trained = training.steps_on_all > 0 ? loop.run_for(training.steps_on_all, check_in)
+                                                : loop.run(bar, order.deadline, check_in);
+    if (trained.progress.step > 0) loop.file().write(TrialFile::path_of(paths, training.name));
     trained.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return PieceResult{.findings = to_bytes(trained)};
   };

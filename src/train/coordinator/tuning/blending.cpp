@@ -6,8 +6,6 @@
 namespace bivy::train {
 namespace {
 
-/// The model takes longer to predict with each one.
-constexpr size_t kMostBlended = 4;
 constexpr size_t kMostPicks = 8;
 
 models::Metrics metrics_of_picks(models::Score score, const std::vector<std::vector<TrialFile>>& candidates,

@@ -9,6 +9,9 @@
 
 namespace bivy::train {
 
+/// The model takes longer to predict with each one.
+inline constexpr size_t kMostBlended = 4;
+
 struct Blend {
   /// Of the prediction, by the candidate's index.
   std::map<size_t, double> shares;

@@ -15,6 +15,7 @@ struct TuningSettings {
   uint64_t seed;
   int64_t folds;
   std::string metric;
+  bool holds_out_latest;
   std::optional<int64_t> trials;
   std::optional<double> budget_seconds;
 };

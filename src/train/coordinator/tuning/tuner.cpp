@@ -4,6 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
 #include <set>
 
 #include "base/text.h"
@@ -33,10 +36,13 @@ double unix_seconds() {
 std::string search_path(const RunPaths& paths) { return data::join_path(paths.trials(), "search.json"); }
 
 /// They are kept in the run folder, since a resumed job may have other workers, and has its defaults filled in.
-Search::Settings search_settings(const Job& asked, const Job& job, const WorkerPool& pool, const RunPaths& paths) {
+Search::Settings search_settings(const Job& asked, const Job& job, const models::Model& model, const WorkerPool& pool,
+                                 const RunPaths& paths) {
   const TuningSettings tuning(job);
-  Search::Settings settings{
-      .space = kind_of(job).search_space(job), .seed = tuning.seed, .folds = tuning.folds, .metric = tuning.metric};
+  Search::Settings settings{.space = kind_of(job).search_space(job, model),
+                            .seed = tuning.seed,
+                            .folds = tuning.folds,
+                            .metric = tuning.metric};
   const std::string path = search_path(paths);
   if (!data::exists(path)) {
     int64_t threads = 0;
@@ -66,7 +72,7 @@ class Tuner {
         paths_(folder.paths()),
         observer_(observer),
         outcome_(outcome),
-        search_(search_settings(asked, job_, pool, paths_)),
+        search_(search_settings(asked, job_, model_of(order_.plan), pool, paths_)),
         settings_(job_) {
     if (settings_.budget_seconds) deadline_ = unix_seconds() + *settings_.budget_seconds - outcome.seconds;
     if (search_.settings().space.empty())
@@ -107,12 +113,20 @@ class Tuner {
     if (deadline_ == 0 || trainings_timed_ == 0) return wanted;
     const double trainings_left = (deadline_ - unix_seconds()) * static_cast<double>(trainings_timed_) / seconds_timed_;
     const auto other_folds = static_cast<double>(search_.settings().folds - 1);
-    const double due = static_cast<double>(search_.settings().trials_in_round) / 4 * other_folds;
+    const double at_the_end = settings_.holds_out_latest ? kMostBlended : 0;
+    const double due = (static_cast<double>(search_.settings().trials_in_round) / 4 * other_folds) + at_the_end;
     const double affordable = (trainings_left - due) / (1 + (other_folds / 4));
     return std::min(wanted, static_cast<int64_t>(std::clamp(affordable, 0.0, 1e6)));
   }
 
-  void train_round(const std::vector<Search::Training>& round) {
+  void train_round(std::vector<Search::Training> round) {
+    // So that few workers wait for the round to end, the last to start are those that are known to be short. Under a
+    // budget the last may never start, and so must be the new trials.
+    const auto seconds_of = [&](const Search::Training& training) {
+      const std::optional<Trained>& first = search_.trials()[training.trial].results[0];
+      return first ? first->seconds : std::numeric_limits<double>::infinity();
+    };
+    if (deadline_ == 0) std::ranges::stable_sort(round, std::greater(), seconds_of);
     Trials order{.base = order_, .bar = search_.bar(), .deadline = deadline_};
     std::vector<Search::Training> to_do;
     for (const Search::Training& training : round) {
@@ -181,6 +195,30 @@ class Tuner {
     }
   }
 
+  /// The latest rows are those most like the ones to come, so the model must not go without them. Each trial trains
+  /// again on every row, for as many epochs as it was best at. Gives the files of those that did not diverge.
+  std::map<size_t, std::string> train_on_all(const std::vector<size_t>& trials) {
+    const int64_t rows = data::rows_in(order_.rows);
+    const int64_t all_rows = rows + data::rows_in(order_.valid_rows);
+    Trials order{.base = order_};
+    for (const size_t trial : trials) {
+      const auto best_step = static_cast<double>(search_.trials()[trial].results[0]->progress.valid_step);
+      order.trainings.push_back(
+          {.job = to_string(search_.job_of(job_, trial)),
+           .name = fmt::format("{}-all", trial + 1),
+           .steps_on_all = std::llround(best_step * static_cast<double>(all_rows) / static_cast<double>(rows))});
+    }
+    std::map<size_t, std::string> files;
+    size_t next = 0;
+    PoolRunner(pool_, observer_)
+        .run(order, std::vector(trials.size(), kTrainingBytes), "training on all rows", [&](const PieceResult& result) {
+          if (trained_from(result.findings).progress.step > 0)
+            files[trials[next]] = TrialFile::path_of(paths_, order.trainings[next].name);
+          ++next;
+        });
+    return files;
+  }
+
   void publish() {
     auto [folds, best] = candidates();
     std::erase_if(best, [&](size_t trial) { return !data::exists(file_path({trial, 0})); });
@@ -189,25 +227,28 @@ class Tuner {
     if (kind_.can_blend()) {
       std::vector<std::vector<TrialFile>> files(best.size());
       for (size_t i = 0; i < best.size(); ++i) {
-        for (int64_t fold = 0; fold < folds; ++fold)
-          files[i].push_back(TrialFile::read(file_path({best[i], fold}), false));
+        for (int64_t fold = 0; fold < folds; ++fold) files[i].push_back(TrialFile::read(file_path({best[i], fold})));
       }
       blend = choose_blend(model_of(order_.plan), files, outcome_.metric);
     }
     summarize();
+    std::vector<size_t> chosen;
+    for (const auto& [index, share] : blend.shares) outcome_.trials[chosen.emplace_back(best[index])].share = share;
+    const std::map<size_t, std::string> retrained =
+        settings_.holds_out_latest ? train_on_all(chosen) : std::map<size_t, std::string>();
     std::vector<ModelKind::Member> members;
-    for (const auto& [index, share] : blend.shares) {
-      const size_t trial = best[index];
-      outcome_.trials[trial].share = share;
-      const models::Model model = kind_.trial_model(model_of(order_.plan), search_.job_of(job_, trial));
+    for (const size_t trial : chosen) {
+      const models::Model model =
+          kind_.trial_model(model_of(order_.plan), search_.job_of(job_, trial), data::rows_in(order_.rows));
       for (int64_t fold = 0; fold < folds; ++fold) {
+        const std::string path = retrained.contains(trial) ? retrained.at(trial) : file_path({trial, fold});
         members.push_back(
-            {{model, TrialFile::read(file_path({trial, fold}), true).weights}, share / static_cast<double>(folds)});
+            {{model, TrialFile::weights_in(path)}, outcome_.trials[trial].share / static_cast<double>(folds)});
       }
     }
-    const models::TrainedModel blended = kind_.blend(members);
+    const models::StoredModel blended = kind_.blend(members);
     folder_.confirm_held();
-    models::save_model(paths_.model_draft(0), blended.model, sources_of(blended.weights));
+    models::save_model(paths_.model_draft(0), blended.model, blended.weights);
     Progress& progress = outcome_.progress;
     const ModelStore store(paths_);
     outcome_.kept_earlier_model = !store.publish(
@@ -215,7 +256,7 @@ class Tuner {
     outcome_.model_version = store.version();
     progress.valid = std::move(blend.metrics);
     progress.valid_step = progress.step;
-    outcome_.ending = ending(std::ssize(blend.shares), folds);
+    outcome_.ending = ending(std::ssize(blend.shares), folds, !retrained.empty());
   }
 
   void summarize() {
@@ -241,14 +282,16 @@ class Tuner {
     while (!search_.trials()[outcome_.trials.size() - 1].results[0]) outcome_.trials.pop_back();
   }
 
-  std::string ending(int64_t blended, int64_t folds) const {
+  std::string ending(int64_t blended, int64_t folds, bool is_retrained) const {
     const int64_t trials = std::ssize(outcome_.trials);
     const char* const cause = trials >= settings_.trials.value_or(INT64_MAX) ? "the trials that were asked for"
                               : deadline_ > 0                                ? "what the budget allowed"
                                                                              : "all the settings that there are";
+    const std::string how = folds > 1      ? fmt::format(", with a network for each of {} folds", folds)
+                            : is_retrained ? ", trained again with the latest rows"
+                                           : "";
     return fmt::format("The model {} {} of {}{}. Tuning stopped after {}.", blended > 1 ? "blends" : "is",
-                       blended > 1 ? std::to_string(blended) : "the best", counted(trials, "trial"),
-                       folds > 1 ? fmt::format(", with a network for each of {} folds", folds) : "", cause);
+                       blended > 1 ? std::to_string(blended) : "the best", counted(trials, "trial"), how, cause);
   }
 
   WorkerPool& pool_;

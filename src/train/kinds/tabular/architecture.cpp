@@ -10,7 +10,7 @@
 namespace bivy::tabular {
 
 // NOLINTBEGIN(misc-use-internal-linkage): argument-dependent lookup must find them
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, hidden, dim, ensemble, activation, dropout, id_dropout, share)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, hidden, dim, ensemble, activation, dropout, id_dropout, has_crosses, share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Crosses, pairs, large, buckets, rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, clip, evens_bins, frequent_values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Architecture, parts, scaling, crosses, logged_labels)

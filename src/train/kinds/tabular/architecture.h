@@ -20,18 +20,18 @@ struct Part {
   std::string activation = "relu";
   double dropout = 0;
   double id_dropout = 0;
+  /// Whether the architecture's crosses are among its inputs.
+  bool has_crosses = false;
   /// Of the prediction.
   double share = 1;
 };
 
 /// The columns, and pairs of them, by whose values the label is averaged.
 struct Crosses {
-  /// A category with this many values is a large one.
-  static constexpr int32_t kManyValues = 100;
-
   /// Each is two positions among the layout's ids, which are the same for a single column.
   std::vector<std::array<int32_t, 2>> pairs;
-  /// Those of the positions that were large categories in the first training. Their embeddings go unused.
+  /// Those of the positions that were large categories in the first training. A part that has the crosses
+  /// leaves their embeddings unused.
   std::vector<int32_t> large;
   int64_t buckets = 0;
   /// How many rows are counted, from the start of training.

@@ -100,7 +100,8 @@ Value embedded_ids(const Graph& graph, const Layout& layout, const Architecture&
   std::vector<float> scales;
   for (const auto& [column, is_keyed, slot] : in_order(layout.ids, layout)) {
     const bool is_frequent = !is_keyed && layout.ids[slot].role == Layout::IdRole::FrequentValue;
-    const bool is_unused = !is_keyed && std::ranges::count(architecture.crosses.large, static_cast<int32_t>(slot)) > 0;
+    const bool is_unused =
+        !is_keyed && part.has_crosses && std::ranges::count(architecture.crosses.large, static_cast<int32_t>(slot)) > 0;
     scales.push_back(is_unused ? 0 : is_frequent ? static_cast<float>(architecture.scaling.frequent_values) : 1);
   }
   const int64_t slots = std::ssize(scales);
@@ -144,7 +145,8 @@ Inputs::Inputs(const Graph& graph, const features::Preprocessing& preprocessing,
   const std::vector<Embedded> bags = in_order(layout.bags, layout);
   if (!categories.empty()) after_bins_.push_back(embedded_ids(graph, layout, architecture, part, mode));
   for (const Embedded& bag : bags) after_bins_.push_back(embedded_bag(graph, layout, bag, prefix, shape.dim));
-  if (statistics) after_bins_.push_back(mode == nn::Mode::Train ? statistics->in_training() : statistics->in_use());
+  const bool has_crosses = statistics && shape.has_crosses;
+  if (has_crosses) after_bins_.push_back(mode == nn::Mode::Train ? statistics->in_training() : statistics->in_use());
 
   // A gate is a factor for the values, the bins or the ids of one column. It learns faster than the weights, so a
   // column that tells nothing is turned down before they can fit its noise.
@@ -160,7 +162,7 @@ Inputs::Inputs(const Graph& graph, const features::Preprocessing& preprocessing,
   for (const Layout::Bin& bin : layout.bins) add(1, {bin.column, bin.column}, bin.count);
   for (const Embedded& id : categories) add(2, {id.column, id.column}, shape.dim);
   for (const Embedded& bag : bags) add(2, {bag.column, bag.column}, shape.dim);
-  for (int64_t input = 0; input < Statistics::kInputsOfPair; ++input) {
+  for (int64_t input = 0; has_crosses && input < Statistics::kInputsOfPair; ++input) {
     for (const auto& [a, b] : architecture.crosses.pairs)
       add(3 + input, {layout.ids[a].column, layout.ids[b].column}, 1);
   }

@@ -28,6 +28,18 @@ void take_crossed_columns(features::Preprocessing& into, const features::Preproc
   }
 }
 
+/// The members have counted different folds. The mean of their statistics has every row, and serves them all.
+Tensor mean_of(const std::vector<TensorSource>& counted) {
+  Tensor mean(DType::Float32, counted.at(0).shape);
+  const auto count = static_cast<float>(counted.size());
+  for (const TensorSource& source : counted) {
+    const Tensor own = source.copy();
+    std::ranges::transform(mean.values<float>(), own.values<float>(), mean.values<float>().begin(),
+                           [&](float sum, float one) { return sum + (one / count); });
+  }
+  return mean;
+}
+
 class TabularDesign final : public Design {
  public:
   using Design::Design;
@@ -64,7 +76,8 @@ class TabularDesign final : public Design {
   void follow_label(models::Model& model, const Job& job,
                     const features::SplitCensus::Choice& training) const override {
     features::Label& label = model.preprocessing.label;
-    const tabular::Architecture architecture = *tabular::Architecture::of(model);
+    tabular::Architecture architecture = *tabular::Architecture::of(model);
+    architecture.crosses.rows = training.rows;
     const double mean = label.mean + (training.mean * label.scale);
     const bool needs_positive_mean = std::ranges::count(architecture.logged_labels, label.column) > 0;
     if (label.classes.empty() && label.objective.loss == features::Loss::Squared &&
@@ -104,7 +117,7 @@ class Tabular final : public ModelKind {
         {"model.crosses",
          Integer,
          kAuto,
-         "For how many of the largest categories, alone and in pairs, the label's mean is an input.",
+         "For how many of the embedded columns with the most values, alone and in pairs, the label's mean is an input.",
          {.range = {0, 16}}},
         {"model.quantiles", Texts, "", "For the loss quantile, the levels to predict. Without it, 0.1, 0.5 and 0.9."},
         {"model.tweedie_power",
@@ -158,9 +171,9 @@ class Tabular final : public ModelKind {
     return options;
   }
 
-  std::vector<Dimension> search_space(const Job& job) const override {
+  std::vector<Dimension> search_space(const Job& job, const models::Model& model) const override {
     const int64_t batch = *job.integer("batch");
-    return {
+    std::vector<Dimension> space = {
         {"lr", multiples_of(*job.number("lr"), {0.25, 0.5, 1, 1.7, 3})},
         {"optimizer.weight_decay", {0.01, 0.05, 0.15, 0.3, 0.6, 1.2}},
         {"batch", {std::max<int64_t>(batch / 2, 1), batch, 2 * batch}},
@@ -171,31 +184,46 @@ class Tabular final : public ModelKind {
         {"model.dropout", {0.0, 0.05, 0.1, 0.2, 0.35}},
         {"model.id_dropout", {0.0, 0.05, 0.25}},
         {"model.dim", {int64_t{4}, int64_t{8}, int64_t{16}}}};
+    if (!tabular::choose_crosses(model.preprocessing, kUsualCrosses, 1).pairs.empty()) {
+      space.push_back({"model.crosses", {int64_t{0}, kUsualCrosses}});
+    }
+    return space;
   }
 
-  models::Model trial_model(models::Model model, const Job& job) const override {
+  models::Model trial_model(models::Model model, const Job& job, int64_t rows) const override {
     tabular::Architecture architecture = *tabular::Architecture::of(model);
     architecture.parts = {tabular_part(job)};
+    // The buckets follow the job's own rows, and so are the same in every trial.
+    architecture.crosses =
+        tabular::choose_crosses(model.preprocessing, *job.integer("model.crosses"), architecture.crosses.rows);
+    architecture.crosses.rows = rows;
     architecture.build(model);
     return model;
   }
 
   bool can_blend() const override { return true; }
 
-  // Each member has counted most of the rows, so the statistics of the first serve all.
-  models::TrainedModel blend(const std::vector<Member>& members) const override {
-    models::TrainedModel blended{members.at(0).trained.model};
+  models::StoredModel blend(const std::vector<Member>& members) const override {
+    models::StoredModel blended{members.at(0).trained.model};
     tabular::Architecture architecture = *tabular::Architecture::of(blended.model);
     architecture.parts.clear();
     for (const auto& [trained, share] : members) {
-      architecture.parts.push_back(tabular::Architecture::of(trained.model)->parts.at(0));
+      const tabular::Architecture own = *tabular::Architecture::of(trained.model);
+      architecture.parts.push_back(own.parts.at(0));
       architecture.parts.back().share = share;
+      if (!own.crosses.pairs.empty()) architecture.crosses = own.crosses;
     }
+    std::map<std::string, std::vector<TensorSource>> statistics;
     for (size_t part = 0; part < members.size(); ++part) {
-      for (const auto& [name, tensor] : members[part].trained.weights) {
-        blended.weights.emplace(name == tabular::kStatistics ? name : architecture.prefix_of(part) + name, tensor);
+      for (const auto& [name, source] : members[part].trained.weights) {
+        if (std::ranges::count(tabular::kStatistics, name) > 0) {
+          statistics[name].push_back(source);
+        } else {
+          blended.weights.emplace(architecture.prefix_of(part) + name, source);
+        }
       }
     }
+    for (const auto& [name, counted] : statistics) blended.weights.emplace(name, mean_of(counted));
     architecture.build(blended.model);
     return blended;
   }

@@ -83,12 +83,9 @@ bool can_count_crosses(const Job& job) {
 
 // They pay where several categories have many values with few rows each.
 void settle_crosses(Job& job, const features::Layout& layout, int64_t rows) {
-  constexpr int64_t kMostColumns = 8;
-  const auto is_large = [](const features::Layout::Id& id) {
-    return id.role == features::Layout::IdRole::Category && id.size >= tabular::Crosses::kManyValues;
-  };
   const bool is_possible = rows < kManyRows && can_count_crosses(job);
-  job.fill("model.crosses", is_possible && std::ranges::count_if(layout.ids, is_large) >= 3 ? kMostColumns : 0);
+  const bool pays = std::ranges::count_if(layout.ids, tabular::is_large_category) >= 3;
+  job.fill("model.crosses", is_possible && pays ? kUsualCrosses : 0);
 }
 
 void settle_tabular(Job& job, const features::Preprocessing& preprocessing, int64_t rows) {
@@ -115,7 +112,8 @@ tabular::Part tabular_part(const Job& job) {
           .ensemble = *job.integer("model.ensemble"),
           .activation = *job.text("model.activation"),
           .dropout = *job.number("model.dropout"),
-          .id_dropout = *job.number("model.id_dropout")};
+          .id_dropout = *job.number("model.id_dropout"),
+          .has_crosses = job.integer("model.crosses") > 0};
 }
 
 tabular::Architecture tabular_architecture(const Job& job, const features::Preprocessing& preprocessing,

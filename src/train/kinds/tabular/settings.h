@@ -9,6 +9,8 @@ namespace bivy::train {
 /// Fills in the defaults of the model's shape. They follow the data, and never the machine or the number of workers.
 void settle_tabular(Job& job, const features::Preprocessing& preprocessing, int64_t rows);
 
+inline constexpr int64_t kUsualCrosses = 8;
+
 /// Just `model.crosses`.
 void settle_crosses(Job& job, const features::Layout& layout, int64_t rows);
 bool can_count_crosses(const Job& job);

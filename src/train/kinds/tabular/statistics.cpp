@@ -14,7 +14,9 @@ namespace bivy::tabular {
 namespace {
 
 /// The statistics' own, which have nothing to do with a tuning's.
-constexpr int64_t kFolds = 4;
+constexpr int64_t kFolds = 16;
+/// A prime, by which a bucket's folds lie apart.
+constexpr double kFoldStride = 104'729;
 /// A prime, whose square fits 63 bits.
 constexpr int64_t kHashRange = 2'147'483'647;
 
@@ -33,8 +35,9 @@ Value ids_input(const Graph& graph, const features::Layout& layout) {
   return ops::cast(graph.input("ids", {kBatch, layout.ids.size()}, DType::Int32), DType::Int64);
 }
 
-Value buckets_of(const Value& ids, const Crosses& crosses) {
-  const Graph& graph = ids.graph();
+/// [batch, pairs].
+Value hashes_of(const Graph& graph, const features::Layout& layout, const Crosses& crosses) {
+  const Value ids = ids_input(graph, layout);
   const int64_t pairs = std::ssize(crosses.pairs);
   Value hash = random_factors(graph, "pair", pairs);
   for (const size_t side : {0, 1}) {
@@ -44,20 +47,19 @@ Value buckets_of(const Value& ids, const Crosses& crosses) {
     hash = hash + (ops::take(ids, graph.constant(Tensor::of({pairs}, slots)), 1) *
                    random_factors(graph, side == 0 ? "first" : "second", pairs));
   }
-  return remainder(remainder(hash, kHashRange), crosses.buckets);
+  return remainder(hash, kHashRange);
 }
 
 // It follows from the row's contents, so it is the same in each epoch and on any worker, and copies share it.
-Value fold_of(const Value& ids, const features::Layout& layout) {
-  const Graph& graph = ids.graph();
+Value fold_of(const Graph& graph, const features::Layout& layout) {
+  const Value ids = ids_input(graph, layout);
   Value parts = ids;
   if (!layout.values.empty()) {
     const Value values = ops::clamp(graph.input("values", {kBatch, layout.values.size()}), -8, 8);
     parts = ops::concat({ids, ops::cast((values + 8) * 1024, DType::Int64)}, 1);
   }
   const Value terms = parts * random_factors(graph, "fold", *parts.shape()[1].fixed());
-  const Value fold = remainder(remainder(ops::sum(terms, {1}, true), kHashRange), kFolds);
-  return ops::cast(ops::equal(fold, ops::iota(graph, kFolds)), DType::Float32);
+  return remainder(remainder(ops::sum(terms, {1}, true), kHashRange), kFolds);
 }
 
 /// With a mean of about 0 and a deviation of about 1.
@@ -71,24 +73,52 @@ Value centred(const Graph& graph, const features::Label& label) {
   return (second - share) / std::sqrt(share * (1 - share));
 }
 
+Value counts_named(const Graph& graph, const char* name, const Crosses& crosses) {
+  return graph.variable({.name = name, .shape = {crosses.buckets, 2}, .role = Variable::Role::Buffer});
+}
+
+/// From [batch, pairs, 2].
+Value inputs_from(const Value& counted) {
+  // A value's mean is pulled towards that of all rows, as if it had this many more.
+  constexpr double kPriorRows = 4;
+  const Shape shape = {kBatch, counted.shape()[1]};
+  const Value rows = ops::relu(ops::reshape(ops::slice(counted, 2, 0, 1), shape));
+  const Value sums = ops::where(rows > 0, ops::reshape(ops::slice(counted, 2, 1, 1), shape), 0);
+  return ops::concat({sums / (rows + kPriorRows), (ops::log1p(rows) - 2) / 4}, 1);
+}
+
+// By way of distinct rows, as a table's gradient goes, so that workers exchange only those.
+Value added_to(const Value& table, const Value& buckets, const Value& additions) {
+  Gradient sum(table);
+  sum.add(Rows{buckets, additions});
+  const auto [ids, values] = sum.distinct_rows();
+  return ops::assign(table, ops::scatter_set(table, ids, ops::take(table, ids) + values));
+}
+
 }  // namespace
 
+bool is_large_category(const features::Layout::Id& id) {
+  constexpr int32_t kManyValues = 100;
+  return id.role == features::Layout::IdRole::Category && id.size >= kManyValues;
+}
+
 Crosses choose_crosses(const features::Preprocessing& preprocessing, int64_t columns, int64_t rows) {
-  constexpr int64_t kMostBuckets = 1 << 20;
+  // Values that share a bucket are noise to each other, which soon shows in the loss.
+  constexpr int64_t kMostBuckets = 1 << 22;
+  constexpr int64_t kBucketsForEntry = 4;
   const features::Layout layout = preprocessing.layout();
-  std::vector<int32_t> slots;
-  for (int32_t slot = 0; slot < std::ssize(layout.ids); ++slot) {
-    if (layout.ids[slot].role == features::Layout::IdRole::Category) slots.push_back(slot);
-  }
+  std::vector<int32_t> slots(layout.ids.size());
+  std::iota(slots.begin(), slots.end(), 0);
   std::ranges::stable_sort(slots, std::greater(), [&](int32_t slot) { return layout.ids[slot].size; });
   slots.resize(preprocessing.label.classes.size() > 2 ? 0 : std::min<size_t>(slots.size(), columns));
   Crosses crosses{.rows = rows};
   for (size_t i = 0; i < slots.size(); ++i) {
-    if (layout.ids[slots[i]].size >= Crosses::kManyValues) crosses.large.push_back(slots[i]);
+    if (is_large_category(layout.ids[slots[i]])) crosses.large.push_back(slots[i]);
     for (size_t j = i; j < slots.size(); ++j) {
       crosses.pairs.push_back({slots[i], slots[j]});
       const int64_t combinations = int64_t{layout.ids[slots[i]].size} * (i == j ? 1 : layout.ids[slots[j]].size);
-      crosses.buckets = std::min(crosses.buckets + std::min(4 * combinations, rows), kMostBuckets);
+      const int64_t entries = std::min(4 * kFolds * combinations, rows);
+      crosses.buckets = std::min(crosses.buckets + (kBucketsForEntry * entries), kMostBuckets);
     }
   }
   return crosses;
@@ -96,38 +126,28 @@ Crosses choose_crosses(const features::Preprocessing& preprocessing, int64_t col
 
 Statistics::Statistics(const Graph& graph, const features::Preprocessing& preprocessing, const Crosses& crosses)
     : rows_(crosses.rows),
-      table_(graph.variable(
-          {.name = kStatistics, .shape = {crosses.buckets, 2 * kFolds}, .role = Variable::Role::Buffer})),
-      buckets_(buckets_of(ids_input(graph, preprocessing.layout()), crosses)),
-      fold_(fold_of(ids_input(graph, preprocessing.layout()), preprocessing.layout())),
+      table_(counts_named(graph, kStatistics[0], crosses)),
+      by_fold_(counts_named(graph, kStatistics[1], crosses)),
+      buckets_(remainder(hashes_of(graph, preprocessing.layout(), crosses), crosses.buckets)),
+      fold_buckets_(remainder(buckets_ + (fold_of(graph, preprocessing.layout()) * kFoldStride), crosses.buckets)),
       centred_label_(centred(graph, preprocessing.label)) {}
 
-Value Statistics::inputs_from(const Value& fold_weights) const {
-  // A value's mean is pulled towards that of all rows, as if it had this many more.
-  constexpr double kPriorRows = 2;
-  const Value found = ops::take(table_, buckets_);
-  const Value rows = ops::sum(ops::slice(found, 2, 0, kFolds) * fold_weights, {2});
-  const Value sums = ops::sum(ops::slice(found, 2, kFolds, kFolds) * fold_weights, {2});
-  return ops::concat({sums / (rows + kPriorRows), (ops::log1p(rows) - 2) / 4}, 1);
+Value Statistics::in_training() const {
+  return inputs_from(ops::take(table_, buckets_) - ops::take(by_fold_, fold_buckets_));
 }
 
-Value Statistics::in_training() const { return inputs_from(ops::expand_dims(1 - fold_, 1)); }
-
 // Weighed so that the counts are as large as in training.
-Value Statistics::in_use() const { return inputs_from(table_.graph().scalar(1 - (1.0 / kFolds))); }
+Value Statistics::in_use() const { return inputs_from(ops::take(table_, buckets_) * (1 - (1.0 / kFolds))); }
 
 std::vector<Value> Statistics::counting() const {
   if (rows_ == 0) return {};
   const Graph graph = table_.graph();
   const Value seen = graph.variable({.name = "statistics/rows", .role = Variable::Role::State});
-  const Value counts = fold_ * ops::cast(seen < static_cast<double>(rows_), DType::Float32);
-  const Value of_row = ops::concat({counts, counts * ops::expand_dims(centred_label_, 1)}, 1);
-  const Dim pairs = buckets_.shape()[1];
-  // By way of distinct rows, as a table's gradient goes, so that workers exchange only those.
-  Gradient additions(table_);
-  additions.add(Rows{buckets_, ops::broadcast(ops::expand_dims(of_row, 1), {kBatch, pairs, 2 * kFolds})});
-  const auto [ids, values] = additions.distinct_rows();
-  return {ops::assign(table_, ops::scatter_set(table_, ids, ops::take(table_, ids) + values)),
+  const Value label = ops::expand_dims(centred_label_, 1);
+  const Value of_row = ops::concat({ops::broadcast(graph.scalar(1), {kBatch, 1}), label}, 1) *
+                       ops::cast(seen < static_cast<double>(rows_), DType::Float32);
+  const Value additions = ops::broadcast(ops::expand_dims(of_row, 1), {kBatch, buckets_.shape()[1], 2});
+  return {added_to(table_, buckets_, additions), added_to(by_fold_, fold_buckets_, additions),
           ops::assign(seen, seen + ops::extent(graph, kBatch))};
 }
 

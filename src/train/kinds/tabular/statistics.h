@@ -1,13 +1,18 @@
 #pragma once
 
+#include <array>
+
 #include "graph/graph.h"
 #include "train/kinds/tabular/architecture.h"
 
 namespace bivy::tabular {
 
-inline constexpr const char* kStatistics = "statistics";
+/// The two tables of counts. The second is saved too, so that a warm start on the same rows still hides their labels.
+inline constexpr std::array kStatistics = {"statistics", "statistics_by_fold"};
 
-/// Chooses among the `columns` categories that have the most values. It has no pairs if the label has many classes.
+bool is_large_category(const features::Layout::Id& id);
+
+/// Chooses the `columns` of the ids that have the most values. It has no pairs if the label has many classes.
 Crosses choose_crosses(const features::Preprocessing& preprocessing, int64_t columns, int64_t rows);
 
 /// The label's mean, and the number of rows, for each value of a category and each pair of values of two. An embedding
@@ -26,15 +31,14 @@ class Statistics {
   std::vector<Value> counting() const;
 
  private:
-  Value inputs_from(const Value& fold_weights) const;
-
   int64_t rows_;
-  /// For each bucket and fold, the rows and the sum of their centred labels.
+  /// For each bucket, the rows and the sum of their centred labels.
   Value table_;
-  /// [batch, pairs].
+  /// The same for one fold at a time.
+  Value by_fold_;
+  /// Each is [batch, pairs].
   Value buckets_;
-  /// One-hot, as [batch, folds].
-  Value fold_;
+  Value fold_buckets_;
   Value centred_label_;
 };
 

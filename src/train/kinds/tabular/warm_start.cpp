@@ -69,6 +69,29 @@ void allow_negative_amounts(const tabular::Architecture& architecture, features:
   }
 }
 
+/// The statistics are found by ids. A value that got one of its own would lose what was counted under a shared id, and
+/// a longer vocabulary would move the hashed values.
+bool has_counted_shared_ids(const features::Feature& feature) {
+  constexpr double kFewRows = 0.01;
+  const auto* category = feature.as<features::CategoryFeature>();
+  if (category == nullptr) return false;
+  const bool pools_rare_values =
+      category->concealed.empty() && feature.distribution && feature.distribution->unseen > kFewRows;
+  return category->buckets > 0 || pools_rare_values;
+}
+
+void refuse_new_keyed_tables(const features::Preprocessing& preprocessing, const features::Settings& settings) {
+  const std::vector<features::Layout::Keyed> keyed = preprocessing.layout().keys;
+  for (const features::Feature& feature : preprocessing.features) {
+    if (settings.of(feature.column).encoding != features::Encoding::Keyed) continue;
+    if (std::ranges::count(keyed, feature.column, &features::Layout::Keyed::column) > 0) continue;
+    throw InputError(
+        "--init-from: column {} has no keyed table, and the model keeps its shape. Train a new one, or leave out the "
+        "column's settings.",
+        quote(feature.column));
+  }
+}
+
 }  // namespace
 
 bool continue_tabular(models::StoredModel& trained, Job& job, const features::Profile& profile,
@@ -80,13 +103,13 @@ bool continue_tabular(models::StoredModel& trained, Job& job, const features::Pr
   keep_shape(job, *architecture, preprocessing, profile.rows());
   allow_negative_amounts(*architecture, preprocessing, profile, job);
   complete_objectives(preprocessing, job);
-  // The statistics are found by ids, and a longer vocabulary would move those of the hashed values.
   features::Settings settings = column_settings(job);
+  refuse_new_keyed_tables(preprocessing, settings);
   for (const auto& [slot, other] : architecture->crosses.pairs) {
     const std::string& column = before.ids[slot].column;
-    const auto feature = std::ranges::find(preprocessing.features, column, &features::Feature::column);
-    const auto* category = feature->as<features::CategoryFeature>();
-    if (category != nullptr && category->buckets > 0) settings.columns[column].max_vocabulary = 0;
+    if (has_counted_shared_ids(*std::ranges::find(preprocessing.features, column, &features::Feature::column))) {
+      settings.columns[column].max_vocabulary = 0;
+    }
   }
 
   std::vector<int64_t> sources;
