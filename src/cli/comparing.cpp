@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cli/table_work.h"
+#include "models/retrieval/design.h"
 #include "train/jobs/control.h"
 #include "train/run/model_store.h"
 
@@ -30,6 +31,11 @@ struct Task {
   explicit Task(const std::string& run) {
     const models::StoredModel stored = models::open_model(run);
     version = stored.version;
+    if (stored.model.kind == models::retrieval::kKindName) {
+      const auto design = models::retrieval::Design::of(stored.model);
+      description = fmt::format("the next {} of each {}", quote(design.item.name), quote(design.user.name));
+      return;
+    }
     for (const features::Label* label : stored.model.preprocessing.labels()) {
       description += fmt::format("{}{} of {}", objectives.empty() ? "" : " and ",
                                  label->classes.empty() ? "amounts" : "classes", quote(label->column));
@@ -57,15 +63,18 @@ bool is_comparable(std::string_view metric, const std::vector<Task>& tasks) {
 }
 
 /// Each model's loss is of the label as it has scaled it, so amounts go by a metric in the label's own units.
+/// Nor can recommenders go by their losses, since each is over the items that it knows.
 std::string metric_for(const std::vector<models::Metrics>& all, const std::vector<Task>& tasks, const train::Job& job) {
+  const bool recommend = !all[0].popularity.empty();
   if (job.is_given("metric")) {
     std::string metric = *job.text("metric");
-    if (!is_comparable(metric, tasks) || (metric == "loss" && all[0].value("rmse"))) {
+    if (!is_comparable(metric, tasks) || (metric == "loss" && (recommend || all[0].value("rmse")))) {
       throw InputError("--metric: {} does not mean the same for each of these models. Leave it out, or name another.",
                        metric);
     }
     return metric;
   }
+  if (recommend) return "ndcg@10";
   for (const char* name : {"pinball", "deviance", "rmse", "loss", "auc"}) {
     const auto has_it = [&](const models::Metrics& one) { return one.value(name).has_value(); };
     if (std::ranges::all_of(all, has_it) && is_comparable(name, tasks)) return name;

@@ -19,6 +19,7 @@
 #include "models/classes.h"
 #include "models/feeding.h"
 #include "models/keyed_columns.h"
+#include "train/jobs/recommending.h"
 #include "train/kind/model_kind.h"
 #include "train/options/choices.h"
 #include "train/rows/bad_rows.h"
@@ -115,6 +116,10 @@ train::Applied apply_to_table(const std::string& name, const train::Job& job, co
                               const train::EngineOpener& open_engine, const train::Observer& observer) {
   using enum train::Apply::Task;
   const std::string model = launch::imported_model(name, observer.note);
+  if (order.task == Evaluate && train::recommends(model)) {
+    if (!order.by.empty()) throw InputError("a model that recommends is scored on all the events. Leave out --by.");
+    return {.metrics = train::evaluate_recommender(model, job, open_engine, observer)};
+  }
   if (order.task != Evaluate && (order.task != Explain || !order.out.empty())) {
     data::refuse_to_replace(job.texts("data"), order.out, "--out");
     train::refuse_to_spoil(model, order.out);

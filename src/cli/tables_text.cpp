@@ -39,10 +39,11 @@ std::string plainly(const std::string& name) {
 }
 
 std::string label_text(const models::Metrics& metrics) {
-  std::vector<Cells> lines = {{"", "model", metrics.constant.empty() ? "" : "constant"}};
+  const char* const baseline = !metrics.popularity.empty() ? "popularity" : !metrics.constant.empty() ? "constant" : "";
+  std::vector<Cells> lines = {{"", "model", baseline}};
   for (const auto& [name, title, direction] : models::known_metrics()) {
     if (metrics.value(name))
-      lines.push_back({std::string(name), cell_of(metrics.value(name)), cell_of(metrics.of_constant(name))});
+      lines.push_back({std::string(name), cell_of(metrics.value(name)), cell_of(metrics.of_baseline(name))});
   }
   std::string text = "\n" + in_columns(lines);
   const Cells keys = {"threshold", "flagged", "precision", "recall", "f1"};

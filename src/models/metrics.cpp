@@ -81,6 +81,10 @@ std::optional<double> Metrics::of_constant(std::string_view name) const {
   return mean_over(labels, [&](const Metrics& one) { return one.of_constant(name); });
 }
 
+std::optional<double> Metrics::of_baseline(std::string_view name) const {
+  return popularity.empty() ? of_constant(name) : found_in(popularity, name);
+}
+
 double Metrics::cost(std::string_view name) const {
   if (const std::optional<double> found = value(name)) return -metric_named(name).direction * *found;
   std::vector<std::string> given;

@@ -39,7 +39,9 @@ struct Metrics {
   /// Any metric, `loss` included. With several labels, it is the mean over those that have it.
   std::optional<double> value(std::string_view name) const;
   std::optional<double> of_constant(std::string_view name) const;
-  /// The same, with the sign that makes lower better. One that the rows do not give is an InputError.
+  /// Popularity's, or else a constant's.
+  std::optional<double> of_baseline(std::string_view name) const;
+  /// The model's, with the sign that makes lower better. One that the rows do not give is an InputError.
   double cost(std::string_view name) const;
   /// The share of a constant's loss that the model saves, if it can be told.
   std::optional<double> gain_over_constant() const;

@@ -1,5 +1,6 @@
 """From a log of events to each user's best items."""
 
+import json
 import re
 import uuid
 
@@ -214,3 +215,37 @@ def test_what_is_for_other_models_is_refused(bivy, run, events):
     bivy.refuses("train", events, *ROLES, "--label", "what", "--out", "x", saying=["Leave out --label"])
     other = bivy.train(events, "--label", "what", "--set", "columns.what.kind=number", "--steps", 1)
     bivy.refuses("recommend", other, "--out", "x.csv", saying=["--model retrieval"])
+
+
+def test_evaluate_ranks_each_later_event_as_the_server_would(bivy, run):
+    random = np.random.default_rng(1)
+    had = walks().sort_values("when").groupby("who").what.agg(list)
+    rows = []
+    for who in ("u1", "u2", "u3", "nobody"):
+        left = [item for item in range(ITEMS) if item not in had.get(who, [])]
+        rows += [(who, what, when) for when, what in enumerate(random.choice(left, 30, replace=False).tolist())]
+    server, ranks = Server(bivy, run), [np.inf]
+    for who, what, when in rows:
+        recent = [item for user, item, time in rows if user == who and time < when]
+        ranks.append(recommended(server, user=who, recent=recent, top=ITEMS)["items"].index(what))
+    ranks = np.array(ranks)
+    later = pd.DataFrame([*rows, ("u1", 999, 40), ("u2", rows[30][1], 40)], columns=["who", "what", "when"])
+    later.sample(frac=1, random_state=0).to_csv(bivy.folder / "later.csv", index=False)
+    for workers in (1, 2):
+        result = bivy("evaluate", run, "later.csv", "--json", "--workers", workers)
+        metrics = json.loads(result.stdout)
+        assert metrics["rows"] == len(ranks)
+        assert metrics["recall@10"] == pytest.approx((ranks < 10).mean())
+        assert metrics["ndcg@10"] == pytest.approx(((ranks < 10) / np.log2(ranks + 2)).mean())
+        assert "In 1 event, the model does not know the item" in result.stderr
+    (bivy.folder / "other.csv").write_text("who,what,when\nu1,#1,1\n")
+    bivy.refuses("evaluate", run, "other.csv", saying=["knows none of the events' items"])
+
+
+def test_the_gate_publishes_only_a_recommender_that_is_as_good(bivy, run, events):
+    later = walks(100).assign(who=lambda rows: "new " + rows.who)
+    later.to_csv(bivy.folder / "later.csv", index=False)
+    poor, live = (bivy.train(events, *ROLES, *LITTLE, "--steps", 1, out=name) for name in ("poor", "live"))
+    assert "is no worse" in bivy("compare", live, run, "--data", "later.csv", "--publish").stdout
+    assert "its ndcg@10 is" in bivy("compare", live, poor, "--data", "later.csv", "--publish", status=1).stdout
+    pd.testing.assert_frame_equal(lists(bivy, live), lists(bivy, run))

@@ -70,16 +70,19 @@ def test_a_resumed_stream_recommends_the_same(tmp_path):
 
 
 def test_old_items_and_their_users_are_forgotten(tmp_path):
-    def train(stretches):
+    def train(stretches, replay):
         parts = (pairs(range(500 * n, 500 * n + 500), range(100 * n, 100 * n + 100)) for n in range(stretches))
-        options = {"batch": 100, "set": {"stream.rows": 1000, **LITTLE}, "columns": {"what": {"evict_after": 40}}}
-        return bivy.train(parts, out=tmp_path / str(stretches), **options, **ROLES)
+        options = {"batch": 100, "set": {"stream.rows": 1000, "model.replay": replay, **LITTLE}, **ROLES}
+        return bivy.train(
+            parts, columns={"what": {"evict_after": 40}}, out=tmp_path / f"{stretches}-{replay}", **options
+        )
 
-    run = train(40)
-    lists = run.recommend(top=1000)
+    # Without earlier events, each stretch has just ten steps.
+    lists = train(40, 0).recommend(top=1000)
     assert 3400 <= lists.what.min() <= 3500
     assert 17_000 <= lists.who.min() <= 17_500
-    assert sum(sizes(tmp_path / "40/model").values()) < 1.5 * sum(sizes(train(20).path / "model").values())
+    longer, shorter = (sum(sizes(train(stretches, 1).path / "model").values()) for stretches in (40, 20))
+    assert longer < 1.5 * shorter
 
 
 def test_other_limits_on_a_table_are_refused(tmp_path):
@@ -88,3 +91,24 @@ def test_other_limits_on_a_table_are_refused(tmp_path):
             bivy.train(pairs(range(50), range(9)), columns=columns, out=tmp_path, **ROLES)
     with pytest.raises(bivy.InputError, match="only on a stream"):
         bivy.train(pairs(range(50), range(9)), columns={"what": {"evict_after": 9}}, out=tmp_path, **ROLES)
+
+
+def readers(users, series):
+    """Each user reads a few parts of one series, in order. A series has ten."""
+    random = np.random.default_rng(users[0])
+    firsts = 10 * random.choice(series, len(users)) + random.integers(4, size=len(users))
+    rows = [(who, first + part) for who, first in zip(users, firsts) for part in range(random.integers(2, 7))]
+    return pd.DataFrame(rows, columns=["who", "what"]).reset_index(names="when")
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_later_events_of_other_items_leave_the_earlier_lists_right(tmp_path, as_stream):
+    days = readers(range(1500), range(20)), readers(range(1300, 1900), range(15, 25))
+    first = bivy.train(days[0], time="when", out=tmp_path / "first", **ROLES)
+    second = bivy.train(iter(days[1:]) if as_stream else days[1], init_from=first, out=tmp_path / "second", **ROLES)
+    last = days[0].groupby("who").what.last()[:1300]
+    last = last[(last < 150) & (last % 10 < 7)]
+    best = second.recommend(top=1).set_index("who").what
+    assert (best[last.index] == last + 1).mean() > 0.9
+    later = readers(range(2000, 2200), range(20, 25))
+    assert second.evaluate(later, verbose=False)["recall@10"] > 0.6

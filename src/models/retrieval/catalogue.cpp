@@ -1,6 +1,7 @@
 #include "models/retrieval/catalogue.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -19,22 +20,32 @@ constexpr double kSmoothing = 0.5;
 
 double total_of(const std::vector<float>& counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
 
+constexpr auto kTallyParts = std::to_array<std::pair<const char*, std::vector<float> Catalogue::Tally::*>>(
+    {{"trained", &Catalogue::Tally::trained},
+     {"held_out", &Catalogue::Tally::held_out},
+     {"replayed", &Catalogue::Tally::replayed}});
+
+std::vector<float> read_counts(const TensorSources& tensors, const char* name, int64_t size) {
+  std::vector<float> counts = read_array<float>(tensors, name);
+  if (std::ssize(counts) != size) refuse_damaged("list of items");
+  return counts;
+}
+
 }  // namespace
 
 Catalogue::Catalogue(const TensorSources& tensors, int64_t side_width)
     : side_width_(side_width),
       ids_(tensors, "ids"),
       side_(read_array<float>(tensors, "side")),
-      popularity_(read_array<float>(tensors, "popularity")),
-      idle_steps_(read_array<int64_t>(tensors, "idle_steps")),
-      latest_{read_array<float>(tensors, "trained"), read_array<float>(tensors, "held_out")} {
+      popularity_(read_counts(tensors, "popularity", size())),
+      times_had_(read_counts(tensors, "times_had", size())),
+      idle_steps_(read_array<int64_t>(tensors, "idle_steps")) {
+  for (const auto& [name, part] : kTallyParts) latest_.*part = read_counts(tensors, name, size());
   for (int32_t item = 0; item < size(); ++item) {
     numbers_.emplace(id(item)).first = item;
     keys_.push_back(features::key_of(id(item)));
   }
-  if (numbers_.size() != size() || std::ssize(side_) != size() * side_width || std::ssize(popularity_) != size() ||
-      std::ssize(idle_steps_) != size() || std::ssize(latest_.trained) != size() ||
-      std::ssize(latest_.held_out) != size()) {
+  if (numbers_.size() != size() || std::ssize(side_) != size() * side_width || std::ssize(idle_steps_) != size()) {
     refuse_damaged("list of items");
   }
 }
@@ -42,9 +53,9 @@ Catalogue::Catalogue(const TensorSources& tensors, int64_t side_width)
 TensorMap Catalogue::to_tensors() const {
   TensorMap tensors = {{"side", tensor_of(side_)},
                        {"popularity", tensor_of(popularity_)},
-                       {"idle_steps", tensor_of(idle_steps_)},
-                       {"trained", tensor_of(latest_.trained)},
-                       {"held_out", tensor_of(latest_.held_out)}};
+                       {"times_had", tensor_of(times_had_)},
+                       {"idle_steps", tensor_of(idle_steps_)}};
+  for (const auto& [name, part] : kTallyParts) tensors[name] = tensor_of(latest_.*part);
   ids_.write(tensors, "ids");
   return tensors;
 }
@@ -63,7 +74,9 @@ int32_t Catalogue::add(std::string_view id) {
   keys_.push_back(features::key_of(id));
   idle_steps_.push_back(0);
   side_.resize(size() * side_width_);
-  for (std::vector<float>* counts : {&popularity_, &latest_.trained, &latest_.held_out}) counts->push_back(0);
+  popularity_.push_back(0);
+  times_had_.push_back(0);
+  for (const auto& [name, part] : kTallyParts) (latest_.*part).push_back(0);
   return number;
 }
 
@@ -103,15 +116,25 @@ Tensor Catalogue::side_of(const Tensor& items) const {
   return rows;
 }
 
+double Catalogue::kept_after(double events) const {
+  const double remembered = kEventsRemembered * static_cast<double>(size());
+  return remembered / (remembered + events);
+}
+
+double Catalogue::remembered_after(double events) const { return kept_after(events) * total_of(popularity_); }
+
+double Catalogue::mean_freshness() const { return total_of(popularity_) / total_of(times_had_); }
+
 void Catalogue::count(Tally tally) {
   latest_ = std::move(tally);
-  const double remembered = kEventsRemembered * static_cast<double>(size());
-  const double kept = remembered / (remembered + total_of(latest_.trained) + total_of(latest_.held_out));
+  const double kept = kept_after(total_of(latest_.trained) + total_of(latest_.held_out));
   for (int64_t item = 0; item < size(); ++item) {
     float& popularity = popularity_[item];
     // Never down to 0, which would make it a new item again.
     if (popularity > 0) popularity = std::max(static_cast<float>(popularity * kept), std::numeric_limits<float>::min());
-    popularity += latest_.trained[item] + latest_.held_out[item];
+    const float times = latest_.trained[item] + latest_.held_out[item];
+    popularity += times;
+    times_had_[item] += times;
   }
 }
 
@@ -145,6 +168,7 @@ std::vector<int32_t> Catalogue::forget_idle(int64_t steps) {
     const int32_t number = numbers[item] = kept.add(id(item));
     kept.describe(number, side(item));
     kept.popularity_[number] = popularity_[item];
+    kept.times_had_[number] = times_had_[item];
     kept.idle_steps_[number] = idle_steps_[item];
   }
   *this = std::move(kept);
@@ -153,18 +177,16 @@ std::vector<int32_t> Catalogue::forget_idle(int64_t steps) {
 
 TensorMap Catalogue::increment(int64_t earlier_size, int64_t steps) const {
   std::vector<int32_t> items;
-  Tally some;
   for (int32_t item = 0; item < size(); ++item) {
-    if (latest_.trained[item] + latest_.held_out[item] == 0) continue;
-    items.push_back(item);
-    some.trained.push_back(latest_.trained[item]);
-    some.held_out.push_back(latest_.held_out[item]);
+    if (latest_.trained[item] + latest_.held_out[item] + latest_.replayed[item] > 0) items.push_back(item);
   }
   TensorMap tensors = ids_from(earlier_size);
-  tensors.insert({{"steps", tensor_of(std::vector{steps})},
-                  {"counted", tensor_of(items)},
-                  {"trained", tensor_of(some.trained)},
-                  {"held_out", tensor_of(some.held_out)}});
+  tensors.insert({{"steps", tensor_of(std::vector{steps})}, {"counted", tensor_of(items)}});
+  for (const auto& [name, part] : kTallyParts) {
+    std::vector<float> some(items.size());
+    std::ranges::transform(items, some.begin(), [&all = latest_.*part](int32_t item) { return all[item]; });
+    tensors[name] = tensor_of(some);
+  }
   return tensors;
 }
 
@@ -172,15 +194,16 @@ void Catalogue::apply(const TensorSources& increment) {
   for (const int64_t steps : read_array<int64_t>(increment, "steps")) pass(steps);
   add_ids(increment);
   const std::vector<int32_t> items = read_array<int32_t>(increment, "counted");
-  const Tally some{read_array<float>(increment, "trained"), read_array<float>(increment, "held_out")};
-  if (some.trained.size() != items.size() || some.held_out.size() != items.size()) refuse_damaged("list of items");
-  Tally all{std::vector<float>(size()), std::vector<float>(size())};
-  for (size_t i = 0; const int32_t item : items) {
-    if (item < 0 || item >= size()) refuse_damaged("list of items");
-    all.trained[item] = some.trained[i];
-    all.held_out[item] = some.held_out[i++];
+  if (std::ranges::any_of(items, [this](int32_t item) { return item < 0 || item >= size(); })) {
+    refuse_damaged("list of items");
   }
-  count(std::move(all));
+  Tally tally;
+  for (const auto& [name, part] : kTallyParts) {
+    const std::vector<float> some = read_counts(increment, name, std::ssize(items));
+    (tally.*part).resize(size());
+    for (size_t i = 0; i < items.size(); ++i) (tally.*part)[items[i]] = some[i];
+  }
+  count(std::move(tally));
 }
 
 }  // namespace bivy::models::retrieval

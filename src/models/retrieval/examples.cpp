@@ -129,6 +129,7 @@ class ShardGrouper {
     for (int64_t i = 0; i < earlier.size(); ++i) {
       const auto [id, had, side] = earlier[i];
       if (plan_.is_increment && !people.has(id)) {
+        replay(earlier[i]);
         ++result_.user_count;
         result_.pairs += std::ssize(had);
         continue;
@@ -155,18 +156,25 @@ class ShardGrouper {
       person.side.resize(side.size() / sizeof(float));
       side.copy(reinterpret_cast<char*>(person.side.data()), side.size());
     });
-    for (const std::string& spill : plan_.events) {
-      check_in();
-      read_spills(cache_, {&spill, 1}, slots, [&](std::string_view id, std::string_view record) {
-        features::Readings time{};
-        const std::string_view item = record.substr(record.copy(reinterpret_cast<char*>(time.data()), sizeof time));
-        const double when = plan_.time_reading < 0 ? random_unit(named_stream(named_stream(plan_.seed, id), item), 0)
-                                                   : time.at(plan_.time_reading);
-        people.named(id).events.push_back({when, foundation_.catalogue.find(item).value()});
-      });
-    }
+    each_event(plan_, slots, cache_, check_in, [&](std::string_view id, double time, std::string_view item) {
+      people.named(id).events.push_back({time, foundation_.catalogue.find(item).value()});
+    });
     return people;
   }
+
+  /// Without some of the earlier events, the towers would unlearn all that the new ones do not show.
+  void replay(const Users::User& user) {
+    if (plan_.replay_chance == 0) return;
+    const uint64_t key = named_stream(key_of(user.id), "replay");
+    for (size_t i = 0; i < user.had.size(); ++i) {
+      const int32_t item = user.had[i];
+      if (random_unit(key, 2 * i) >= plan_.replay_chance * foundation_.catalogue.freshness(item)) continue;
+      examples_.add({user.id, user.had.first(i), user.side}, item, random_bits(key, (2 * i) + 1));
+      result_.replayed.push_back(item);
+    }
+  }
+
+  uint64_t key_of(std::string_view user) const { return named_stream(random_bits(plan_.seed, design_.snapshot), user); }
 
   /// Goes through the user's events in order. An item is learnt where it first comes, and a repeat only makes it
   /// recent.
@@ -177,9 +185,10 @@ class ShardGrouper {
     // Without those, so that events that an earlier model has had are learnt as they were then.
     std::vector<int32_t> trail = std::move(person.had_before);
     std::erase_if(trail, [&](int32_t item) { return to_come.contains(item); });
+    replay({person.id, trail, person.side});
     std::vector<int32_t> recent(trail.end() - std::min(design_.history, std::ssize(trail)), trail.end());
 
-    const uint64_t key = named_stream(random_bits(plan_.seed, design_.snapshot), person.id);
+    const uint64_t key = key_of(person.id);
     const auto share =
         static_cast<int64_t>((plan_.held_out * static_cast<double>(to_come.size())) + random_unit(key, 0));
     const int64_t held_out = std::min({share, kMostHeldOutOfOneUser, std::ssize(to_come) - 1});
@@ -225,6 +234,20 @@ class ShardGrouper {
 
 std::string event_record(const features::Readings& time, std::string_view item) {
   return std::string(reinterpret_cast<const char*>(time.data()), sizeof time).append(item);
+}
+
+void each_event(const GroupingPlan& plan, Range slots, const std::string& cache, const std::function<void()>& check_in,
+                const VisitEvent& visit) {
+  for (const std::string& spill : plan.events) {
+    check_in();
+    read_spills(cache, {&spill, 1}, slots, [&](std::string_view id, std::string_view record) {
+      features::Readings time{};
+      const std::string_view item = record.substr(record.copy(reinterpret_cast<char*>(time.data()), sizeof time));
+      const double when = plan.time_reading < 0 ? random_unit(named_stream(named_stream(plan.seed, id), item), 0)
+                                                : time.at(plan.time_reading);
+      visit(id, when, item);
+    });
+  }
 }
 
 std::string cases_in(const std::string& cache, int64_t shard) {

@@ -37,7 +37,14 @@ struct GroupingPlan {
   uint64_t seed = 0;
   /// Whether to give only the users who have had events.
   bool is_increment = false;
+  /// Times an item's freshness, the chance that an earlier event with it is trained on again.
+  double replay_chance = 0;
 };
+
+using VisitEvent = std::function<void(std::string_view user, double time, std::string_view item)>;
+/// Goes through the plan's events whose users are in those slots.
+void each_event(const GroupingPlan& plan, Range slots, const std::string& cache, const std::function<void()>& check_in,
+                const VisitEvent& visit);
 
 /// What a design's events are added to.
 struct Foundation {
@@ -62,6 +69,7 @@ struct GroupedShard {
   /// The items of those rows.
   std::vector<int32_t> trained;
   std::vector<int32_t> held_out;
+  std::vector<int32_t> replayed;
 };
 
 /// Adds the events to the users of the base. The catalogue must have been given the new items.

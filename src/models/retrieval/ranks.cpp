@@ -76,6 +76,17 @@ void RankTally::add(const Users& users, const Tensor& vectors, std::span<const i
   }
 }
 
+void RankTally::add_unknown_item() {
+  ++sums_.events;
+  ++sums_.unknown_items;
+}
+
+int64_t RankTally::unknown_items(const std::vector<std::string>& parts) {
+  int64_t count = 0;
+  for (std::string_view part : parts) count += take_array<Sums>(part).at(0).unknown_items;
+  return count;
+}
+
 std::string RankTally::to_bytes() const {
   std::string bytes;
   put_array<Sums>(bytes, {&sums_, 1});
@@ -94,7 +105,7 @@ Metrics RankTally::metrics(const std::vector<std::string>& parts) {
     }
   }
   const auto events = static_cast<double>(all.rows);
-  all.loss /= events;
+  all.loss /= events - static_cast<double>(unknown_items(parts));
   for (const char* name : kGainNames) {
     all.values[name] /= events;
     all.popularity[name] /= events;

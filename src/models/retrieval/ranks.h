@@ -15,20 +15,24 @@ namespace bivy::models::retrieval {
 /// Adds up where each held-out item ranks among all that its user has not had, by the model and by popularity.
 class RankTally {
  public:
-  /// `items` has each item's vector, and `counts` how many users have had it in training.
+  /// `items` has each item's vector, and `counts` grows with its popularity.
   RankTally(const Tensor& items, std::span<const float> counts);
 
   /// `vectors` and `wanted` have one for each of the users.
   void add(const Users& users, const Tensor& vectors, std::span<const int32_t> wanted);
+  /// An event whose item the model lacks is a miss, and has no loss.
+  void add_unknown_item();
 
   std::string to_bytes() const;
   static Metrics metrics(const std::vector<std::string>& parts);
+  static int64_t unknown_items(const std::vector<std::string>& parts);
 
  private:
   /// NDCG@10, recall@10 and recall@100.
   using Gains = std::array<double, 3>;
   struct Sums {
     int64_t events = 0;
+    int64_t unknown_items = 0;
     double loss = 0;
     Gains model{};
     Gains popularity{};

@@ -215,6 +215,7 @@ TowerInputs::TowerInputs(const Design& design, const Catalogue& catalogue, bool 
   for (int32_t item = 0; item < catalogue.size(); ++item) {
     if (catalogue.has_been_had(item)) negatives_.push_back(item);
   }
+  std::ranges::transform(rates_, catalogue.latest().replayed, rates_.begin(), std::plus());
   const double rows = std::accumulate(rates_.begin(), rates_.end(), 0.0);
   for (float& rate : rates_) rate = static_cast<float>((rate / rows) + (1 / static_cast<double>(negatives_.size())));
 }

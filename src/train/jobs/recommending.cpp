@@ -14,11 +14,15 @@
 #include "models/packed_bytes.h"
 #include "train/coordinator/pool_runner.h"
 #include "train/jobs/parts_folder.h"
+#include "train/kinds/retrieval/evaluation.h"
+#include "train/kinds/retrieval/kind.h"
 #include "train/kinds/retrieval/lists.h"
 #include "train/kinds/retrieval/local_runner.h"
 #include "train/options/choices.h"
 #include "train/rows/applying.h"
 #include "train/rows/bad_rows.h"
+#include "train/rows/model_source.h"
+#include "train/run/checkpoint_model.h"
 #include "train/run/outputs.h"
 
 namespace bivy::train {
@@ -124,10 +128,35 @@ class ListOutput {
   int64_t short_lists_ = 0;
 };
 
+/// Calls `use` with this process's threads, or with the job's workers. `table` is the one that they are to read, if
+/// any.
+void with_runner(const models::StoredModel& stored, Job job, const data::Table* table, const std::string& scratch,
+                 const EngineOpener& open_engine, const Observer& observer,
+                 const std::function<void(PieceRunner&)>& use) {
+  if (job.text("on") == "local" && job.integer("workers") == 1 && !job.text("memory")) {
+    const auto make_work = [&](const KindTask& task) {
+      return retrieval_work(task, table, scratch, [&] { return stored; });
+    };
+    LocalRunner runner(scratch, static_cast<int>(job.integer("threads").value_or(usable_cores())), make_work, [&] {
+      if (observer.wants_stop()) throw Interrupted();
+    });
+    use(runner);
+    return;
+  }
+  job.set("model", std::string(retrieval::kKindName));
+  job.set("out", scratch);
+  const std::unique_ptr<launch::Engine> engine = open_engine(job);
+  RunFolder folder(job);
+  models::save_model(model_for_lists_in(folder.paths().cache()), stored.model, stored.weights);
+  WorkerPool pool(pool_settings(job), *engine, folder, observer);
+  PoolRunner runner(pool, observer);
+  use(runner);
+}
+
 }  // namespace
 
-std::string recommend(const std::string& path, Job job, const Recommending& wanted, const EngineOpener& open_engine,
-                      const Observer& observer) {
+std::string recommend(const std::string& path, const Job& job, const Recommending& wanted,
+                      const EngineOpener& open_engine, const Observer& observer) {
   const int64_t top = wanted.top;
   const std::string& out = wanted.out;
   retrieval::check_top(top, "--top");
@@ -141,10 +170,8 @@ std::string recommend(const std::string& path, Job job, const Recommending& want
   if (!job.texts("data").empty()) asked = data::Table::open(job.texts("data"), read_options(job, out));
   if (asked) std::ranges::for_each(asked->notes(), observer.note);
 
-  const auto check_in = [&] {
-    if (observer.wants_stop()) throw Interrupted();
-  };
-  check_in();  // which makes a signal a request to stop, so that from here on it leaves nothing behind
+  // Asking makes a signal a request to stop, so that from here on it leaves nothing behind.
+  if (observer.wants_stop()) throw Interrupted();
   ListOutput output(out);
   const auto write_lists = [&](PieceRunner& runner) {
     ListOrder order{top, wanted.is_exact, out};
@@ -155,25 +182,29 @@ std::string recommend(const std::string& path, Job job, const Recommending& want
     runner.run(order.to_task(), std::vector<int64_t>(pieces, 1), "recommending",
                [&](const PieceResult& result) { output.take(result, runner.cache()); });
   };
-  const data::ScratchFolder scratch(out);
-  if (job.text("on") == "local" && job.integer("workers") == 1 && !job.text("memory")) {
-    const auto make_work = [&](const KindTask& task) {
-      return list_work(*ListOrder::in(task), stored, scratch.path());
-    };
-    LocalRunner runner(scratch.path(), static_cast<int>(job.integer("threads").value_or(usable_cores())), make_work,
-                       check_in);
-    write_lists(runner);
-  } else {
-    job.set("model", std::string(retrieval::kKindName));
-    job.set("out", scratch.path());
-    const std::unique_ptr<launch::Engine> engine = open_engine(job);
-    RunFolder folder(job);
-    models::save_model(model_for_lists_in(folder.paths().cache()), stored.model, stored.weights);
-    WorkerPool pool(pool_settings(job), *engine, folder, observer);
-    PoolRunner runner(pool, observer);
-    write_lists(runner);
-  }
+  with_runner(stored, job, nullptr, data::ScratchFolder(out).path(), open_engine, observer, write_lists);
   return output.finish(design, top, observer);
+}
+
+bool recommends(const std::string& path) {
+  return !is_onnx(path) && data::exists(path) && open_model_or_checkpoint(path).model.kind == retrieval::kKindName;
+}
+
+models::Metrics evaluate_recommender(const std::string& path, const Job& job, const EngineOpener& open_engine,
+                                     const Observer& observer) {
+  if (job.text("label") || job.text("weight") || job.number("threshold")) {
+    throw InputError("a model that recommends is scored on events. Leave out --label, --weight and --threshold.");
+  }
+  keep_private(job, path, "");
+  const models::StoredModel stored = models::open_model(path);
+  const data::Table table = data::Table::open(job.texts("data"), stored.model.reading(read_options(job)));
+  std::ranges::for_each(table.notes(), observer.note);
+  if (observer.wants_stop()) throw Interrupted();
+  models::Metrics metrics;
+  with_runner(stored, job, &table, data::ScratchFolder().path(), open_engine, observer, [&](PieceRunner& runner) {
+    metrics = evaluate_on_events(runner, job, retrieval::Design::of(stored.model, path), table, observer);
+  });
+  return metrics;
 }
 
 }  // namespace bivy::train

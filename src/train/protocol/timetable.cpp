@@ -79,13 +79,13 @@ bool Timetable::record(Progress& progress, const models::Metrics& metrics) const
 }
 
 std::string Timetable::why_finished(const Progress& progress) const {
-  if (length_ && !keeps_best_) return "Training ended at the length that was set, with its last weights.";
+  if (length_ && !keeps_best_) return "Training ran for its whole length, and its last weights are kept.";
   std::string kept = "The last weights are kept.";
   if (keeps_best_) {
     kept = progress.valid_step == 0 ? "Training did not beat the model that it started from."
                                     : "That step validated best, so its weights are kept.";
   }
-  if (length_) return kept + " Training ended at the length that was set.";
+  if (length_) return kept + " Training ran for its whole length.";
   return fmt::format("{} Training stopped once {} in a row had not improved the {}.", kept,
                      counted(patience_, "validation"), metric_);
 }

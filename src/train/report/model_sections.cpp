@@ -42,9 +42,8 @@ std::string metrics_table(const models::Metrics& metrics) {
   std::string rows = html::row({"", "The model", baseline}, "th");
   for (const auto& [name, title, direction] : models::known_metrics()) {
     if (!metrics.value(name)) continue;
-    const auto popular = popularity.find(name);
-    rows += html::row({std::string(title), figure_or_blank(metrics.value(name)),
-                       figure_or_blank(popular != popularity.end() ? popular->second : metrics.of_constant(name))});
+    rows += html::row(
+        {std::string(title), figure_or_blank(metrics.value(name)), figure_or_blank(metrics.of_baseline(name))});
   }
   return html::table("metrics", rows);
 }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/storage/safetensors.h"
+#include "models/retrieval/later_events.h"
 #include "models/retrieval/ordering.h"
 #include "models/retrieval/spill.h"
 
@@ -24,7 +25,7 @@ EventTask event_task_in(const KindTask& task) {
   return {details.at("phase"),
           retrieval::Design::parse(details.at("design").get<std::string>()),
           details.at("skips_bad_rows"),
-          {plan.at(0), plan.at(1), plan.at(2), plan.at(3), plan.at(4), plan.at(5)}};
+          {plan.at(0), plan.at(1), plan.at(2), plan.at(3), plan.at(4), plan.at(5), plan.at(6)}};
 }
 
 /// Spills one piece of a table.
@@ -129,9 +130,19 @@ Work shard_work(const std::shared_ptr<const EventTask>& task, const std::string&
                                             {"users", grouped.user_count},
                                             {"pairs", grouped.pairs},
                                             {"trained", grouped.trained},
-                                            {"held_out", grouped.held_out}}),
+                                            {"held_out", grouped.held_out},
+                                            {"replayed", grouped.replayed}}),
                        .kept = grouped.rows,
                        .held_out = grouped.valid_rows};
+  };
+}
+
+Work rank_work(const std::shared_ptr<const EventTask>& task, const models::StoredModel& stored,
+               const std::string& cache) {
+  const auto model = std::make_shared<const retrieval::Recommender>(stored, "the job", /*is_exact=*/true);
+  return [task, model, cache](size_t piece, const auto& check_in) {
+    return PieceResult{.findings = rank_later_events(*model, task->plan, static_cast<int64_t>(piece),
+                                                     task->design.shards, cache, check_in)};
   };
 }
 
@@ -145,12 +156,14 @@ KindTask EventTask::to_task(const data::Table* table) const {
                               {"design", design.to_string()},
                               {"skips_bad_rows", skips_bad_rows},
                               {"plan", Json::array({plan.events, plan.users, plan.time_reading, plan.held_out,
-                                                    plan.seed, plan.is_increment})}})};
+                                                    plan.seed, plan.is_increment, plan.replay_chance})}})};
 }
 
-Work event_work(const KindTask& given, const data::Table* table, const std::string& cache) {
+Work event_work(const KindTask& given, const data::Table* table, const std::string& cache,
+                const std::function<models::StoredModel()>& open_model) {
   const auto task = std::make_shared<const EventTask>(event_task_in(given));
   if (task->phase == EventTask::Phase::Group) return shard_work(task, cache);
+  if (task->phase == EventTask::Phase::Rank) return rank_work(task, open_model(), cache);
   return [task, table = *table, cache](size_t piece, const auto& check_in) {
     return PieceSpiller(*task, cache, piece).run(task->phase, table, piece, check_in);
   };

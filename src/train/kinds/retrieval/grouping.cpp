@@ -69,7 +69,17 @@ int64_t Grouping::read_events(const data::Table& table) {
   } else if (sorting.is_sorted_by_item()) {
     task_.plan.time_reading = -1;
   }
-  return rows_read_ - before;
+  return events_ = rows_read_ - before;
+}
+
+std::vector<std::string> Grouping::notes() const {
+  std::vector<std::string> all = seen.notes();
+  if (task_.plan.time_reading < 0) {
+    all.emplace_back("The rows are sorted by item and there is no --time, so each user's events go in a random order.");
+  } else if (design().time.empty()) {
+    all.emplace_back("There is no --time, so the rows' order is taken for that of the events.");
+  }
+  return all;
 }
 
 void Grouping::read_users(const data::Table& table) {
@@ -103,6 +113,14 @@ bool Grouping::makes_increment() const {
          now.stored_pairs <= 2 * now.pairs;
 }
 
+// Earlier events never outweigh the new ones by more than they do in the items' popularity.
+double Grouping::replay_chance() const {
+  if (design().pairs == 0) return 0;
+  const auto events = static_cast<double>(events_);
+  const double wanted = std::min(*job_.number("model.replay") * events, catalogue_.remembered_after(events));
+  return wanted / (static_cast<double>(design().pairs) * catalogue_.mean_freshness());
+}
+
 void Grouping::group(double held_out) {
   retrieval::Design& design = task_.design;
   design.items = catalogue_.size();
@@ -111,11 +129,13 @@ void Grouping::group(double held_out) {
   design.shards = std::clamp(wanted, design.shards, retrieval::kSlots);
   task_.phase = EventTask::Phase::Group;
   task_.plan.held_out = held_out;
+  task_.plan.replay_chance = replay_chance();
   const bool is_increment = task_.plan.is_increment = makes_increment();
   data::write_safetensors(new_items_in(runner_.cache()), catalogue_.ids_from(earlier_items_));
 
   std::vector<double> trained(design.items);
   std::vector<double> validated(design.items);
+  std::vector<double> again(design.items);
   std::vector<std::string> shard_files;
   TensorMap increment;
   const KindTask task = task_.to_task(nullptr);
@@ -134,10 +154,13 @@ void Grouping::group(double held_out) {
     }
     for (const Json& item : findings.at("trained")) ++trained[item];
     for (const Json& item : findings.at("held_out")) ++validated[item];
+    for (const Json& item : findings.at("replayed")) ++again[item];
+    replayed += std::ssize(findings.at("replayed"));
     if (result.kept.rows > 0) rows.push_back(result.kept);
     if (result.held_out.rows > 0) valid_rows.push_back(result.held_out);
   });
-  catalogue_.count({{trained.begin(), trained.end()}, {validated.begin(), validated.end()}});
+  catalogue_.count(
+      {{trained.begin(), trained.end()}, {validated.begin(), validated.end()}, {again.begin(), again.end()}});
   if (is_increment) {
     add_increment(std::move(increment));
   } else {

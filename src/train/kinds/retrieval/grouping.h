@@ -28,12 +28,15 @@ class Grouping {
   void group(double held_out);
 
   const models::retrieval::Design& design() const { return task_.design; }
+  const models::retrieval::GroupingPlan& plan() const { return task_.plan; }
   int64_t items() const { return catalogue_.size(); }
-  /// Whether there were no times, and the rows' order could not stand for them.
-  bool has_shuffled() const { return task_.plan.time_reading < 0; }
+  /// On what was read, and on the events' order.
+  std::vector<std::string> notes() const;
 
   std::vector<data::CacheFile> rows;
   std::vector<data::CacheFile> valid_rows;
+  /// How many of `rows` are of earlier events.
+  int64_t replayed = 0;
   data::Irregularities seen;
 
  private:
@@ -41,6 +44,7 @@ class Grouping {
   std::vector<std::string> spill(EventTask::Phase phase, const data::Table& table, std::string shown,
                                  const std::function<void(const Json&)>& take);
   bool makes_increment() const;
+  double replay_chance() const;
   /// Each writes the items beside the users, and lists the files in the design.
   void add_increment(TensorMap users);
   void replace_whole(const std::vector<std::string>& shard_files);
@@ -53,6 +57,7 @@ class Grouping {
   models::retrieval::Catalogue& catalogue_ = foundation_.catalogue;
   int64_t earlier_items_ = catalogue_.size();
   bool has_read_side_table_ = false;
+  int64_t events_ = 0;
   /// Of events and of users.
   int64_t rows_read_ = 0;
 };

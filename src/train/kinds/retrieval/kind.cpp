@@ -46,6 +46,11 @@ class Retrieval final : public ModelKind {
         {"model.dim", Integer, kAuto, "The width of users' and items' vectors.", {.range = {1, 4096}}},
         {"model.history", Integer, kAuto, "How many of a user's latest items the model sees.", {.range = {1, 4096}}},
         {"model.dropout", Number, kAuto, "The share dropped in the user's tower.", {.range = kBelowOne}},
+        {"model.replay",
+         Number,
+         "1",
+         "With --init-from and on a stream, the most earlier events to train on again for each new one.",
+         {.range = {0, 100}}},
         {"model.index",
          Flag,
          kAuto,
@@ -79,10 +84,7 @@ class Retrieval final : public ModelKind {
 
   Work piece_work(const Job& /*job*/, const KindTask& task, const data::Table* table,
                   const std::string& cache) const override {
-    if (const std::optional<ListOrder> order = ListOrder::in(task)) {
-      return list_work(*order, models::open_model(model_for_lists_in(cache)), cache);
-    }
-    return event_work(task, table, cache);
+    return retrieval_work(task, table, cache, [&] { return models::open_model(model_for_lists_in(cache)); });
   }
 
   MakeInputs inputs_maker(const Job& /*job*/, const models::Model& model, const std::string& cache) const override {
@@ -135,6 +137,12 @@ class Retrieval final : public ModelKind {
 };
 
 }  // namespace
+
+Work retrieval_work(const KindTask& task, const data::Table* table, const std::string& cache,
+                    const std::function<models::StoredModel()>& open_model) {
+  const std::optional<ListOrder> order = ListOrder::in(task);
+  return order ? list_work(*order, open_model(), cache) : event_work(task, table, cache, open_model);
+}
 
 const ModelKind& retrieval_kind() {
   static const Retrieval kKind;

@@ -58,8 +58,11 @@ void settle_retrieval(Job& job, int64_t rows, bool validates) {
     job.fill("patience", std::max<int64_t>(4, 500 / epoch));
   } else if (job.integer("patience")) {
     throw InputError("--patience needs events to validate on. Leave it out, or pass --valid.");
+  } else if (job.text("init_from")) {
+    // A trained model soon learns a second pass by rote, which pays only if the first has few steps.
+    job.fill("epochs", int64_t{epoch < 200 ? 2 : 1});
   } else {
-    job.fill("epochs", job.text("init_from") ? 2 : std::max<int64_t>(8, 300 / epoch));
+    job.fill("epochs", std::max<int64_t>(8, 300 / epoch));
   }
 }
 
@@ -289,24 +292,25 @@ class RetrievalPreparer final : public Preparer {
   }
 
   void tell_of(const Grouping& grouping, int64_t events) const {
-    std::ranges::for_each(grouping.seen.notes(), observer_.note);
-    if (grouping.has_shuffled()) {
-      observer_.note("The rows are sorted by item and there is no --time, so each user's events go in a random order.");
-    } else if (!job_.text("time")) {
-      observer_.note("There is no --time, so the rows' order is taken for that of the events.");
-    }
-    if (const int64_t repeats = events - data::rows_in(grouping.rows) - data::rows_in(grouping.valid_rows);
-        repeats > 0) {
+    std::ranges::for_each(grouping.notes(), observer_.note);
+    if (const int64_t repeats = events - new_rows(grouping) - data::rows_in(grouping.valid_rows); repeats > 0) {
       observer_.note(fmt::format("In {}, a user has an item again. That makes it recent, and is not learnt twice.",
                                  counted(repeats, "event")));
     }
   }
 
+  static int64_t new_rows(const Grouping& grouping) { return data::rows_in(grouping.rows) - grouping.replayed; }
+
   static std::string describe(const Grouping& grouping) {
-    const int64_t held_out = data::rows_in(grouping.valid_rows);
-    return fmt::format("Learning to recommend {} to {}. Training on {}{}.", counted(grouping.design().items, "item"),
-                       counted(grouping.design().users, "user"), counted(data::rows_in(grouping.rows), "event"),
-                       held_out > 0 ? fmt::format(", validating on {} that came later", with_commas(held_out)) : "");
+    std::string line =
+        fmt::format("Learning to recommend {} to {}. Training on {}", counted(grouping.design().items, "item"),
+                    counted(grouping.design().users, "user"), counted(new_rows(grouping), "event"));
+    if (grouping.replayed > 0)
+      line += fmt::format(" and {} of the model's earlier ones", with_commas(grouping.replayed));
+    if (const int64_t held_out = data::rows_in(grouping.valid_rows); held_out > 0) {
+      line += fmt::format(", validating on {} that came later", with_commas(held_out));
+    }
+    return line + ".";
   }
 
   Setting setting_;
