@@ -8,10 +8,10 @@ namespace bivy::models {
 
 ModelFiles files_in(std::string_view folder) {
   const std::string next = data::join_path(folder, kNextFolder);
-  const bool is_moving = data::exists(data::join_path(next, kDescriptionFile));
+  const bool is_moving = data::has_file(data::join_path(next, kDescriptionFile));
   const auto find = [&](const char* name) {
     const std::string waiting = data::join_path(next, name);
-    return is_moving && data::exists(waiting) ? waiting : data::join_path(folder, name);
+    return is_moving && data::has_file(waiting) ? waiting : data::join_path(folder, name);
   };
   return {find(kDescriptionFile), find(kGraphFile), find(kWeightsFile)};
 }
@@ -21,7 +21,7 @@ std::string table_file_in(std::string_view folder, std::string_view name) {
 }
 
 bool holds_model(std::string_view folder) {
-  return data::file_info(folder).kind == data::FileKind::Folder && data::exists(files_in(folder).description);
+  return data::file_info(folder).kind == data::FileKind::Folder && data::has_file(files_in(folder).description);
 }
 
 std::vector<std::string> files_of_model(std::string_view path) {

@@ -11,9 +11,6 @@
 namespace bivy::data {
 namespace {
 
-/// Of what is free on a disk whose room is not ample.
-constexpr int64_t kPartsOfFullDisk = 16;
-
 /// Empty if none can be made.
 net::Descriptor nameless_file_in(const std::string& folder) {
   std::string name = join_path(folder, "bivy-XXXXXX");
@@ -72,9 +69,8 @@ std::shared_ptr<LocalCopies::Chunk> LocalCopies::chunk_for(const Key& key, int64
 
 bool LocalCopies::has_room_for(int64_t bytes) {
   if (!folder_) file_ = nameless_file_in(folder_.emplace(temporary_folder_on_disk()));
-  const DiskRoom room = DiskRoom::of(*folder_);
   const int64_t wanted = held_bytes_ + bytes;
-  return file_ && wanted <= settings_.most_bytes && (room.is_ample() || wanted < room.free / kPartsOfFullDisk);
+  return file_ && wanted <= settings_.most_bytes && DiskRoom::of(*folder_).has_more_for(wanted);
 }
 
 void LocalCopies::drop_unused_since(int64_t pass) {

@@ -41,6 +41,7 @@ class RemoteStore {
 
   /// The caller fills in `path`.
   virtual FileInfo info(const Location& place) const = 0;
+  virtual bool has_file(const Location& place) const { return info(place).kind == FileKind::File; }
   /// Each `path` is an entry's name alone.
   virtual std::vector<FileInfo> list(const Location& folder) const = 0;
   virtual void make_folder(const Location& folder, uint32_t mode) const = 0;

@@ -1,9 +1,11 @@
 // s3://BUCKET/KEY through Arrow, set up by the variables and files that AWS's own tools read.
 #include <arrow/filesystem/s3fs.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/util/io_util.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <map>
 #include <mutex>
 
@@ -111,6 +113,15 @@ class S3Store final : public RemoteStore {
     const arrow::fs::FileInfo found = check_s3(files(place).GetFileInfo(key(place)));
     retries_->backoff.note_success();
     return described("", found);
+  }
+
+  bool has_file(const Location& place) const override {
+    if (place.path.empty()) return false;
+    const arrow::Status opened = files(place).OpenInputFile(key(place)).status();
+    const bool is_missing = arrow::internal::ErrnoFromStatus(opened) == ENOENT;
+    if (!is_missing) check_s3(opened);
+    retries_->backoff.note_success();
+    return !is_missing;
   }
 
   std::vector<FileInfo> list(const Location& folder) const override {

@@ -19,6 +19,8 @@ namespace {
 
 /// YARN gives up a disk that is 90% full, and a kubelet evicts pods at 85%.
 constexpr double kLeastFreeShare = 0.2;
+/// Of what is free on a disk that is fuller than that.
+constexpr int64_t kPartsOfFullDisk = 16;
 
 /// Empty if another process holds it, or it is no folder.
 net::Descriptor lock_of_folder(const std::string& path) {
@@ -63,7 +65,9 @@ DiskRoom DiskRoom::of(const std::string& folder) {
   return {static_cast<int64_t>(disk.f_bavail) * disk.f_frsize, static_cast<int64_t>(disk.f_blocks) * disk.f_frsize};
 }
 
-bool DiskRoom::is_ample() const { return static_cast<double>(free) > kLeastFreeShare * static_cast<double>(total); }
+bool DiskRoom::has_more_for(int64_t taken) const {
+  return static_cast<double>(free) > kLeastFreeShare * static_cast<double>(total) || taken < free / kPartsOfFullDisk;
+}
 
 SpareFolder::SpareFolder() {
   const std::string parent = temporary_folder_on_disk();

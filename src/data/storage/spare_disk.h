@@ -18,8 +18,8 @@ struct DiskRoom {
   /// Zeros if there is no such folder.
   static DiskRoom of(const std::string& folder);
 
-  /// Whether so much is free that the machine's other users will not mind.
-  bool is_ample() const;
+  /// Whether the machine's other users will not mind if a job that has `taken` so many bytes takes some more.
+  bool has_more_for(int64_t taken) const;
 
   int64_t free = 0;
   int64_t total = 0;

@@ -142,6 +142,11 @@ FileInfo file_info(std::string_view path) {
 
 bool exists(std::string_view path) { return file_info(path).kind != FileKind::Missing; }
 
+bool has_file(std::string_view path) {
+  return is_local(path) ? local::file_info(path).kind == FileKind::File
+                        : remotely("reach", path, std::mem_fn(&RemoteStore::has_file));
+}
+
 std::vector<FileInfo> list_folder(std::string_view folder) {
   if (is_local(folder)) return local::list_folder(folder);
   std::vector<FileInfo> entries = remotely("list", folder, std::mem_fn(&RemoteStore::list));

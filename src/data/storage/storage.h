@@ -51,6 +51,8 @@ std::string_view base_name(std::string_view path);
 /// Follows symbolic links.
 FileInfo file_info(std::string_view path);
 bool exists(std::string_view path);
+/// On an object store, learning that there is no file takes half the requests that `exists` does.
+bool has_file(std::string_view path);
 /// The folder's own entries, sorted by name. Each path is `join_path(folder, name)`.
 std::vector<FileInfo> list_folder(std::string_view folder);
 

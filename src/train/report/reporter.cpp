@@ -121,9 +121,9 @@ void Reporter::finish(const Progress& progress, std::string status, std::string 
   if (!begun_) return;
   story_.status = std::move(status);
   story_.error = std::move(error);
-  events_.reset();
   writing_ = {};
   write(progress);
+  events_.reset();  // meanwhile
   writing_.get();
 }
 

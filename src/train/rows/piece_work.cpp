@@ -57,7 +57,8 @@ PieceWork::PieceWork(const Job& job, const UseTable& use, data::Table table, std
       table_(std::move(table)),
       settings_(column_settings(job)),
       cache_(std::move(cache)),
-      local_rows_(std::move(local_rows)) {
+      local_rows_(std::move(local_rows)),
+      free_at_first_(data::DiskRoom::of(local_rows_).free) {
   if (!use.model.empty()) encoder_.emplace(models::model_from_string(use.model, "the job's model").preprocessing);
   if (use.holdout > 0) holdout_.emplace(*job.integer("seed"), use.first_rows.back(), use.holdout);
 }
@@ -144,7 +145,8 @@ std::vector<bool> PieceWork::rows_held_out(const data::Chunk& chunk, const Tenso
 
 PieceResult PieceWork::encode(size_t piece, const std::function<void()>& check_in, bool uses_palettes) const {
   std::string stem = fmt::format("{}-{}", use_.name, piece);
-  if (data::DiskRoom::of(local_rows_).is_ample()) stem = data::join_path(local_rows_, stem);
+  const auto room = data::DiskRoom::of(local_rows_);
+  if (room.has_more_for(free_at_first_ - room.free)) stem = data::join_path(local_rows_, stem);
   data::CacheWriter kept(cache_, stem + ".arrows");
   data::CacheWriter held_out(cache_, stem + "-held-out.arrows");
   std::deque<data::CacheWriter> folds;

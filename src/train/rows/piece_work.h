@@ -45,6 +45,8 @@ class PieceWork {
   features::Settings settings_;
   std::string cache_;
   std::string local_rows_;
+  /// On that disk. What has gone since counts as this job's, whichever of its workers took it.
+  int64_t free_at_first_;
   std::optional<features::Encoder> encoder_;
   std::optional<data::Holdout> holdout_;
 };

@@ -68,7 +68,7 @@ void Beacon::run(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     try {
       if (check_displaced()) return;
-      if (data::exists(paths_.stop_request())) stop_requested_ = true;
+      if (data::has_file(paths_.stop_request())) stop_requested_ = true;
       write();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again
     }
@@ -90,7 +90,7 @@ void Beacon::write() {
 
 Json read_beacon(const RunPaths& paths) {
   // It may be replaced or removed while it is read.
-  for (int attempt = 0; attempt < 3 && data::exists(paths.beacon()); ++attempt) {
+  for (int attempt = 0; attempt < 3 && data::has_file(paths.beacon()); ++attempt) {
     try {
       Json shown = Json::parse(data::read_file(paths.beacon()), nullptr, false);
       if (shown.contains("time") && shown["time"].is_number()) return shown;

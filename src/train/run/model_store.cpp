@@ -60,8 +60,9 @@ std::set<std::string, std::less<>> tables_listed_in(const Json& description) {
 /// Copies those that `to` lacks, or that have been changed there since its model was published. Each is in one of the
 /// folders `from`.
 void bring_tables(const Json& description, const std::vector<std::string>& from, const std::string& to) {
-  const int64_t published = data::file_info(data::join_path(to, kDescriptionFile)).modified;
-  for (const std::string& name : tables_listed_in(description)) {
+  const auto names = tables_listed_in(description);
+  const int64_t published = names.empty() ? 0 : data::file_info(data::join_path(to, kDescriptionFile)).modified;
+  for (const std::string& name : names) {
     data::FileInfo source;
     for (const std::string& folder : from) {
       if (source.kind != data::FileKind::File) source = data::file_info(models::table_file_in(folder, name));
@@ -112,7 +113,7 @@ std::string ModelStore::next(std::string_view name) const {
 }
 
 ModelStore::State ModelStore::state() const {
-  if (!data::exists(paths_.model_state())) return State::Finished;
+  if (!data::has_file(paths_.model_state())) return State::Finished;
   const auto* const word = std::ranges::find(kStateWords, data::read_file(paths_.model_state()));
   return word == kStateWords.end() ? State::Finished : static_cast<State>(word - kStateWords.begin());
 }
@@ -126,13 +127,13 @@ void ModelStore::set(State state) const {
 }
 
 void ModelStore::recover() const {
-  if (data::exists(next(kDescriptionFile))) {
-    if (data::exists(next(kKeepOld))) {
+  if (data::has_file(next(kDescriptionFile))) {
+    if (data::has_file(next(kKeepOld))) {
       copy_to_previous();
       data::remove_tree(next(kKeepOld));
     }
     const auto move_up = [this](const char* part) {
-      if (data::exists(next(part))) data::move_file(next(part), data::join_path(paths_.model(), part));
+      if (data::has_file(next(part))) data::move_file(next(part), data::join_path(paths_.model(), part));
     };
     for_weights_and_graph(paths_.root, move_up);
     move_up(kDescriptionFile);
@@ -146,16 +147,16 @@ void ModelStore::copy_to_previous() const {
   data::remove_tree(paths_.previous_model());
   data::make_folder(paths_.previous_model(), data::file_info(paths_.model()).mode & 0777U);
   // The description that is in force is already the next model's.
-  if (const std::string old = data::join_path(paths_.model(), kDescriptionFile); data::exists(old)) {
+  if (const std::string old = data::join_path(paths_.model(), kDescriptionFile); data::has_file(old)) {
     const Json description = Json::parse(data::read_file(old), nullptr, false);
     for (const std::string& name : tables_listed_in(description.is_object() ? description : Json::object())) {
       const std::string file = models::table_file_in(paths_.model(), name);
-      if (data::exists(file)) data::copy_file(file, models::table_file_in(paths_.previous_model(), name));
+      if (data::has_file(file)) data::copy_file(file, models::table_file_in(paths_.previous_model(), name));
     }
   }
   for (const char* part : kModelParts) {
     const std::string file = data::join_path(paths_.model(), part);
-    if (data::exists(file)) data::copy_file(file, data::join_path(paths_.previous_model(), part));
+    if (data::has_file(file)) data::copy_file(file, data::join_path(paths_.previous_model(), part));
   }
 }
 
@@ -191,7 +192,8 @@ bool ModelStore::is_worth_keeping() const {
 bool ModelStore::publish(const std::string& draft, const Milestone& milestone) const {
   using enum Milestone::Stage;
   const State before = state();
-  const bool is_guarded = before != State::Interim && before != State::Untrained && models::holds_model(paths_.model());
+  const bool is_first = !models::holds_model(paths_.model());
+  const bool is_guarded = before != State::Interim && before != State::Untrained && !is_first;
   if (is_guarded && milestone.stage == Unfinished) return false;
   // The same weights under a new version would push out the previous model for nothing.
   if (is_guarded && !milestone.unchanged_from.empty() && holds_copy_of(paths_.model(), milestone.unchanged_from)) {
@@ -211,11 +213,18 @@ bool ModelStore::publish(const std::string& draft, const Milestone& milestone) c
 
   description[kVersionKey] = std::max(version_in(paths_.model()), version_in(paths_.previous_model())) + 1;
   bring_tables(description, {paths_.checkpoints(), paths_.cache()}, paths_.model());
-  for_weights_and_graph(paths_.root,
-                        [&](const char* part) { data::move_file(data::join_path(draft, part), next(part)); });
+  // A first model needs no stop in `.next`, which on remote storage costs two more transfers of the weights.
+  const std::string place = is_first ? paths_.model() : next("");
+  for_weights_and_graph(paths_.root, [&](const char* part) {
+    data::move_file(data::join_path(draft, part), data::join_path(place, part));
+  });
   // After a crash between the steps below, a model may be guarded needlessly, but never left unguarded.
   if (!is_guarded && milestone.stage == Finished) set(State::Finished);
-  commit(description.dump() + "\n", is_guarded && is_worth_keeping());
+  if (is_first) {
+    data::write_file(data::join_path(place, kDescriptionFile), description.dump() + "\n");
+  } else {
+    commit(description.dump() + "\n", is_guarded && is_worth_keeping());
+  }
   set(milestone.step == 0 ? State::Untrained : milestone.stage == Finished ? State::Finished : State::Interim);
   return true;
 }

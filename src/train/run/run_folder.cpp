@@ -178,14 +178,16 @@ RunFolder::~RunFolder() {
 void RunFolder::begin(const Job& job) {
   const std::string job_text = job_file_text(job);
   confirm_held();
-  if (!has_contents(paths_.marker())) {
+  const bool is_first_job = !has_contents(paths_.marker());
+  if (is_first_job) {
     const std::string format = Json{{"format", kRunFormat}}.dump() + "\n";
     marker_ ? marker_->append(format) : data::write_file(paths_.marker(), format);
     if (marker_) marker_->sync();
   }
-  ModelStore(paths_).recover();
+  if (!is_first_job) ModelStore(paths_).recover();
   data::remove_tree(paths_.summary());
-  if (!job.flag("resume")) remove_earlier_run();
+  if (!job.flag("resume") && !is_first_job) remove_earlier_run();
+  if (!job.flag("resume")) remove_earlier_logs();
   for (const data::FileInfo& snapshot : entries_of(paths_.new_lake_snapshots())) {
     data::copy_file(snapshot.path, data::join_path(paths_.lake_snapshots(), data::base_name(snapshot.path)));
   }
@@ -209,6 +211,9 @@ void RunFolder::remove_earlier_run() const {
   for (const data::FileInfo& snapshot : entries_of(paths_.lake_snapshots())) {
     if (snapshot.kind == data::FileKind::File) data::remove_tree(snapshot.path);
   }
+}
+
+void RunFolder::remove_earlier_logs() const {
   for (const data::FileInfo& log : earlier_logs_) {
     // This job's workers may be running already, and their logs stay.
     if (!is_our_log(log) || data::file_info(log.path).modified != log.modified) continue;

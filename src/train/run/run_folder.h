@@ -81,6 +81,7 @@ class RunFolder {
 
  private:
   void remove_earlier_run() const;
+  void remove_earlier_logs() const;
   void withdraw() const;
 
   RunPaths paths_;
