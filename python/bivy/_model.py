@@ -25,7 +25,7 @@ _OWN_OPTIONS = {
     "predict": (*WORKER_OPTIONS, "text", "max_length", "threshold", "device"),
     "evaluate": (*WORKER_OPTIONS, "text", "max_length", "threshold", "label", "bad_rows", "device"),
     "explain": (*WORKER_OPTIONS, "label", "device"),
-    "compare": (*WORKER_OPTIONS, "metric"),
+    "compare": (*WORKER_OPTIONS, "metric", "bad_rows"),
     "drift": (),
     "recommend": (*WORKER_OPTIONS, "bad_rows"),
 }

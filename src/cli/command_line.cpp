@@ -137,6 +137,7 @@ void add_judging_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("NAME");
   compare.add_flag("--publish", arguments.publishes,
                    "Put the second's model in the first run, if it is no worse. Otherwise, exit with status 1.");
+  borrow_option(compare, "bad_rows", arguments, "FILE");
   add_worker_options(compare, arguments);
 
   CLI::App& drift = *app.add_subcommand("drift", "Name the columns that are no longer as they were in training.");

@@ -34,6 +34,7 @@ struct Task {
     if (stored.model.kind == models::retrieval::kKindName) {
       const auto design = models::retrieval::Design::of(stored.model);
       description = fmt::format("the next {} of each {}", quote(design.item.name), quote(design.user.name));
+      if (!design.time.empty()) description += " by " + quote(design.time);
       return;
     }
     for (const features::Label* label : stored.model.preprocessing.labels()) {
@@ -82,6 +83,22 @@ std::string metric_for(const std::vector<models::Metrics>& all, const std::vecto
   return "accuracy";
 }
 
+/// Why a model may not be published, whatever it is to replace, or empty text. On data that has been shuffled, one that
+/// has learnt nothing does better than a good one.
+std::string objection_to(const models::Metrics& candidate) {
+  if (!candidate.popularity.empty()) {
+    if (candidate.value("repeats") > 0.99) return "it has been trained on these events";
+    return candidate.value("ndcg@10") > candidate.of_baseline("ndcg@10") ? "" : "it is no better than popularity";
+  }
+  if (candidate.gain_over_constant().value_or(1) < models::kLeastGainOverConstant)
+    return "it is no better than a constant";
+  // A constant is easy to beat once the labels' level has moved, as after --init-from.
+  constexpr double kLeastStandardErrors = 2.5;
+  if (candidate.value("correlation").value_or(1) * std::sqrt(candidate.rows) < kLeastStandardErrors)
+    return "its predictions follow the labels no more than chance would";
+  return "";
+}
+
 /// Why `candidate` may not replace `current`, or empty text.
 std::string objection_to(const models::Metrics& candidate, const models::Metrics& current,
                          const std::vector<Task>& tasks, const train::Job& job) {
@@ -93,13 +110,7 @@ std::string objection_to(const models::Metrics& candidate, const models::Metrics
     }
   }
   if (!candidate.labels.empty()) return "";
-  // On labels that have been shuffled, a model that has learnt nothing does better than a good one.
-  if (candidate.gain_over_constant().value_or(1) < models::kLeastGainOverConstant)
-    return "it is no better than a constant";
-  // A constant is easy to beat once the labels' level has moved, as after --init-from.
-  constexpr double kLeastStandardErrors = 2.5;
-  if (candidate.value("correlation").value_or(1) * std::sqrt(candidate.rows) < kLeastStandardErrors)
-    return "its predictions follow the labels no more than chance would";
+  if (std::string objection = objection_to(candidate); !objection.empty()) return objection;
   const std::string metric = metric_for({candidate, current}, tasks, job);
   if (candidate.cost(metric) <= current.cost(metric)) return "";
   return fmt::format("its {} is {:.6g}, against {:.6g}", metric, *candidate.value(metric), *current.value(metric));
@@ -136,8 +147,10 @@ Json compare_runs(const std::vector<std::string>& runs, const train::Job& job, b
   std::vector<models::Metrics> all;
   all.reserve(runs.size());
   for (const std::string& run : runs) {
+    train::Observer naming = observer;
+    naming.note = [&](std::string_view text) { observer.note(fmt::format("{}: {}", run, text)); };
     all.push_back(has_data
-                      ? *apply_to_table(run, job, {.task = train::Apply::Task::Evaluate}, open_engine, observer).metrics
+                      ? *apply_to_table(run, job, {.task = train::Apply::Task::Evaluate}, open_engine, naming).metrics
                       : own_validation(run));
   }
   const std::string metric = metric_for(all, tasks, job);

@@ -31,6 +31,7 @@ constexpr auto kMetrics = std::to_array<Metric>({{"loss", "Loss", -1},
                                                  {"ndcg@10", "NDCG@10", 1},
                                                  {"recall@10", "Recall@10", 1},
                                                  {"recall@100", "Recall@100", 1},
+                                                 {"repeats", "Share had before", 0},
                                                  {"group_auc", "AUC within groups", 1}});
 
 std::optional<double> found_in(const MetricValues& values, std::string_view name) {

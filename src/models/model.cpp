@@ -316,6 +316,13 @@ StoredModel open_model(std::string_view path, TableFiles& files) {
   return while_unchanged(path, [&] { return open_checked(path, &files); });
 }
 
+std::string kind_in_folder(std::string_view path) try {
+  const std::string text = data::read_file(files_in(find_model(path)).description, kMostMegabytes);
+  return parse(text, path, [](const Json& /*description*/) { return Graph(); }).kind;
+} catch (const InputError&) {
+  return "";
+}
+
 TensorMap weights_of(const StoredModel& stored) {
   TensorMap weights;
   for (const std::string& name : large_tables_among(stored.weights, stored.model.graph)) {

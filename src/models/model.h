@@ -98,6 +98,8 @@ void save_model_file(std::string_view path, const TrainedModel& trained);
 StoredModel open_model(std::string_view path);
 /// The same, with its large tables mapped by `files`.
 StoredModel open_model(std::string_view path, TableFiles& files);
+/// What a run folder or a model folder gives as its Model::kind, without the cost of opening it. Otherwise empty.
+std::string kind_in_folder(std::string_view path);
 /// Copies, but for large tables, which stay mapped if they are. Those are for reading only.
 TensorMap weights_of(const StoredModel& stored);
 /// Opens it, maps its large tables, and takes those weights.

@@ -239,13 +239,42 @@ def test_evaluate_ranks_each_later_event_as_the_server_would(bivy, run):
         assert metrics["ndcg@10"] == pytest.approx(((ranks < 10) / np.log2(ranks + 2)).mean())
         assert "In 1 event, the model does not know the item" in result.stderr
     (bivy.folder / "other.csv").write_text("who,what,when\nu1,#1,1\n")
-    bivy.refuses("evaluate", run, "other.csv", saying=["knows none of the events' items"])
+    result = bivy("evaluate", run, "other.csv", "--json")
+    assert json.loads(result.stdout)["recall@100"] == 0
+    assert "knows none of the events' items" in result.stderr
 
 
 def test_the_gate_publishes_only_a_recommender_that_is_as_good(bivy, run, events):
     later = walks(100).assign(who=lambda rows: "new " + rows.who)
     later.to_csv(bivy.folder / "later.csv", index=False)
-    poor, live = (bivy.train(events, *ROLES, *LITTLE, "--steps", 1, out=name) for name in ("poor", "live"))
-    assert "is no worse" in bivy("compare", live, run, "--data", "later.csv", "--publish").stdout
-    assert "its ndcg@10 is" in bivy("compare", live, poor, "--data", "later.csv", "--publish", status=1).stdout
+    live = bivy.train(events, *ROLES, *LITTLE, "--steps", 1, out="live")
+    poorer, before = bivy.train(events, *ROLES, *LITTLE, "--steps", 120, out="poorer"), lists(bivy, live)
+    assert "trained on these events" in bivy("compare", live, run, "--data", events, "--publish", status=1).stdout
+    for _ in range(2):
+        assert "now version 2" in bivy("compare", live, run, "--data", "later.csv", "--publish").stdout
+    assert "its ndcg@10 is" in bivy("compare", live, poorer, "--data", "later.csv", "--publish", status=1).stdout
+    (bivy.folder / "other.csv").write_text("who,what,when\nu1,#1,1\nu1,,2\n")
+    refusal = bivy("compare", live, poorer, "--data", "other.csv", "--bad-rows", "bad.txt", "--publish", status=1)
+    assert "no better than popularity" in refusal.stdout
     pd.testing.assert_frame_equal(lists(bivy, live), lists(bivy, run))
+    bivy("rollback", live)
+    pd.testing.assert_frame_equal(lists(bivy, live), before)
+
+
+def test_a_warm_start_keeps_the_models_columns_and_takes_its_options(bivy, run):
+    later = walks(50).assign(who=lambda rows: "new " + rows.who)
+    later.drop(columns="when").to_csv(bivy.folder / "untimed.csv", index=False)
+    bivy.refuses("train", "untimed.csv", "--init-from", run, "--out", "x", saying=['in order by "when"', "--time"])
+    later.rename(columns=str.upper).to_csv(bivy.folder / "upper.csv", index=False)
+    warm = bivy.train("upper.csv", "--init-from", run, "--set", "model.replay=0")
+    assert warm.summary()["rows"] == len(later)
+    assert list(lists(bivy, warm)) == list(lists(bivy, run))
+    bivy.refuses(
+        "train", "upper.csv", "--init-from", run, "--set", "model.hidden=8", "--out", "x", saying=['is "retrieval"']
+    )
+
+
+def test_repeats_do_not_add_to_the_earlier_events_that_are_trained_on_again(bivy, run):
+    later = walks(50).assign(who=lambda rows: "new " + rows.who)
+    pd.concat([later] * 10).to_csv(bivy.folder / "later.csv", index=False)
+    assert bivy.train("later.csv", "--init-from", run).summary()["rows"] == pytest.approx(2 * len(later), rel=0.1)

@@ -1,7 +1,6 @@
 #include "models/retrieval/catalogue.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -20,11 +19,6 @@ constexpr double kSmoothing = 0.5;
 
 double total_of(const std::vector<float>& counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
 
-constexpr auto kTallyParts = std::to_array<std::pair<const char*, std::vector<float> Catalogue::Tally::*>>(
-    {{"trained", &Catalogue::Tally::trained},
-     {"held_out", &Catalogue::Tally::held_out},
-     {"replayed", &Catalogue::Tally::replayed}});
-
 std::vector<float> read_counts(const TensorSources& tensors, const char* name, int64_t size) {
   std::vector<float> counts = read_array<float>(tensors, name);
   if (std::ssize(counts) != size) refuse_damaged("list of items");
@@ -38,7 +32,7 @@ Catalogue::Catalogue(const TensorSources& tensors, int64_t side_width)
       ids_(tensors, "ids"),
       side_(read_array<float>(tensors, "side")),
       popularity_(read_counts(tensors, "popularity", size())),
-      times_had_(read_counts(tensors, "times_had", size())),
+      holders_(read_counts(tensors, "holders", size())),
       idle_steps_(read_array<int64_t>(tensors, "idle_steps")) {
   for (const auto& [name, part] : kTallyParts) latest_.*part = read_counts(tensors, name, size());
   for (int32_t item = 0; item < size(); ++item) {
@@ -53,7 +47,7 @@ Catalogue::Catalogue(const TensorSources& tensors, int64_t side_width)
 TensorMap Catalogue::to_tensors() const {
   TensorMap tensors = {{"side", tensor_of(side_)},
                        {"popularity", tensor_of(popularity_)},
-                       {"times_had", tensor_of(times_had_)},
+                       {"holders", tensor_of(holders_)},
                        {"idle_steps", tensor_of(idle_steps_)}};
   for (const auto& [name, part] : kTallyParts) tensors[name] = tensor_of(latest_.*part);
   ids_.write(tensors, "ids");
@@ -75,7 +69,7 @@ int32_t Catalogue::add(std::string_view id) {
   idle_steps_.push_back(0);
   side_.resize(size() * side_width_);
   popularity_.push_back(0);
-  times_had_.push_back(0);
+  holders_.push_back(0);
   for (const auto& [name, part] : kTallyParts) (latest_.*part).push_back(0);
   return number;
 }
@@ -121,9 +115,7 @@ double Catalogue::kept_after(double events) const {
   return remembered / (remembered + events);
 }
 
-double Catalogue::remembered_after(double events) const { return kept_after(events) * total_of(popularity_); }
-
-double Catalogue::mean_freshness() const { return total_of(popularity_) / total_of(times_had_); }
+double Catalogue::popularity() const { return total_of(popularity_); }
 
 void Catalogue::count(Tally tally) {
   latest_ = std::move(tally);
@@ -132,9 +124,8 @@ void Catalogue::count(Tally tally) {
     float& popularity = popularity_[item];
     // Never down to 0, which would make it a new item again.
     if (popularity > 0) popularity = std::max(static_cast<float>(popularity * kept), std::numeric_limits<float>::min());
-    const float times = latest_.trained[item] + latest_.held_out[item];
-    popularity += times;
-    times_had_[item] += times;
+    popularity += latest_.trained[item] + latest_.held_out[item];
+    holders_[item] += latest_.first_had[item];
   }
 }
 
@@ -168,7 +159,7 @@ std::vector<int32_t> Catalogue::forget_idle(int64_t steps) {
     const int32_t number = numbers[item] = kept.add(id(item));
     kept.describe(number, side(item));
     kept.popularity_[number] = popularity_[item];
-    kept.times_had_[number] = times_had_[item];
+    kept.holders_[number] = holders_[item];
     kept.idle_steps_[number] = idle_steps_[item];
   }
   *this = std::move(kept);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "features/text_map.h"
@@ -40,6 +42,8 @@ class Catalogue {
     std::vector<float> held_out;
     /// Among earlier events, which are trained on again beside those. They add nothing to its popularity.
     std::vector<float> replayed;
+    /// Of `trained` and `held_out`, those whose user had not had the item before these events.
+    std::vector<float> first_had;
   };
   /// Of the events that were counted last.
   const Tally& latest() const { return latest_; }
@@ -48,11 +52,12 @@ class Catalogue {
   /// The logarithm of each item's popularity over the mean. One that is described, and that no one has had, gets 0.
   std::vector<float> log_popularity(bool with_held_out) const;
   bool has_been_had(int64_t item) const { return popularity_[item] > 0; }
-  /// What an earlier event with the item counts for, on average. A new one counts for 1.
-  double freshness(int64_t item) const { return has_been_had(item) ? popularity_[item] / times_had_[item] : 0; }
-  double mean_freshness() const;
-  /// How many events all the earlier ones will count for, once there have been that many more.
-  double remembered_after(double events) const;
+  /// The item's popularity, for each user who has had it.
+  double freshness(int64_t item) const { return holders_[item] > 0 ? popularity_[item] / holders_[item] : 0; }
+  /// Of all the items.
+  double popularity() const;
+  /// The share of it that is left after that many more events.
+  double kept_after(double events) const;
 
   /// The events that were counted last have been trained on, in that many steps.
   void pass(int64_t steps);
@@ -66,8 +71,6 @@ class Catalogue {
 
  private:
   std::span<const float> side(int64_t item) const { return std::span(side_).subspan(item * side_width_, side_width_); }
-  /// The share of the popularity that is left after that many events.
-  double kept_after(double events) const;
 
   int64_t side_width_;
   Ragged<char> ids_;
@@ -75,11 +78,18 @@ class Catalogue {
   features::TextMap<int32_t> numbers_;
   std::vector<float> side_;
   std::vector<float> popularity_;
-  /// What the popularity would be if nothing faded.
-  std::vector<float> times_had_;
+  /// How many users have had each.
+  std::vector<float> holders_;
   /// The steps since the end of the last stretch in which someone had the item.
   std::vector<int64_t> idle_steps_;
   Tally latest_;
 };
+
+/// With the names that they are stored and sent under.
+inline constexpr auto kTallyParts = std::to_array<std::pair<const char*, std::vector<float> Catalogue::Tally::*>>(
+    {{"trained", &Catalogue::Tally::trained},
+     {"held_out", &Catalogue::Tally::held_out},
+     {"replayed", &Catalogue::Tally::replayed},
+     {"first_had", &Catalogue::Tally::first_had}});
 
 }  // namespace bivy::models::retrieval

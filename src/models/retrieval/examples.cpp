@@ -25,6 +25,12 @@ struct Event {
   int32_t item;
 };
 
+absl::flat_hash_set<int32_t> items_of(const std::vector<Event>& events) {
+  absl::flat_hash_set<int32_t> items;
+  for (const Event& event : events) items.insert(event.item);
+  return items;
+}
+
 /// All that is known of one user.
 struct Person {
   std::string id;
@@ -46,6 +52,13 @@ class People {
   }
 
   bool has(std::string_view id) const { return numbers_.find(id) != nullptr; }
+
+  /// Without those in which a user has an item again.
+  int64_t distinct_events() const {
+    int64_t count = 0;
+    for (const Person& person : all_) count += std::ssize(items_of(person.events));
+    return count;
+  }
 
   std::vector<Person> sorted() && {
     std::ranges::sort(all_, id_less, &Person::id);
@@ -102,7 +115,10 @@ class ShardGrouper {
 
   GroupedShard run(const std::function<void()>& check_in) {
     People people = gather(check_in);
-    if (foundation_.base) add_earlier(people);
+    if (foundation_.base) {
+      replay_chance_ = replay_chance(people.distinct_events());
+      add_earlier(people);
+    }
     for (Person& person : std::move(people).sorted()) {
       if (result_.users.size() % 1024 == 0) check_in();
       follow(person);
@@ -162,13 +178,22 @@ class ShardGrouper {
     return people;
   }
 
+  /// Earlier events never outweigh the new ones by more than they do in the items' popularity.
+  double replay_chance(int64_t new_rows) const {
+    const Catalogue& catalogue = foundation_.catalogue;
+    const auto in_all_shards = static_cast<double>(new_rows * design_.shards);
+    const double popularity = catalogue.popularity();
+    return popularity > 0 ? std::min(plan_.replay * in_all_shards / popularity, catalogue.kept_after(in_all_shards))
+                          : 0;
+  }
+
   /// Without some of the earlier events, the towers would unlearn all that the new ones do not show.
   void replay(const Users::User& user) {
-    if (plan_.replay_chance == 0) return;
+    if (replay_chance_ == 0) return;
     const uint64_t key = named_stream(key_of(user.id), "replay");
     for (size_t i = 0; i < user.had.size(); ++i) {
       const int32_t item = user.had[i];
-      if (random_unit(key, 2 * i) >= plan_.replay_chance * foundation_.catalogue.freshness(item)) continue;
+      if (random_unit(key, 2 * i) >= replay_chance_ * foundation_.catalogue.freshness(item)) continue;
       examples_.add({user.id, user.had.first(i), user.side}, item, random_bits(key, (2 * i) + 1));
       result_.replayed.push_back(item);
     }
@@ -180,11 +205,11 @@ class ShardGrouper {
   /// recent.
   void follow(Person& person) {
     std::ranges::stable_sort(person.events, {}, &Event::time);
-    absl::flat_hash_set<int32_t> to_come;
-    for (const Event& event : person.events) to_come.insert(event.item);
+    absl::flat_hash_set<int32_t> to_come = items_of(person.events);
     // Without those, so that events that an earlier model has had are learnt as they were then.
     std::vector<int32_t> trail = std::move(person.had_before);
-    std::erase_if(trail, [&](int32_t item) { return to_come.contains(item); });
+    absl::flat_hash_set<int32_t> had_again;
+    std::erase_if(trail, [&](int32_t item) { return to_come.contains(item) && had_again.insert(item).second; });
     replay({person.id, trail, person.side});
     std::vector<int32_t> recent(trail.end() - std::min(design_.history, std::ssize(trail)), trail.end());
 
@@ -194,6 +219,7 @@ class ShardGrouper {
     const int64_t held_out = std::min({share, kMostHeldOutOfOneUser, std::ssize(to_come) - 1});
     for (const auto& [time, item] : person.events) {
       const bool is_new = to_come.erase(item) > 0;
+      if (is_new && !had_again.contains(item)) result_.first_had.push_back(item);
       if (is_new && std::ssize(to_come) >= held_out) {
         examples_.add({person.id, recent, person.side}, item, random_bits(key, trail.size() + 1));
         result_.trained.push_back(item);
@@ -225,6 +251,8 @@ class ShardGrouper {
   const GroupingPlan& plan_;
   int64_t shard_;
   const std::string& cache_;
+  /// Times an item's freshness, the chance that an earlier event with it is trained on again.
+  double replay_chance_ = 0;
   Users cases_;
   ExampleWriter examples_;
   GroupedShard result_;

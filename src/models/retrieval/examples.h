@@ -37,8 +37,8 @@ struct GroupingPlan {
   uint64_t seed = 0;
   /// Whether to give only the users who have had events.
   bool is_increment = false;
-  /// Times an item's freshness, the chance that an earlier event with it is trained on again.
-  double replay_chance = 0;
+  /// The most earlier events to train on again, for each new row.
+  double replay = 0;
 };
 
 using VisitEvent = std::function<void(std::string_view user, double time, std::string_view item)>;
@@ -66,10 +66,11 @@ struct GroupedShard {
   /// How many users and pairs the shard now has.
   int64_t user_count = 0;
   int64_t pairs = 0;
-  /// The items of those rows.
+  /// The items that count for each part of a Catalogue::Tally.
   std::vector<int32_t> trained;
   std::vector<int32_t> held_out;
   std::vector<int32_t> replayed;
+  std::vector<int32_t> first_had;
 };
 
 /// Adds the events to the users of the base. The catalogue must have been given the new items.

@@ -33,7 +33,8 @@ class EventRanker {
     absl::flat_hash_set<std::string_view> to_come;
     for (const LaterEvent& event : events) to_come.insert(event.item);
     std::vector<int32_t> had(user.had.begin(), user.had.end());
-    std::erase_if(had, [&](int32_t item) { return to_come.contains(catalogue.id(item)); });
+    const size_t repeats = std::erase_if(had, [&](int32_t item) { return to_come.contains(catalogue.id(item)); });
+    tally_.count_repeats(static_cast<int64_t>(repeats));
     for (const LaterEvent& event : events) {
       const bool is_new = to_come.erase(event.item) > 0;
       const std::optional<int32_t> item = catalogue.find(event.item);

@@ -95,17 +95,20 @@ std::string RankTally::to_bytes() const {
 
 Metrics RankTally::metrics(const std::vector<std::string>& parts) {
   Metrics all;
+  int64_t repeats = 0;
   for (std::string_view part : parts) {
     const Sums sums = take_array<Sums>(part).at(0);
     all.rows += sums.events;
     all.loss += sums.loss;
+    repeats += sums.repeats;
     for (size_t i = 0; i < kGainNames.size(); ++i) {
       all.values[kGainNames[i]] += sums.model[i];
       all.popularity[kGainNames[i]] += sums.popularity[i];
     }
   }
   const auto events = static_cast<double>(all.rows);
-  all.loss /= events - static_cast<double>(unknown_items(parts));
+  all.loss /= std::max(events - static_cast<double>(unknown_items(parts)), 1.0);
+  if (repeats > 0) all.values["repeats"] = static_cast<double>(repeats) / events;
   for (const char* name : kGainNames) {
     all.values[name] /= events;
     all.popularity[name] /= events;

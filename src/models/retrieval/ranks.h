@@ -22,6 +22,8 @@ class RankTally {
   void add(const Users& users, const Tensor& vectors, std::span<const int32_t> wanted);
   /// An event whose item the model lacks is a miss, and has no loss.
   void add_unknown_item();
+  /// So many of the events are of items that the model knew their users to have had.
+  void count_repeats(int64_t events) { sums_.repeats += events; }
 
   std::string to_bytes() const;
   static Metrics metrics(const std::vector<std::string>& parts);
@@ -33,6 +35,7 @@ class RankTally {
   struct Sums {
     int64_t events = 0;
     int64_t unknown_items = 0;
+    int64_t repeats = 0;
     double loss = 0;
     Gains model{};
     Gains popularity{};

@@ -20,7 +20,6 @@ void follow_warm_start(Job& job) {
   const std::optional<std::string> path = job.text("init_from");
   if (!path || job.is_given("model") || !data::exists(*path)) return;
   const std::string_view kind = kind_of(models::open_model(*path).model).name();
-  if (kind == job.model_kind()) return;
   job.set("model", kind == kOwnModel ? *path : std::string(kind));
   job.check();
 }

@@ -9,6 +9,7 @@
 #include "models/predictor.h"
 #include "train/coordinator/pool_runner.h"
 #include "train/jobs/parts_folder.h"
+#include "train/jobs/scratch_run.h"
 #include "train/rows/apply_work.h"
 #include "train/rows/applying.h"
 #include "train/rows/bad_rows.h"
@@ -128,25 +129,14 @@ void apply_on_threads(const models::TrainedModel& trained, const data::Table& ta
   }
 }
 
-void keep_logs_named_by(const Error& error, data::ScratchFolder& scratch) {
-  const RunPaths paths{scratch.path()};
-  if (std::string_view(error.what()).find(paths.logs()) == std::string_view::npos) return;
-  scratch.keep();
-  data::remove_tree(paths.cache());
-}
-
 /// On workers, for which a scratch folder stands as the run's.
 void apply_elsewhere(const models::TrainedModel& trained, const data::Table& table, Apply order, Job job,
                      const EngineOpener& open_engine, const Observer& observer, Collector& into) {
   order.table = table.serialize();
-  data::ScratchFolder scratch(order.out.empty() ? std::nullopt : std::optional(order.out));
-  job.set("out", scratch.path());
-  try {
+  in_scratch_run(order.out, [&](const std::string& scratch) {
+    job.set("out", scratch);
     apply_on_workers(trained, table, order, job, open_engine, observer, into);
-  } catch (const Error& error) {
-    keep_logs_named_by(error, scratch);
-    throw;
-  }
+  });
 }
 
 /// Does the pieces that are `left`. With none, the output still gets its columns.

@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "data/storage/find_files.h"
 #include "data/storage/safetensors.h"
-#include "data/storage/scratch_folder.h"
 #include "models/packed_bytes.h"
 #include "train/coordinator/pool_runner.h"
 #include "train/jobs/parts_folder.h"
+#include "train/jobs/scratch_run.h"
 #include "train/kinds/retrieval/evaluation.h"
 #include "train/kinds/retrieval/kind.h"
 #include "train/kinds/retrieval/lists.h"
@@ -21,8 +21,6 @@
 #include "train/options/choices.h"
 #include "train/rows/applying.h"
 #include "train/rows/bad_rows.h"
-#include "train/rows/model_source.h"
-#include "train/run/checkpoint_model.h"
 #include "train/run/outputs.h"
 
 namespace bivy::train {
@@ -182,13 +180,13 @@ std::string recommend(const std::string& path, const Job& job, const Recommendin
     runner.run(order.to_task(), std::vector<int64_t>(pieces, 1), "recommending",
                [&](const PieceResult& result) { output.take(result, runner.cache()); });
   };
-  with_runner(stored, job, nullptr, data::ScratchFolder(out).path(), open_engine, observer, write_lists);
+  in_scratch_run(out, [&](const std::string& scratch) {
+    with_runner(stored, job, nullptr, scratch, open_engine, observer, write_lists);
+  });
   return output.finish(design, top, observer);
 }
 
-bool recommends(const std::string& path) {
-  return !is_onnx(path) && data::exists(path) && open_model_or_checkpoint(path).model.kind == retrieval::kKindName;
-}
+bool recommends(const std::string& path) { return models::kind_in_folder(path) == retrieval::kKindName; }
 
 models::Metrics evaluate_recommender(const std::string& path, const Job& job, const EngineOpener& open_engine,
                                      const Observer& observer) {
@@ -201,8 +199,11 @@ models::Metrics evaluate_recommender(const std::string& path, const Job& job, co
   std::ranges::for_each(table.notes(), observer.note);
   if (observer.wants_stop()) throw Interrupted();
   models::Metrics metrics;
-  with_runner(stored, job, &table, data::ScratchFolder().path(), open_engine, observer, [&](PieceRunner& runner) {
+  const auto evaluate = [&](PieceRunner& runner) {
     metrics = evaluate_on_events(runner, job, retrieval::Design::of(stored.model, path), table, observer);
+  };
+  in_scratch_run("", [&](const std::string& scratch) {
+    with_runner(stored, job, &table, scratch, open_engine, observer, evaluate);
   });
   return metrics;
 }

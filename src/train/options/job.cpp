@@ -236,6 +236,13 @@ void Job::overlay(const Job& upper) {
   }
 }
 
+namespace {
+
+/// The option whose value says whether this one is used.
+std::string_view owners_table(const Option& option) { return option.table().empty() ? "model" : option.table(); }
+
+}  // namespace
+
 std::string Job::why_unused(const Option& option) const {
   if (option.key == "patience" && (integer("epochs") || integer("steps"))) {
     return "patience is for stopping early, which epochs and steps turn off";
@@ -247,7 +254,7 @@ std::string Job::why_unused(const Option& option) const {
   if (option.key == "folds" && !tunes()) return "folds is for `bivy tune`";
   if (option.rules.only_for.empty()) return "";
   const Texts owners = words_of(option.rules.only_for);
-  const std::string_view table = option.table().empty() ? "model" : option.table();
+  const std::string_view table = owners_table(option);
   const std::string name = table == "model" ? model_kind() : *text(table);
   if (std::ranges::count(owners, name) > 0) return "";
   return fmt::format("{} is for {}, but the {} is {}", option.key, quote_list(owners), table, quote(name));
@@ -289,11 +296,14 @@ void Job::check() const {
   }
   if (!text("out") && !flag("dry_run")) throw InputError("no run folder. Pass --out FOLDER.");
   check_command_flags(*this);
-  // A model may bring its optimizer. The job is checked again once the model is open.
+  // A model may bring its optimizer and its kind. The job is checked again once the model is open.
   const bool optimizer_is_open = !is_given("optimizer") && (has_own_model() || text("init_from"));
+  const bool kind_is_open = !is_given("model") && text("init_from");
   for (const auto& [key, given] : given_) {
+    const Option& option = known_option(key);
     if (optimizer_is_open && key.starts_with("optimizer.")) continue;
-    const std::string reason = why_unused(known_option(key));
+    if (kind_is_open && !option.rules.only_for.empty() && owners_table(option) == "model") continue;
+    const std::string reason = why_unused(option);
     if (is_set(given.value) && !reason.empty()) throw InputError("{}: {}. Leave it out.", given.place, reason);
   }
   features::Settings::parse(columns());

@@ -222,6 +222,7 @@ bool ModelStore::publish(const std::string& draft, const Milestone& milestone) c
   if (!is_guarded && milestone.stage == Finished) set(State::Finished);
   if (is_first) {
     data::write_file(data::join_path(place, kDescriptionFile), description.dump() + "\n");
+    if (description.contains(models::kTablesKey)) remove_unlisted_tables(place);
   } else {
     commit(description.dump() + "\n", is_guarded && is_worth_keeping());
   }
@@ -239,13 +240,15 @@ int64_t ModelStore::adopt(const std::string& path, int64_t its_version) const {
   if (other.version != its_version) {
     throw InputError("{} got a new model while it was being scored. Compare again once its job has ended.", path);
   }
-  // A repeated command must not push out the model that a rollback would bring back.
-  if (models::holds_model(paths_.model()) && holds_copy_of(paths_.model(), path)) return version();
   const std::string draft = paths_.model_draft(0);
   models::save_model(draft, other.model, other.weights);
-  set(State::Earlier);
-  publish(draft, {.step = 1});
-  set(State::Chosen);
+  // A repeated command must not push out the model that a rollback would bring back. The copy that it left is like the
+  // draft, which has its tables among its weights.
+  if (!holds_copy_of(paths_.model(), path) && !holds_copy_of(paths_.model(), draft)) {
+    set(State::Earlier);
+    publish(draft, {.step = 1});
+    set(State::Chosen);
+  }
   data::remove_tree(paths_.cache());
   return version();
 }

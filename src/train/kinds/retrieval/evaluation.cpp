@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "base/text.h"
@@ -45,12 +46,18 @@ models::Metrics evaluate_on_events(PieceRunner& runner, const Job& job, retrieva
   models::Metrics metrics = retrieval::RankTally::metrics(parts);
   const int64_t unknown = retrieval::RankTally::unknown_items(parts);
   if (unknown == metrics.rows) {
-    throw InputError("the model knows none of the events' items. Check that column {} spells them as in training.",
-                     quote(design.item.name));
-  }
-  if (unknown > 0) {
+    observer.note(
+        fmt::format("The model knows none of the events' items. Unless all are new, check that column {} spells them "
+                    "as in training.",
+                    quote(design.item.name)));
+  } else if (unknown > 0) {
     observer.note(
         fmt::format("In {}, the model does not know the item. Each counts as a miss.", counted(unknown, "event")));
+  }
+  if (const std::optional<double> share = metrics.value("repeats")) {
+    observer.note(fmt::format(
+        "In {}, the model knows that the user has had the item. That flatters it, and no list would hold the item.",
+        counted(std::llround(*share * static_cast<double>(metrics.rows)), "event")));
   }
   if (metrics.rows < events) {
     observer.note(fmt::format("In {}, a user has an item again. That makes it recent, and is not scored twice.",

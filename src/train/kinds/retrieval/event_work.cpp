@@ -131,7 +131,8 @@ Work shard_work(const std::shared_ptr<const EventTask>& task, const std::string&
                                             {"pairs", grouped.pairs},
                                             {"trained", grouped.trained},
                                             {"held_out", grouped.held_out},
-                                            {"replayed", grouped.replayed}}),
+                                            {"replayed", grouped.replayed},
+                                            {"first_had", grouped.first_had}}),
                        .kept = grouped.rows,
                        .held_out = grouped.valid_rows};
   };
@@ -156,7 +157,7 @@ KindTask EventTask::to_task(const data::Table* table) const {
                               {"design", design.to_string()},
                               {"skips_bad_rows", skips_bad_rows},
                               {"plan", Json::array({plan.events, plan.users, plan.time_reading, plan.held_out,
-                                                    plan.seed, plan.is_increment, plan.replay_chance})}})};
+                                                    plan.seed, plan.is_increment, plan.replay})}})};
 }
 
 Work event_work(const KindTask& given, const data::Table* table, const std::string& cache,

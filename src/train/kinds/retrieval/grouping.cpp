@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "base/text.h"
@@ -69,7 +70,7 @@ int64_t Grouping::read_events(const data::Table& table) {
   } else if (sorting.is_sorted_by_item()) {
     task_.plan.time_reading = -1;
   }
-  return events_ = rows_read_ - before;
+  return rows_read_ - before;
 }
 
 std::vector<std::string> Grouping::notes() const {
@@ -113,12 +114,9 @@ bool Grouping::makes_increment() const {
          now.stored_pairs <= 2 * now.pairs;
 }
 
-// Earlier events never outweigh the new ones by more than they do in the items' popularity.
-double Grouping::replay_chance() const {
-  if (design().pairs == 0) return 0;
-  const auto events = static_cast<double>(events_);
-  const double wanted = std::min(*job_.number("model.replay") * events, catalogue_.remembered_after(events));
-  return wanted / (static_cast<double>(design().pairs) * catalogue_.mean_freshness());
+bool Grouping::has_met_earlier_item() const {
+  const std::span earlier = std::span(catalogue_.latest().trained).first(earlier_items_);
+  return std::ranges::any_of(earlier, [](float count) { return count > 0; });
 }
 
 void Grouping::group(double held_out) {
@@ -129,13 +127,13 @@ void Grouping::group(double held_out) {
   design.shards = std::clamp(wanted, design.shards, retrieval::kSlots);
   task_.phase = EventTask::Phase::Group;
   task_.plan.held_out = held_out;
-  task_.plan.replay_chance = replay_chance();
+  task_.plan.replay = *job_.number("model.replay");
   const bool is_increment = task_.plan.is_increment = makes_increment();
   data::write_safetensors(new_items_in(runner_.cache()), catalogue_.ids_from(earlier_items_));
 
-  std::vector<double> trained(design.items);
-  std::vector<double> validated(design.items);
-  std::vector<double> again(design.items);
+  // A float would stop counting.
+  std::map<std::string, std::vector<double>> counts;
+  for (const auto& [name, part] : retrieval::kTallyParts) counts[name].resize(design.items);
   std::vector<std::string> shard_files;
   TensorMap increment;
   const KindTask task = task_.to_task(nullptr);
@@ -152,15 +150,17 @@ void Grouping::group(double held_out) {
     } else {
       shard_files.push_back(findings.at("stored"));
     }
-    for (const Json& item : findings.at("trained")) ++trained[item];
-    for (const Json& item : findings.at("held_out")) ++validated[item];
-    for (const Json& item : findings.at("replayed")) ++again[item];
+    for (auto& [name, of_items] : counts) {
+      for (const Json& item : findings.at(name)) ++of_items[item];
+    }
     replayed += std::ssize(findings.at("replayed"));
     if (result.kept.rows > 0) rows.push_back(result.kept);
     if (result.held_out.rows > 0) valid_rows.push_back(result.held_out);
   });
-  catalogue_.count(
-      {{trained.begin(), trained.end()}, {validated.begin(), validated.end()}, {again.begin(), again.end()}});
+  retrieval::Catalogue::Tally tally;
+  for (const auto& [name, part] : retrieval::kTallyParts)
+    (tally.*part).assign(counts[name].begin(), counts[name].end());
+  catalogue_.count(std::move(tally));
   if (is_increment) {
     add_increment(std::move(increment));
   } else {

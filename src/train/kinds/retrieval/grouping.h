@@ -30,6 +30,8 @@ class Grouping {
   const models::retrieval::Design& design() const { return task_.design; }
   const models::retrieval::GroupingPlan& plan() const { return task_.plan; }
   int64_t items() const { return catalogue_.size(); }
+  /// Whether any of the events is of an item that the base has. After `group`.
+  bool has_met_earlier_item() const;
   /// On what was read, and on the events' order.
   std::vector<std::string> notes() const;
 
@@ -44,7 +46,6 @@ class Grouping {
   std::vector<std::string> spill(EventTask::Phase phase, const data::Table& table, std::string shown,
                                  const std::function<void(const Json&)>& take);
   bool makes_increment() const;
-  double replay_chance() const;
   /// Each writes the items beside the users, and lists the files in the design.
   void add_increment(TensorMap users);
   void replace_whole(const std::vector<std::string>& shard_files);
@@ -57,7 +58,6 @@ class Grouping {
   models::retrieval::Catalogue& catalogue_ = foundation_.catalogue;
   int64_t earlier_items_ = catalogue_.size();
   bool has_read_side_table_ = false;
-  int64_t events_ = 0;
   /// Of events and of users.
   int64_t rows_read_ = 0;
 };

@@ -46,7 +46,8 @@ void settle_retrieval(Job& job, int64_t rows, bool validates) {
   if (!validates) job.set("valid", 0.0);
   const auto by_rows = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(rows))));
   job.fill("batch", std::clamp<int64_t>(by_rows, 64, 1024));
-  if (job.text("optimizer")->starts_with("adam")) job.fill("lr", 0.003);
+  if (job.text("optimizer")->starts_with("adam"))
+    job.fill("lr", job.text("init_from") && !job.streams() ? 0.002 : 0.003);
   job.fill("model.average", validates ? 0.99 : 0.0);
   settle_optimizer(job);
   if (has_length(job)) return;
@@ -58,11 +59,9 @@ void settle_retrieval(Job& job, int64_t rows, bool validates) {
     job.fill("patience", std::max<int64_t>(4, 500 / epoch));
   } else if (job.integer("patience")) {
     throw InputError("--patience needs events to validate on. Leave it out, or pass --valid.");
-  } else if (job.text("init_from")) {
-    // A trained model soon learns a second pass by rote, which pays only if the first has few steps.
-    job.fill("epochs", int64_t{epoch < 200 ? 2 : 1});
   } else {
-    job.fill("epochs", std::max<int64_t>(8, 300 / epoch));
+    // A trained model would learn a second pass by rote.
+    job.fill("epochs", job.text("init_from") ? 1 : std::max<int64_t>(8, 300 / epoch));
   }
 }
 
@@ -127,7 +126,15 @@ class RetrievalPreparer final : public Preparer {
     const retrieval::Design design = retrieval::Design::of(stored.model, path);
     job_.fill("user", design.user.name);
     job_.fill("item", design.item.name);
-    if (!design.time.empty() && events_.has_column(design.time)) job_.fill("time", design.time);
+    if (!design.time.empty() && !job_.text("time")) {
+      if (!events_.has_column(design.time)) {
+        throw InputError(
+            "--init-from: the model puts events in order by {}, which the data lacks. Add that column, or name its new "
+            "one with --time.",
+            quote(design.time));
+      }
+      job_.fill("time", design.time);
+    }
     for (const auto& [key, value] : {std::pair("model.dim", design.dim), {"model.history", design.history}}) {
       job_.fill(key, value);
       if (job_.integer(key) != value)
@@ -205,9 +212,13 @@ class RetrievalPreparer final : public Preparer {
       if (users_) design.user_side = fit_side(runner, *users_, *job_.text("user"));
       if (items_) design.item_side = fit_side(runner, *items_, *job_.text("item"));
     }
-    design.user.name = *job_.text("user");
-    design.item.name = *job_.text("item");
-    design.time = job_.text("time").value_or("");
+    // The earlier model's spelling stays, so that the two can be compared.
+    for (const auto& [name, key] :
+         {std::pair(&design.user.name, "user"), {&design.item.name, "item"}, {&design.time, "time"}}) {
+      const bool is_same =
+          !name->empty() && events_.has_column(*name) && events_.column_named(*name, key) == job_.text(key);
+      if (!is_same) *name = job_.text(key).value_or("");
+    }
     design.dim = *job_.integer("model.dim");
     design.history = *job_.integer("model.history");
     design.dropout = *job_.number("model.dropout");
@@ -293,6 +304,9 @@ class RetrievalPreparer final : public Preparer {
 
   void tell_of(const Grouping& grouping, int64_t events) const {
     std::ranges::for_each(grouping.notes(), observer_.note);
+    if (earlier_ && !job_.streams() && !grouping.has_met_earlier_item()) {
+      observer_.note("The model knows none of these events' items. Unless all are new, check how their ids are spelt.");
+    }
     if (const int64_t repeats = events - new_rows(grouping) - data::rows_in(grouping.valid_rows); repeats > 0) {
       observer_.note(fmt::format("In {}, a user has an item again. That makes it recent, and is not learnt twice.",
                                  counted(repeats, "event")));
