@@ -265,7 +265,7 @@ def test_a_warm_start_keeps_the_models_columns_and_takes_its_options(bivy, run):
     later = walks(50).assign(who=lambda rows: "new " + rows.who)
     later.drop(columns="when").to_csv(bivy.folder / "untimed.csv", index=False)
     bivy.refuses("train", "untimed.csv", "--init-from", run, "--out", "x", saying=['in order by "when"', "--time"])
-    later.rename(columns=str.upper).to_csv(bivy.folder / "upper.csv", index=False)
+    later.assign(what=later.what + ITEMS).rename(columns=str.upper).to_csv(bivy.folder / "upper.csv", index=False)
     warm = bivy.train("upper.csv", "--init-from", run, "--set", "model.replay=0")
     assert warm.summary()["rows"] == len(later)
     assert list(lists(bivy, warm)) == list(lists(bivy, run))
@@ -274,7 +274,10 @@ def test_a_warm_start_keeps_the_models_columns_and_takes_its_options(bivy, run):
     )
 
 
-def test_repeats_do_not_add_to_the_earlier_events_that_are_trained_on_again(bivy, run):
-    later = walks(50).assign(who=lambda rows: "new " + rows.who)
+@pytest.mark.parametrize(("shift", "rows_for_event"), [(0, 1), (ITEMS, 2)])
+def test_only_items_that_have_gone_missing_are_trained_on_again(bivy, run, shift, rows_for_event):
+    later = walks(50).assign(who=lambda rows: "new " + rows.who, what=lambda rows: rows.what + shift)
     pd.concat([later] * 10).to_csv(bivy.folder / "later.csv", index=False)
-    assert bivy.train("later.csv", "--init-from", run).summary()["rows"] == pytest.approx(2 * len(later), rel=0.1)
+    assert bivy.train("later.csv", "--init-from", run).summary()["rows"] == pytest.approx(
+        rows_for_event * len(later), rel=0.1
+    )

@@ -103,12 +103,13 @@ def readers(users, series):
 
 @pytest.mark.parametrize("as_stream", [False, True])
 def test_later_events_of_other_items_leave_the_earlier_lists_right(tmp_path, as_stream):
-    days = readers(range(1500), range(20)), readers(range(1300, 1900), range(15, 25))
+    days = readers(range(1500), range(20)), readers(range(1300, 3000), range(15, 25))
     first = bivy.train(days[0], time="when", out=tmp_path / "first", **ROLES)
     second = bivy.train(iter(days[1:]) if as_stream else days[1], init_from=first, out=tmp_path / "second", **ROLES)
     last = days[0].groupby("who").what.last()[:1300]
     last = last[(last < 150) & (last % 10 < 7)]
     best = second.recommend(top=1).set_index("who").what
-    assert (best[last.index] == last + 1).mean() > 0.9
-    later = readers(range(2000, 2200), range(20, 25))
-    assert second.evaluate(later, verbose=False)["recall@10"] > 0.6
+    # With model.replay=0, it is 0.2 to 0.6.
+    assert (best[last.index] == last + 1).mean() > 0.8
+    later = readers(range(3000, 3200), range(20, 25))
+    assert second.evaluate(later, verbose=False)["ndcg@10"] > 0.7

@@ -33,6 +33,7 @@ Catalogue::Catalogue(const TensorSources& tensors, int64_t side_width)
       side_(read_array<float>(tensors, "side")),
       popularity_(read_counts(tensors, "popularity", size())),
       holders_(read_counts(tensors, "holders", size())),
+      missed_(read_counts(tensors, "missed", size())),
       idle_steps_(read_array<int64_t>(tensors, "idle_steps")) {
   for (const auto& [name, part] : kTallyParts) latest_.*part = read_counts(tensors, name, size());
   for (int32_t item = 0; item < size(); ++item) {
@@ -48,6 +49,7 @@ TensorMap Catalogue::to_tensors() const {
   TensorMap tensors = {{"side", tensor_of(side_)},
                        {"popularity", tensor_of(popularity_)},
                        {"holders", tensor_of(holders_)},
+                       {"missed", tensor_of(missed_)},
                        {"idle_steps", tensor_of(idle_steps_)}};
   for (const auto& [name, part] : kTallyParts) tensors[name] = tensor_of(latest_.*part);
   ids_.write(tensors, "ids");
@@ -68,8 +70,7 @@ int32_t Catalogue::add(std::string_view id) {
   keys_.push_back(features::key_of(id));
   idle_steps_.push_back(0);
   side_.resize(size() * side_width_);
-  popularity_.push_back(0);
-  holders_.push_back(0);
+  for (std::vector<float>* counts : {&popularity_, &holders_, &missed_}) counts->push_back(0);
   for (const auto& [name, part] : kTallyParts) (latest_.*part).push_back(0);
   return number;
 }
@@ -119,12 +120,16 @@ double Catalogue::popularity() const { return total_of(popularity_); }
 
 void Catalogue::count(Tally tally) {
   latest_ = std::move(tally);
-  const double kept = kept_after(total_of(latest_.trained) + total_of(latest_.held_out));
+  const double events = total_of(latest_.trained) + total_of(latest_.held_out);
+  const double kept = kept_after(events);
+  const double more = events / std::max(popularity(), 1.0);
   for (int64_t item = 0; item < size(); ++item) {
+    const float times = latest_.trained[item] + latest_.held_out[item];
+    missed_[item] = times > 0 ? 0 : static_cast<float>(missed_events(item, more));
     float& popularity = popularity_[item];
     // Never down to 0, which would make it a new item again.
     if (popularity > 0) popularity = std::max(static_cast<float>(popularity * kept), std::numeric_limits<float>::min());
-    popularity += latest_.trained[item] + latest_.held_out[item];
+    popularity += times;
     holders_[item] += latest_.first_had[item];
   }
 }
@@ -160,6 +165,7 @@ std::vector<int32_t> Catalogue::forget_idle(int64_t steps) {
     kept.describe(number, side(item));
     kept.popularity_[number] = popularity_[item];
     kept.holders_[number] = holders_[item];
+    kept.missed_[number] = missed_[item];
     kept.idle_steps_[number] = idle_steps_[item];
   }
   *this = std::move(kept);

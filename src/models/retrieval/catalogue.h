@@ -54,6 +54,9 @@ class Catalogue {
   bool has_been_had(int64_t item) const { return popularity_[item] > 0; }
   /// The item's popularity, for each user who has had it.
   double freshness(int64_t item) const { return holders_[item] > 0 ? popularity_[item] / holders_[item] : 0; }
+  /// How many events the item's popularity has foretold since its last, if that many more for each unit of popularity
+  /// bring it none.
+  double missed_events(int64_t item, double more) const { return missed_[item] + (more * popularity_[item]); }
   /// Of all the items.
   double popularity() const;
   /// The share of it that is left after that many more events.
@@ -80,6 +83,8 @@ class Catalogue {
   std::vector<float> popularity_;
   /// How many users have had each.
   std::vector<float> holders_;
+  /// See missed_events.
+  std::vector<float> missed_;
   /// The steps since the end of the last stretch in which someone had the item.
   std::vector<int64_t> idle_steps_;
   Tally latest_;

@@ -20,6 +20,10 @@ namespace {
 /// So that a few heavy users neither decide the validation nor lose much of their training.
 constexpr int64_t kMostHeldOutOfOneUser = 10;
 
+/// An item has gone missing once its popularity has foretold this many events in vain. Chance alone does that to an
+/// eighth.
+constexpr double kLeastMissedEvents = 2;
+
 struct Event {
   double time;
   int32_t item;
@@ -116,7 +120,7 @@ class ShardGrouper {
   GroupedShard run(const std::function<void()>& check_in) {
     People people = gather(check_in);
     if (foundation_.base) {
-      replay_chance_ = replay_chance(people.distinct_events());
+      plan_replay(static_cast<double>(people.distinct_events() * design_.shards));
       add_earlier(people);
     }
     for (Person& person : std::move(people).sorted()) {
@@ -179,21 +183,26 @@ class ShardGrouper {
   }
 
   /// Earlier events never outweigh the new ones by more than they do in the items' popularity.
-  double replay_chance(int64_t new_rows) const {
+  void plan_replay(double new_rows) {
     const Catalogue& catalogue = foundation_.catalogue;
-    const auto in_all_shards = static_cast<double>(new_rows * design_.shards);
-    const double popularity = catalogue.popularity();
-    return popularity > 0 ? std::min(plan_.replay * in_all_shards / popularity, catalogue.kept_after(in_all_shards))
-                          : 0;
+    rows_for_popularity_ = new_rows / std::max(catalogue.popularity(), 1.0);
+    replay_chance_ = std::min(plan_.replay * rows_for_popularity_, catalogue.kept_after(new_rows));
   }
 
-  /// Without some of the earlier events, the towers would unlearn all that the new ones do not show.
+  bool has_gone_missing(int32_t item) const {
+    return foundation_.is_met[item] == 0 &&
+           foundation_.catalogue.missed_events(item, rows_for_popularity_) >= kLeastMissedEvents;
+  }
+
+  /// The towers would unlearn the items that the new events lack. Earlier events of the others would only be learnt by
+  /// rote.
   void replay(const Users::User& user) {
     if (replay_chance_ == 0) return;
     const uint64_t key = named_stream(key_of(user.id), "replay");
     for (size_t i = 0; i < user.had.size(); ++i) {
       const int32_t item = user.had[i];
       if (random_unit(key, 2 * i) >= replay_chance_ * foundation_.catalogue.freshness(item)) continue;
+      if (!has_gone_missing(item)) continue;
       examples_.add({user.id, user.had.first(i), user.side}, item, random_bits(key, (2 * i) + 1));
       result_.replayed.push_back(item);
     }
@@ -251,6 +260,8 @@ class ShardGrouper {
   const GroupingPlan& plan_;
   int64_t shard_;
   const std::string& cache_;
+  /// The new rows of all the shards, over the popularity of all the items.
+  double rows_for_popularity_ = 0;
   /// Times an item's freshness, the chance that an earlier event with it is trained on again.
   double replay_chance_ = 0;
   Users cases_;

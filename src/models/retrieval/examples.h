@@ -56,6 +56,8 @@ struct Foundation {
   Catalogue catalogue;
   /// See Catalogue::forget_idle.
   std::vector<int32_t> new_numbers;
+  /// For each item, whether the events that are being added have it.
+  std::vector<int32_t> is_met;
 };
 
 struct GroupedShard {
@@ -73,7 +75,7 @@ struct GroupedShard {
   std::vector<int32_t> first_had;
 };
 
-/// Adds the events to the users of the base. The catalogue must have been given the new items.
+/// Adds the events to the users of the base. The foundation must have been given the new items, and `is_met`.
 GroupedShard group_shard(const Design& design, const Foundation& foundation, const GroupingPlan& plan, int64_t shard,
                          const std::string& cache, const std::function<void()>& check_in);
 

@@ -121,7 +121,9 @@ Json stored_users(const EventTask& task, const retrieval::Users& users, int64_t 
 
 Work shard_work(const std::shared_ptr<const EventTask>& task, const std::string& cache) {
   const auto foundation = std::make_shared<retrieval::Foundation>(task->design, cache);
-  foundation->catalogue.add_ids(data::open_safetensors(new_items_in(cache), /*verify=*/true));
+  const TensorSources items = data::open_safetensors(new_items_in(cache), /*verify=*/true);
+  foundation->catalogue.add_ids(items);
+  foundation->is_met = retrieval::read_array<int32_t>(items, "is_met");
   return [task, foundation, cache](size_t piece, const auto& check_in) {
     const auto shard = static_cast<int64_t>(piece);
     const retrieval::GroupedShard grouped = group_shard(task->design, *foundation, task->plan, shard, cache, check_in);

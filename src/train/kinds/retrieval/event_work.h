@@ -24,7 +24,7 @@ struct EventTask {
   models::retrieval::GroupingPlan plan;
 };
 
-/// For grouping, the ids that the base lacks.
+/// For grouping, the ids that the base lacks, and a Foundation's `is_met`.
 std::string new_items_in(const std::string& cache);
 
 /// A piece's findings are a JSON object in CBOR. Of a table, it has the names of its `spills`, and the `user_type` and

@@ -61,7 +61,11 @@ int64_t Grouping::read_events(const data::Table& table) {
   retrieval::SortingEvidence sorting;
   const int64_t before = rows_read_;
   task_.plan.events = spill(EventTask::Phase::Events, table, "reading events", [&](const Json& findings) {
-    for (const Json& item : findings.at("items")) catalogue_.add(item.get_ref<const std::string&>());
+    for (const Json& id : findings.at("items")) {
+      const int32_t item = catalogue_.add(id.get_ref<const std::string&>());
+      foundation_.is_met.resize(catalogue_.size());
+      foundation_.is_met[item] = 1;
+    }
     times.merge(findings.at("times"));
     sorting.merge(findings.at("sorting"));
   });
@@ -115,8 +119,7 @@ bool Grouping::makes_increment() const {
 }
 
 bool Grouping::has_met_earlier_item() const {
-  const std::span earlier = std::span(catalogue_.latest().trained).first(earlier_items_);
-  return std::ranges::any_of(earlier, [](float count) { return count > 0; });
+  return std::ranges::count(std::span(foundation_.is_met).first(earlier_items_), 1) > 0;
 }
 
 void Grouping::group(double held_out) {
@@ -129,7 +132,9 @@ void Grouping::group(double held_out) {
   task_.plan.held_out = held_out;
   task_.plan.replay = *job_.number("model.replay");
   const bool is_increment = task_.plan.is_increment = makes_increment();
-  data::write_safetensors(new_items_in(runner_.cache()), catalogue_.ids_from(earlier_items_));
+  TensorMap items = catalogue_.ids_from(earlier_items_);
+  items["is_met"] = retrieval::tensor_of(foundation_.is_met);
+  data::write_safetensors(new_items_in(runner_.cache()), items);
 
   // A float would stop counting.
   std::map<std::string, std::vector<double>> counts;

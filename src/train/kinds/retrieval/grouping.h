@@ -30,7 +30,7 @@ class Grouping {
   const models::retrieval::Design& design() const { return task_.design; }
   const models::retrieval::GroupingPlan& plan() const { return task_.plan; }
   int64_t items() const { return catalogue_.size(); }
-  /// Whether any of the events is of an item that the base has. After `group`.
+  /// Whether any of the events is of an item that the base has. There must be some events.
   bool has_met_earlier_item() const;
   /// On what was read, and on the events' order.
   std::vector<std::string> notes() const;
