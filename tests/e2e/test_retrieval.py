@@ -238,6 +238,7 @@ def test_evaluate_ranks_each_later_event_as_the_server_would(bivy, run):
         assert metrics["recall@10"] == pytest.approx((ranks < 10).mean())
         assert metrics["ndcg@10"] == pytest.approx(((ranks < 10) / np.log2(ranks + 2)).mean())
         assert "In 1 event, the model does not know the item" in result.stderr
+        assert "does not know 1 user" in result.stderr
     (bivy.folder / "other.csv").write_text("who,what,when\nu1,#1,1\n")
     result = bivy("evaluate", run, "other.csv", "--json")
     assert json.loads(result.stdout)["recall@100"] == 0

@@ -28,7 +28,9 @@ class EventRanker {
         cases_(model.design()) {}
 
   /// `events` are in order.
-  void follow(const Users::User& user, const std::vector<LaterEvent>& events) {
+  void follow(const std::optional<Users::User>& known, const std::vector<LaterEvent>& events) {
+    if (!known) tally_.count_unknown_user();
+    const Users::User user = known.value_or(Users::User());
     const Catalogue& catalogue = model_.catalogue();
     absl::flat_hash_set<std::string_view> to_come;
     for (const LaterEvent& event : events) to_come.insert(event.item);
@@ -90,7 +92,7 @@ std::string rank_later_events(const Recommender& model, const GroupingPlan& plan
   EventRanker ranker(model, check_in);
   for (auto& [id, events] : by_user) {
     std::ranges::stable_sort(events, {}, &LaterEvent::time);
-    ranker.follow(known.find(id).value_or(Users::User{.id = id}), events);
+    ranker.follow(known.find(id), events);
   }
   return ranker.finish();
 }

@@ -78,13 +78,17 @@ void RankTally::add(const Users& users, const Tensor& vectors, std::span<const i
 
 void RankTally::add_unknown_item() {
   ++sums_.events;
-  ++sums_.unknown_items;
+  ++sums_.unknown.events;
 }
 
-int64_t RankTally::unknown_items(const std::vector<std::string>& parts) {
-  int64_t count = 0;
-  for (std::string_view part : parts) count += take_array<Sums>(part).at(0).unknown_items;
-  return count;
+RankTally::Unknown RankTally::unknown(const std::vector<std::string>& parts) {
+  Unknown all;
+  for (std::string_view part : parts) {
+    const Unknown some = take_array<Sums>(part).at(0).unknown;
+    all.events += some.events;
+    all.users += some.users;
+  }
+  return all;
 }
 
 std::string RankTally::to_bytes() const {
@@ -107,7 +111,7 @@ Metrics RankTally::metrics(const std::vector<std::string>& parts) {
     }
   }
   const auto events = static_cast<double>(all.rows);
-  all.loss /= std::max(events - static_cast<double>(unknown_items(parts)), 1.0);
+  all.loss /= std::max(events - static_cast<double>(unknown(parts).events), 1.0);
   if (repeats > 0) all.values["repeats"] = static_cast<double>(repeats) / events;
   for (const char* name : kGainNames) {
     all.values[name] /= events;

@@ -44,7 +44,10 @@ models::Metrics evaluate_on_events(PieceRunner& runner, const Job& job, retrieva
              [&](const PieceResult& result) { parts.push_back(result.findings); });
 
   models::Metrics metrics = retrieval::RankTally::metrics(parts);
-  const int64_t unknown = retrieval::RankTally::unknown_items(parts);
+  const auto [unknown, new_users] = retrieval::RankTally::unknown(parts);
+  if (new_users > 0) {
+    observer.note(fmt::format("The model does not know {}. They begin as new users do.", counted(new_users, "user")));
+  }
   if (unknown == metrics.rows) {
     observer.note(
         fmt::format("The model knows none of the events' items. Unless all are new, check that column {} spells them "
