@@ -97,7 +97,8 @@ def readers(users, series):
     """Each user reads a few parts of one series, in order. A series has ten."""
     random = np.random.default_rng(users[0])
     firsts = 10 * random.choice(series, len(users)) + random.integers(4, size=len(users))
-    rows = [(who, first + part) for who, first in zip(users, firsts) for part in range(random.integers(2, 7))]
+    starts = zip(users, firsts, strict=True)
+    rows = [(who, first + part) for who, first in starts for part in range(random.integers(2, 7))]
     return pd.DataFrame(rows, columns=["who", "what"]).reset_index(names="when")
 
 

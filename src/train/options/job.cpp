@@ -290,14 +290,7 @@ void Job::check_tuning() const {
   }
 }
 
-void Job::check() const {
-  if (texts("data").empty()) {
-    throw InputError("no data to train on. Name its files, as in: bivy train table.csv --label COLUMN --out run");
-  }
-  if (!text("out") && !flag("dry_run")) throw InputError("no run folder. Pass --out FOLDER.");
-  check_command_flags(*this);
-  // A model may bring its optimizer and its kind. The job is checked again once the model is open.
-  const bool optimizer_is_open = !is_given("optimizer") && (has_own_model() || text("init_from"));
+void Job::check_all_are_used(bool optimizer_is_open) const {
   const bool kind_is_open = !is_given("model") && text("init_from");
   for (const auto& [key, given] : given_) {
     const Option& option = known_option(key);
@@ -306,6 +299,17 @@ void Job::check() const {
     const std::string reason = why_unused(option);
     if (is_set(given.value) && !reason.empty()) throw InputError("{}: {}. Leave it out.", given.place, reason);
   }
+}
+
+void Job::check() const {
+  if (texts("data").empty()) {
+    throw InputError("no data to train on. Name its files, as in: bivy train table.csv --label COLUMN --out run");
+  }
+  if (!text("out") && !flag("dry_run")) throw InputError("no run folder. Pass --out FOLDER.");
+  check_command_flags(*this);
+  // A model may bring its optimizer and its kind. The job is checked again once the model is open.
+  const bool optimizer_is_open = !is_given("optimizer") && (has_own_model() || text("init_from"));
+  check_all_are_used(optimizer_is_open);
   features::Settings::parse(columns());
   if (!has_own_model() && !text("init_from") && !named("inputs.NAME").empty()) {
     throw InputError("inputs feed a model of your own, and a built-in one takes every column. Pass --model PATH.");

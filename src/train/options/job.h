@@ -99,6 +99,7 @@ class Job {
   template <typename T>
   std::optional<T> get(std::string_view key) const;
   void set_column(std::string_view name_and_key, const Value& value, std::string_view place);
+  void check_all_are_used(bool optimizer_is_open) const;
   void check_servers() const;
   void check_tuning() const;
   std::string why_unused(const Option& option) const;

@@ -168,6 +168,11 @@ void ModelStore::commit(const std::string& description, bool keeps_old) const {
   recover();
 }
 
+void ModelStore::commit_first(const Json& description) const {
+  data::write_file(data::join_path(paths_.model(), kDescriptionFile), description.dump() + "\n");
+  if (description.contains(models::kTablesKey)) remove_unlisted_tables(paths_.model());
+}
+
 void ModelStore::begin_anew() const { set(models::holds_model(paths_.model()) ? State::Earlier : State::Finished); }
 
 bool ModelStore::holds_trained_model() const {
@@ -221,8 +226,7 @@ bool ModelStore::publish(const std::string& draft, const Milestone& milestone) c
   // After a crash between the steps below, a model may be guarded needlessly, but never left unguarded.
   if (!is_guarded && milestone.stage == Finished) set(State::Finished);
   if (is_first) {
-    data::write_file(data::join_path(place, kDescriptionFile), description.dump() + "\n");
-    if (description.contains(models::kTablesKey)) remove_unlisted_tables(place);
+    commit_first(description);
   } else {
     commit(description.dump() + "\n", is_guarded && is_worth_keeping());
   }

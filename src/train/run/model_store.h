@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "base/json.h"
 #include "train/run/run_paths.h"
 
 namespace bivy::train {
@@ -70,6 +71,8 @@ class ModelStore {
   bool is_worth_keeping() const;
   /// Once the weights and the graph are in `.next`.
   void commit(const std::string& description, bool keeps_old) const;
+  /// Where there is no model, and the other parts are in their places.
+  void commit_first(const Json& description) const;
   void copy_to_previous() const;
   std::string next(std::string_view name) const;
 
