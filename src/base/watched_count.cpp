@@ -17,11 +17,12 @@ void WatchedCount::wake_all() {
 int WatchedCount::wait_for_change(int old, Spinner& spinner) {
   constexpr std::chrono::microseconds kLongestSpin(200);
   const auto start = Spinner::Clock::now();
+  Spinner::Spin spin(spinner, kLongestSpin);
   while (true) {
     for (int look = 0; look < 1024; ++look) {
       if (const int now = get(); now != old) return now;
     }
-    if (spinner.spin(Spinner::Clock::now() - start, kLongestSpin)) continue;
+    if (spin.turn(Spinner::Clock::now() - start)) continue;
     ++sleepers_;
     syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, old, nullptr);
     --sleepers_;

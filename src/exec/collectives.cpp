@@ -68,6 +68,7 @@ std::unique_ptr<Kernel> Collectives::kernel(const Step& step, int64_t batch) {
 void Collectives::finish(size_t count, Profile* profile) {
   std::unique_lock lock(mutex_);
   while (ended_ < count && !failure_) {
+    group_.set_overlapped(false);
     const size_t next = ended_;
     const auto begin = Profile::Clock::now();
     running_ ? changed_.wait(lock, [&] { return ended_ > next; }) : run_next(lock, false);
@@ -75,7 +76,17 @@ void Collectives::finish(size_t count, Profile* profile) {
     if (profile != nullptr) profile->record(queue_[next].exchange->step(), begin);
   }
   if (failure_) std::rethrow_exception(failure_);
-  if (std::exchange(offered_, queue_.size()) < queue_.size() && ended_ < queue_.size()) changed_.notify_all();
+  const bool has_new = std::exchange(offered_, queue_.size()) < queue_.size();
+  if (ended_ == queue_.size() || !thread_.joinable()) return;
+  group_.set_overlapped(true);
+  if (has_new) wake_background_thread();
+}
+
+// With no core idle, the kernel wakes a reader on its sender's core. There it would hold up that worker, while our own
+// core went to another program.
+void Collectives::wake_background_thread() {
+  group_.finds_cores_busy() ? tether_.tie() : tether_.untie();
+  changed_.notify_all();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a collective's step always holds a node
@@ -83,6 +94,7 @@ void Collectives::reset(Profile* profile) noexcept {
   std::unique_lock lock(mutex_);
   if (ended_ < queue_.size()) group_.abort("a step failed on this worker.");
   offered_ = 0;
+  group_.set_overlapped(false);
   changed_.wait(lock, [&] { return !running_; });
   group_.discount(-std::exchange(blocked_, {}));
   for (const Queued& queued : queue_) {

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/tether.h"
 #include "compile/backend.h"
 #include "exec/profile.h"
 
@@ -44,6 +45,7 @@ class Collectives {
   };
 
   void run_next(std::unique_lock<std::mutex>& lock, bool in_background);
+  void wake_background_thread();
   void serve();
 
   net::Group& group_;
@@ -58,6 +60,7 @@ class Collectives {
   bool closing_ = false;
   std::exception_ptr failure_;
   std::jthread thread_;
+  Tether tether_{thread_};
 };
 
 /// For each step of a plan, how many of the plan's collectives must have ended before it begins. Then their number.

@@ -34,6 +34,8 @@ class Communicator final : public Group {
   void broadcast(std::span<std::byte> data, int root) override;
   void abort(std::string reason) override;
   bool shares_memory() const override { return hosts_.size() == 1 && transport_name_ == "shared memory"; }
+  bool finds_cores_busy() const override;
+  void set_overlapped(bool is_overlapped) override;
   std::chrono::nanoseconds time_waited() const override { return waited_; }
   void discount(std::chrono::nanoseconds time) override { waited_ -= time; }
 

@@ -42,6 +42,10 @@ class Group {
 
   /// If so, an exchange is all the processor's work, and there is no wait to hide behind other work.
   virtual bool shares_memory() const = 0;
+  /// Whether its waits keep finding that other threads want their core.
+  virtual bool finds_cores_busy() const = 0;
+  /// Says whether other work goes on beside its collectives, so that they spare the core. Any thread may call it.
+  virtual void set_overlapped(bool is_overlapped) = 0;
   /// The time spent in collectives so far, less what has been discounted. Use both between them.
   virtual std::chrono::nanoseconds time_waited() const = 0;
   /// For time in which other work went on.

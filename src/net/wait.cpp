@@ -35,16 +35,17 @@ void Alarm::check() const {
 }
 
 Wait::Wait(const Alarm& alarm, std::chrono::milliseconds deadline)
-    : alarm_(&alarm), deadline_(deadline), awake_(start_timing()) {}
+    : alarm_(&alarm), deadline_(deadline), awake_(start_timing()), spin_(alarm.spinner(), kSpinTime) {}
 
 void Wait::restart() {
   alarm_->check();
   awake_ = start_timing();
+  spin_ = {alarm_->spinner(), kSpinTime};
 }
 
 void Wait::count_move() const { alarm_->counts().moves.fetch_add(1, std::memory_order_relaxed); }
 
-bool Wait::spin() { return alarm_->spinner().spin(elapsed(), kSpinTime); }
+bool Wait::spin() { return spin_.turn(elapsed()); }
 
 void Wait::sleep(std::span<pollfd> watched, std::chrono::microseconds longest) {
   std::array<pollfd, 4> all{};

@@ -70,6 +70,7 @@ class Wait {
   const Alarm* alarm_;
   std::chrono::milliseconds deadline_;
   AwakeTime awake_;
+  Spinner::Spin spin_;
 };
 
 }  // namespace bivy::net
