@@ -40,9 +40,10 @@ class WindowsKernel final : public SharingKernel {
       pool_.run(parts, [&](int64_t part) { prepare(frame, own, part, parts); });
     }
     const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? own : shared_);
-    take_jobs(pool_, tasks_, windows_.bunches() * slices_, [&](int64_t task, int64_t job) {
-      std::byte* const room = frame.scratch + (task * windows_.room_bytes());
-      if (job == task) windows_.clear(room);
+    const auto room_of = [&](int64_t task) { return frame.scratch + (task * windows_.room_bytes()); };
+    const auto start = [&](int64_t task) { windows_.clear(room_of(task)); };
+    take_jobs(pool_, tasks_, windows_.bunches() * slices_, start, [&](int64_t task, int64_t job) {
+      std::byte* const room = room_of(task);
       const int64_t bunch = job / slices_;
       const float* const source = windows_.padded(frame.data<float>(backwards_ ? c_.output : c_.input), bunch, room);
       float* const result = frame.data<float>(made()) + (made().size() / made().shape[0] * windows_.first_image(bunch));

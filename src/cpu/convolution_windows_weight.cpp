@@ -39,12 +39,18 @@ class WindowsWeightKernel final : public Kernel {
 
   void run(const Frame& frame) override {
     auto* const all_sums = reinterpret_cast<float*>(frame.scratch + (tasks_ * task_bytes_));
-    take_jobs(pool_, tasks_, cells_ * sets_, [&](int64_t task, int64_t job) {
+    // No phase writes the sums of a tap that never leaves the padding.
+    const auto clear_sums = [&](int64_t set) {
+      if (windows_.goes_by_tap()) std::fill_n(all_sums + (set * cell_floats()), cell_floats(), 0.F);
+    };
+    const auto start = [&](int64_t task) {
+      windows_.clear(frame.scratch + (task * task_bytes_));
+      if (sets_ == 1) clear_sums(task);
+    };
+    take_jobs(pool_, tasks_, cells_ * sets_, start, [&](int64_t task, int64_t job) {
       std::byte* const room = frame.scratch + (task * task_bytes_);
       float* const sums = all_sums + ((sets_ == 1 ? task : job) * cell_floats());
-      if (job == task) windows_.clear(room);
-      // No phase writes the sums of a tap that never leaves the padding.
-      if (windows_.goes_by_tap() && (job == task || sets_ > 1)) std::fill_n(sums, cell_floats(), 0.F);
+      if (sets_ > 1) clear_sums(job);
       const int64_t first = windows_.bunches() * (job % sets_) / sets_;
       for (int64_t bunch = first; bunch < windows_.bunches() * ((job % sets_) + 1) / sets_; ++bunch) {
         add_bunch(frame, bunch, cell_at(job / sets_), sums, bunch > first, room);

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
+#include <optional>
 
 #include "cpu/backend.h"
+#include "cpu/job_queue.h"
 #include "cpu/subnormals.h"
 
 namespace bivy::cpu {
@@ -72,15 +73,23 @@ void in_parts(ThreadPool& pool, int64_t count, int64_t work, const Body& body) {
   pool.run(tasks, [&](int64_t task) { body(count * task / tasks, count * (task + 1) / tasks); });
 }
 
-/// Calls `body(task, job)` for each job, on whichever task is free first. So no sum may run from one job into another.
-template <typename Body>
-void take_jobs(ThreadPool& pool, int64_t tasks, int64_t jobs, const Body& body) {
+/// Calls `body(task, job)` for each job, on any task: see JobQueue. So no sum may run from one job into another.
+/// A task calls `start(task)` before its first job.
+template <typename Start, typename Body>
+void take_jobs(ThreadPool& pool, int64_t tasks, int64_t jobs, const Start& start, const Body& body) {
   tasks = std::min(tasks, jobs);
-  std::atomic<int64_t> next = tasks;
+  JobQueue queue(tasks, jobs);
   pool.run(tasks, [&](int64_t task) {
     const FlushSubnormals flush;
-    for (int64_t job = task; job < jobs; job = next++) body(task, job);
+    std::optional<int64_t> job = queue.take(task);
+    if (job) start(task);
+    for (; job; job = queue.take(task)) body(task, *job);
   });
+}
+
+template <typename Body>
+void take_jobs(ThreadPool& pool, int64_t tasks, int64_t jobs, const Body& body) {
+  take_jobs(pool, tasks, jobs, [](int64_t /*task*/) {}, body);
 }
 
 }  // namespace bivy::cpu
