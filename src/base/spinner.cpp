@@ -11,35 +11,16 @@ using namespace std::chrono_literals;
 
 /// Longer than our own helpers, such as the loader, usually keep a core.
 constexpr Spinner::Clock::duration kLostSlice = 1ms;
-/// Longer than it takes to wake a sleeper on a busy core. With less, two peers keep putting each other to sleep.
-constexpr Spinner::Clock::duration kPatientSpin = 200us;
-/// For when that is mostly in vain: the peer is far off, or is the very one that wants the core.
-constexpr Spinner::Clock::duration kBriefSpin = 2us;
-/// At this lead, one wait in 65 is patient.
-constexpr int kLargestLead = 6;
 constexpr Spinner::Clock::duration kShortestPeriod = 10ms;
 constexpr Spinner::Clock::duration kLongestPeriod = 1s;
 constexpr int kPeriodGrowth = 4;
 /// A busy machine takes the core again within this time.
 constexpr Spinner::Clock::duration kSoon = 30ms;
+constexpr Spinner::Clock::duration kAWhile = 100ms;
 
 }  // namespace
 
-bool Spinner::Spin::turn(Clock::duration waited) {
-  const Clock::time_point now = Clock::now();
-  if (spinner_->is_contended(now)) {
-    if (!patience_) patience_ = spinner_->next_patience();
-    if (waited < *patience_) return true;
-    spinner_->note_vain_spin(std::exchange(*patience_, {}));
-    return false;
-  }
-  if (waited > longest_) return false;
-  std::this_thread::yield();
-  spinner_->note_yield(now, Clock::now());
-  return true;
-}
-
-bool Spinner::is_long_contended(Clock::time_point now) const { return is_contended(now + (kLongestPeriod / 10)); }
+bool Spinner::stays_contended(Clock::time_point now) const { return is_contended(now + kAWhile); }
 
 void Spinner::note_yield(Clock::time_point begin, Clock::time_point end) {
   if (end - begin < kLostSlice || is_contended(end)) return;
@@ -50,22 +31,18 @@ void Spinner::note_yield(Clock::time_point begin, Clock::time_point end) {
   contended_until_.store(end + period, std::memory_order_relaxed);
 }
 
-// A spin counts as a success until it is found to be in vain. Threads may lose each other's updates, to no harm.
-Spinner::Clock::duration Spinner::next_patience() {
-  if (is_overlapped_) return kBriefSpin;
-  if (const int left = brief_waits_left_; left > 0) {
-    brief_waits_left_ = left - 1;
-    return kBriefSpin;
+bool Spin::turn(std::chrono::nanoseconds waited) {
+  const auto now = Spinner::Clock::now();
+  if (spinner_->is_contended(now)) {
+    if (!longest_if_contended_) longest_if_contended_ = patience_->next();
+    if (waited < *longest_if_contended_) return true;
+    patience_->note_failure(std::exchange(*longest_if_contended_, {}));
+    return false;
   }
-  vain_lead_ = std::max(vain_lead_ - 1, -kLargestLead);
-  return kPatientSpin;
-}
-
-void Spinner::note_vain_spin(Clock::duration patience) {
-  if (patience < kPatientSpin) return;
-  const int lead = std::min(vain_lead_ + 2, kLargestLead);
-  vain_lead_ = lead;
-  if (lead > 0) brief_waits_left_ = 1 << lead;
+  if (waited > longest_) return false;
+  std::this_thread::yield();
+  spinner_->note_yield(now, Spinner::Clock::now());
+  return true;
 }
 
 }  // namespace bivy

@@ -5,9 +5,20 @@
 
 namespace bivy {
 
+namespace {
+
+/// Nothing if there are too many cores for a set.
+std::optional<cpu_set_t> callers_cores() {
+  cpu_set_t cores{};
+  if (sched_getaffinity(0, sizeof(cores), &cores) != 0) return std::nullopt;
+  return cores;
+}
+
+}  // namespace
+
 void Tether::tie() {
   const int core = sched_getcpu();
-  if (core < 0 || core == core_) return;
+  if (core < 0 || core == core_ || !callers_cores()) return;
   core_ = core;
   cpu_set_t only{};
   CPU_SET(core, &only);
@@ -17,9 +28,7 @@ void Tether::tie() {
 void Tether::untie() {
   if (!core_) return;
   core_.reset();
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  pthread_setaffinity_np(thread_->native_handle(), sizeof(allowed), &allowed);
+  if (const auto cores = callers_cores()) pthread_setaffinity_np(thread_->native_handle(), sizeof(*cores), &*cores);
 }
 
 }  // namespace bivy

@@ -8,9 +8,9 @@
 
 namespace bivy {
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : taken_(std::max(threads, 0)) {
   BIVY_CHECK(threads >= 1);
-  for (int i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });
+  for (int i = 1; i < threads; ++i) helpers_.emplace_back([this, i] { help(i); });
 }
 
 ThreadPool::~ThreadPool() {
@@ -36,13 +36,14 @@ void ThreadPool::dispatch(const Job& job) {
     return;
   }
   job_ = job;
+  ++job_number_;
   unfinished_.add(static_cast<int>(job.count));
   unclaimed_ = job.count;
   jobs_posted_.add(1);
   jobs_posted_.wake_all();
-  run_unclaimed_tasks();
+  run_unclaimed_tasks(0);
   timed(Stint::Kind::Waiting, nullptr, [this] {
-    for (int left = unfinished_.get(); left > 0;) left = unfinished_.wait_for_change(left, spinner_);
+    for (int left = unfinished_.get(); left > 0;) left = unfinished_.wait_for_change(left, spinner_, callers_patience_);
   });
 
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
@@ -51,10 +52,10 @@ void ThreadPool::dispatch(const Job& job) {
 }
 
 // A thread reads job_ only while it holds a claim, so the caller never has to wait for a helper to wake.
-void ThreadPool::run_unclaimed_tasks() {
+void ThreadPool::run_unclaimed_tasks(int thread) {
   for (int64_t left = unclaimed_; left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    const int64_t task = job_.count - left;
+    const int64_t task = choose_task(thread, job_.count - left);
     try {
       timed(Stint::Kind::Task, nullptr, [&] { job_.call(job_.task, task); });
     } catch (...) {
@@ -69,8 +70,22 @@ void ThreadPool::run_unclaimed_tasks() {
   }
 }
 
-void ThreadPool::help() {
-  for (int seen = 0; !stopping_; seen = jobs_posted_.wait_for_change(seen, spinner_)) run_unclaimed_tasks();
+// There are as many early claims as first tasks, so each finds one.
+int64_t ThreadPool::choose_task(int thread, int64_t claim) {
+  const int64_t first_tasks = std::min(job_.count, std::ssize(taken_));
+  if (claim >= first_tasks) return claim;
+  int64_t task = thread % first_tasks;
+  while (taken_[task].in_job.exchange(job_number_, std::memory_order_relaxed) == job_number_) {
+    task = (task + 1) % first_tasks;
+  }
+  return task;
+}
+
+void ThreadPool::help(int thread) {
+  Patience patience;
+  for (int seen = 0; !stopping_; seen = jobs_posted_.wait_for_change(seen, spinner_, patience)) {
+    run_unclaimed_tasks(thread);
+  }
 }
 
 }  // namespace bivy

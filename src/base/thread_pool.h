@@ -40,7 +40,9 @@ class ThreadPool {
   bool busy() const { return busy_.load(std::memory_order_relaxed); }
 
   /// Calls `task(i)` for each i below `count`, and returns when all have ended. If any throw, the lowest-numbered
-  /// task's exception is rethrown. A call made while the pool is busy runs on the calling thread alone.
+  /// task's exception is rethrown. A thread begins with the task of its own number if it can, so that from one call to
+  /// the next it keeps to the data that is in its cache. A call made while the pool is busy runs on the calling thread
+  /// alone.
   template <typename Task>
   void run(int64_t count, const Task& task) {
     dispatch({count, &task, [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); }});
@@ -63,19 +65,29 @@ class ThreadPool {
     void (*call)(const void*, int64_t) = nullptr;
   };
 
+  /// The number of the last job in which a task was taken.
+  struct alignas(64) Taken {
+    std::atomic<uint64_t> in_job = 0;
+  };
+
   void dispatch(const Job& job);
-  void run_unclaimed_tasks();
-  void help();
+  void run_unclaimed_tasks(int thread);
+  int64_t choose_task(int thread, int64_t claim);
+  void help(int thread);
   void add_stint(const Stint& stint) const;
 
   Timeline* timeline_ = nullptr;
   Job job_;
+  uint64_t job_number_ = 0;
+  /// For the first tasks, one for each thread.
+  std::vector<Taken> taken_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> stopping_ = false;
   alignas(64) WatchedCount jobs_posted_;
   std::atomic<int64_t> unclaimed_ = 0;
   alignas(64) WatchedCount unfinished_;
   alignas(64) Spinner spinner_;
+  alignas(64) Patience callers_patience_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   int64_t failed_task_ = 0;

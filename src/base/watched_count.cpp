@@ -14,10 +14,10 @@ void WatchedCount::wake_all() {
   if (sleepers_ > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-int WatchedCount::wait_for_change(int old, Spinner& spinner) {
+int WatchedCount::wait_for_change(int old, Spinner& spinner, Patience& patience) {
   constexpr std::chrono::microseconds kLongestSpin(200);
   const auto start = Spinner::Clock::now();
-  Spinner::Spin spin(spinner, kLongestSpin);
+  Spin spin(spinner, patience, kLongestSpin);
   while (true) {
     for (int look = 0; look < 1024; ++look) {
       if (const int now = get(); now != old) return now;

@@ -4,6 +4,7 @@
 
 namespace bivy {
 
+class Patience;
 class Spinner;
 
 /// A number that threads can wait on. std::atomic's own wait yields the core first, which a Spinner exists to avoid.
@@ -14,7 +15,7 @@ class WatchedCount {
   int add(int amount) { return value_ += amount; }
   void wake_all();
   /// Gives the new value.
-  int wait_for_change(int old, Spinner& spinner);
+  int wait_for_change(int old, Spinner& spinner, Patience& patience);
 
  private:
   std::atomic<int> value_ = 0;

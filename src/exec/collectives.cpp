@@ -67,6 +67,7 @@ std::unique_ptr<Kernel> Collectives::kernel(const Step& step, int64_t batch) {
 
 void Collectives::finish(size_t count, Profile* profile) {
   std::unique_lock lock(mutex_);
+  awaited_ = count;
   while (ended_ < count && !failure_) {
     group_.set_overlapped(false);
     const size_t next = ended_;
@@ -78,15 +79,18 @@ void Collectives::finish(size_t count, Profile* profile) {
   if (failure_) std::rethrow_exception(failure_);
   const bool has_new = std::exchange(offered_, queue_.size()) < queue_.size();
   if (ended_ == queue_.size() || !thread_.joinable()) return;
-  group_.set_overlapped(true);
-  if (has_new) wake_background_thread();
+  place_background_thread();
+  if (has_new) changed_.notify_all();
 }
 
 // With no core idle, the kernel wakes a reader on its sender's core. There it would hold up that worker, while our own
 // core went to another program.
-void Collectives::wake_background_thread() {
-  group_.finds_cores_busy() ? tether_.tie() : tether_.untie();
-  changed_.notify_all();
+void Collectives::place_background_thread() {
+  if (group_.finds_cores_busy()) {
+    tether_.tie();
+  } else {
+    tether_.untie();
+  }
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a collective's step always holds a node
@@ -111,6 +115,7 @@ void Collectives::reset(Profile* profile) noexcept {
 void Collectives::run_next(std::unique_lock<std::mutex>& lock, bool in_background) {
   Queued next = queue_[ended_];
   running_ = true;
+  group_.set_overlapped(ended_ >= awaited_);
   lock.unlock();
   std::exception_ptr failure;
   next.in_background = in_background;

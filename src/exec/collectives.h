@@ -45,7 +45,7 @@ class Collectives {
   };
 
   void run_next(std::unique_lock<std::mutex>& lock, bool in_background);
-  void wake_background_thread();
+  void place_background_thread();
   void serve();
 
   net::Group& group_;
@@ -53,6 +53,7 @@ class Collectives {
   std::condition_variable changed_;
   std::vector<Queued> queue_;
   size_t offered_ = 0;  // to the background thread
+  size_t awaited_ = 0;
   size_t ended_ = 0;
   /// How long this run has waited for the background thread.
   Profile::Clock::duration blocked_{};

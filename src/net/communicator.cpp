@@ -152,11 +152,11 @@ void Communicator::broadcast(std::span<std::byte> data, int root) {
 }
 
 bool Communicator::finds_cores_busy() const {
-  return alarm_ && alarm_->spinner().is_long_contended(Spinner::Clock::now());
+  return alarm_ && alarm_->spinner().stays_contended(Spinner::Clock::now());
 }
 
 void Communicator::set_overlapped(bool is_overlapped) {
-  if (alarm_) alarm_->spinner().set_overlapped(is_overlapped);
+  if (alarm_) alarm_->patience().set_overlapped(is_overlapped);
 }
 
 void Communicator::abort(std::string reason) {

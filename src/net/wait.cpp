@@ -35,12 +35,15 @@ void Alarm::check() const {
 }
 
 Wait::Wait(const Alarm& alarm, std::chrono::milliseconds deadline)
-    : alarm_(&alarm), deadline_(deadline), awake_(start_timing()), spin_(alarm.spinner(), kSpinTime) {}
+    : alarm_(&alarm),
+      deadline_(deadline),
+      awake_(start_timing()),
+      spin_(alarm.spinner(), alarm.patience(), kSpinTime) {}
 
 void Wait::restart() {
   alarm_->check();
   awake_ = start_timing();
-  spin_ = {alarm_->spinner(), kSpinTime};
+  spin_ = {alarm_->spinner(), alarm_->patience(), kSpinTime};
 }
 
 void Wait::count_move() const { alarm_->counts().moves.fetch_add(1, std::memory_order_relaxed); }

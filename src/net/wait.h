@@ -36,10 +36,12 @@ class Alarm {
   const Descriptor& bell() const { return bell_; }
   WaitCounts& counts() const { return *counts_; }
   Spinner& spinner() const { return *spinner_; }
+  Patience& patience() const { return *patience_; }
 
  private:
   std::shared_ptr<WaitCounts> counts_;
   std::unique_ptr<Spinner> spinner_ = std::make_unique<Spinner>();
+  std::unique_ptr<Patience> patience_ = std::make_unique<Patience>();
   Descriptor bell_;
   std::once_flag once_;
   std::string reason_;
@@ -70,7 +72,7 @@ class Wait {
   const Alarm* alarm_;
   std::chrono::milliseconds deadline_;
   AwakeTime awake_;
-  Spinner::Spin spin_;
+  Spin spin_;
 };
 
 }  // namespace bivy::net

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <latch>
 
 #include "base/limits.h"
 #include "base/random.h"
@@ -35,6 +36,22 @@ TEST(ThreadPool, RunsEveryTaskOnceAlsoWhenNested) {
     pool.run(count, [&](int64_t i) { pool.run(2, [&](int64_t j) { ++visits[(i * 2) + j]; }); });
     for (const auto& visit : visits) ASSERT_EQ(visit, 1);
   }
+}
+
+TEST(ThreadPool, GivesEachThreadTheSameTaskInEveryCall) {
+  ThreadPool pool(4);
+  const auto threads_by_task = [&] {
+    std::vector<std::thread::id> threads(4);
+    std::latch all_begun(4);
+    pool.run(4, [&](int64_t task) {
+      threads[task] = std::this_thread::get_id();
+      all_begun.arrive_and_wait();
+    });
+    return threads;
+  };
+  const std::vector<std::thread::id> first = threads_by_task();
+  EXPECT_EQ(first[0], std::this_thread::get_id());
+  for (int round = 0; round < 50; ++round) ASSERT_EQ(threads_by_task(), first);
 }
 
 TEST(ThreadPool, ReportsTheFirstFailureAndStaysUsable) {
