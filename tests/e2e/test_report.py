@@ -53,6 +53,12 @@ def test_it_is_kept_up_while_the_job_runs_and_tells_of_a_lost_worker(bivy, small
     assert ">stopped<" in page_of(run)
 
 
+def test_the_last_loss_on_the_console_is_the_last_in_the_run_folder(bivy, small_job):
+    said = bivy("train", *small_job, "--steps", 40, "--out", "run").stderr
+    shown = re.findall(r"training +100%.*?loss ([\d.]+)", said)[-1]
+    assert float(shown) == pytest.approx(bivy.run_named("run").lines("loss")[-1]["loss"], rel=1e-3)
+
+
 def test_a_failure_is_shown(bivy, small_job):
     bivy("train", *small_job, "--optimizer", "sgd", "--lr", 1e9, "--out", "run", status=1)
     assert re.search('verdict failed">[^<]*training diverged', page_of(bivy.run_named("run")))

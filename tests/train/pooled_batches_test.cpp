@@ -15,7 +15,7 @@ constexpr int64_t kRaggedRows = 1003;
 constexpr int64_t kRaggedLongest = 100;
 
 /// Each row holds its own number, as often as it is long.
-class RaggedRows : public testing::Test {
+class RaggedRows : public ::testing::Test {
  protected:
   RaggedRows() {
     const Tensor ids(DType::Int32, {kRaggedRows, kRaggedLongest});

@@ -262,7 +262,7 @@ struct Report {
   int64_t epoch = 0;
   /// When stopping early, where training will end unless it improves.
   int64_t last_step = 0;
-  /// The mean since the last report.
+  /// The mean since the last report. At the end it is the last step's, so that equal runs show equal figures.
   double loss = 0;
   int64_t generation = 0;
   /// Those since the last report.

@@ -70,6 +70,8 @@ std::string largest_cost(const Story& story) {
   const auto is_bad = [](const Remark& remark) { return remark.tone == Remark::Tone::Bad; };
   if (std::ranges::any_of(remarks(story), is_bad))
     return of_step(all.compute(), "compute. Mend the model before its speed.");
+  if (!busiest_host(story).empty())
+    return of_step(all.compute(), "compute, on too few cores: use no more threads than a host has free cores.");
   constexpr double kShortStep = 2e-3;
   const bool is_short =
       static_cast<double>(story.job.integer("batch").value_or(0)) < kShortStep * story.rows_per_second;

@@ -54,6 +54,7 @@ Recorder::Recorder(const CheckpointSettings& settings, const GroupContext& conte
 
 void Recorder::check_loss(double loss) {
   if (!std::isfinite(loss)) diverged(fmt::format("the loss is {}", spelled(loss)));
+  last_loss_ = loss;
   recent_loss_ += (loss - recent_loss_) / static_cast<double>(++recent_steps_);
 }
 
@@ -168,8 +169,9 @@ void Recorder::report(Phase phase) {
   const Progress& progress = replica_.progress;
   std::vector<MetricsLine> lines = replica_.lines_after(reported_order_);
   if (!lines.empty()) reported_order_ = lines.back().order;
-  coordinator_.send(Report{phase, progress, timetable_.epoch_of(progress.step), timetable_.last_step(progress),
-                           recent_loss_, generation_, std::move(lines)});
+  const double loss = timetable_.finished(progress) ? last_loss_ : recent_loss_;
+  coordinator_.send(Report{phase, progress, timetable_.epoch_of(progress.step), timetable_.last_step(progress), loss,
+                           generation_, std::move(lines)});
   reported_at_ = Clock::now();
   recent_steps_ = 0;
 }

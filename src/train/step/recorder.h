@@ -64,6 +64,7 @@ class Recorder {
   int64_t saved_or_began_;
   int64_t reported_order_;
   Clock::time_point reported_at_;
+  double last_loss_ = 0;
   double recent_loss_ = 0;
   int64_t recent_steps_ = 0;
   /// Of the last checkpoint that this wrote.
