@@ -72,7 +72,11 @@ void Collectives::finish(size_t count, Profile* profile) {
     group_.set_overlapped(false);
     const size_t next = ended_;
     const auto begin = Profile::Clock::now();
-    running_ ? changed_.wait(lock, [&] { return ended_ > next; }) : run_next(lock, false);
+    if (running_) {
+      changed_.wait(lock, [&] { return ended_ > next; });
+    } else {
+      run_next(lock, false);
+    }
     if (queue_[next].in_background) blocked_ += Profile::Clock::now() - begin;
     if (profile != nullptr) profile->record(queue_[next].exchange->step(), begin);
   }
