@@ -56,8 +56,9 @@ class Backend {
 
   /// Whether the kernel for `op` can read this view, which is not dense, without a copy. Loops read any view.
   virtual bool reads_in_place(Op op, const View& view) const = 0;
-  /// Whether the kernel for `op` would round this input to bfloat16, and can take it narrow.
-  virtual bool reads_narrow(Op op, const View& view) const = 0;
+  /// Whether the step's kernel could take this input as bfloat16, or give this output so. Never, unless products round.
+  virtual bool reads_narrow(const Step& /*step*/, int /*input*/) const { return false; }
+  virtual bool writes_narrow(const Step& /*step*/, int /*output*/) const { return false; }
   /// How many threads share a band's parts, or 0 if it runs no bands.
   virtual int band_threads() const = 0;
   /// The kernel may keep a reference to `step`.

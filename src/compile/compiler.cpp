@@ -27,7 +27,7 @@ Plan make_plan(const Program& prepared, const Bindings& lengths, const Backend& 
   const auto plan_with = [&](bool bands) {
     Lowered lowered = lower(program, groups, backend);
     if (optimizations.fuse) fuse_row_updates(lowered);
-    if (optimizations.narrow) narrow_activations(lowered, backend);
+    if (optimizations.narrow) narrow_activations(lowered, backend, optimizations.least_narrow_bytes);
     if (bands) form_bands(lowered, backend.band_threads(), optimizations.least_band_bytes);
     if (!optimizations.reuse_memory) return plan_memory(std::move(lowered), /*reuse=*/false);
     return plan_memory_within(std::move(lowered), optimizations.most_arena_bytes);

@@ -14,8 +14,10 @@ struct Optimizations {
   bool band = true;
   /// The fewest bytes that a band must keep in the cache. Tests lower it, to reach the pass with small tensors.
   int64_t least_band_bytes = int64_t{256} << 10;
-  /// Keeps as bfloat16 what would only be read rounded to it.
+  /// Keeps activations as bfloat16, on a back end whose products round to it.
   bool narrow = true;
+  /// A smaller one would stay in the cache anyway. It keeps its digits, unless only matrix products read it.
+  size_t least_narrow_bytes = size_t{256} << 10;
   /// Values are computed again, in place of being kept, where that brings a plan's arena down to this.
   size_t most_arena_bytes = SIZE_MAX;
 };

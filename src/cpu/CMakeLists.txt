@@ -7,16 +7,16 @@ bivy_room(cpu PUBLIC bivy_compile PRIVATE DNNL::dnnl hwy::hwy Eigen3::Eigen)
 set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
 # Under the sanitizers Highway's dispatch is not inlined, so every file must have the same targets.
 if(BIVY_SANITIZE)
-  set(unused_in_panels 0)
-  set(unused_in_tiles 0)
+  set(unused_with_bfloat16 0)
+  set(unused_without_bfloat16 0)
 else()
-  set(unused_in_panels HWY_SSE4)
-  set(unused_in_tiles HWY_AVX3_ZEN4)
+  set(unused_with_bfloat16 HWY_SSE4)
+  set(unused_without_bfloat16 HWY_AVX3_ZEN4)
 endif()
-set_source_files_properties(panels.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_in_panels})")
-set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp winograd.cpp channel_sums.cpp bag_sums.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_in_tiles})")
+set_source_files_properties(panels.cpp narrow.cpp winograd.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_with_bfloat16})")
+set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp channel_sums.cpp bag_sums.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_without_bfloat16})")
 # A value that one loop stores and another makes again must come out the same.
 set_source_files_properties(tile.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 bivy_hot(tile.cpp tile_memory.cpp indexing.cpp row_update.cpp joining.cpp convolution_winograd.cpp

@@ -9,6 +9,10 @@
 namespace bivy::cpu {
 namespace {
 
+bool is_empty(const Step& product) {
+  return product.inputs[0].size() == 0 || product.inputs[1].size() == 0 || product.outputs[0].size() == 0;
+}
+
 // Sums of no terms, as on a worker with no rows.
 class ZerosKernel final : public Kernel {
  public:
@@ -28,8 +32,14 @@ class CpuBackend final : public Backend {
     return op == Op::Pad || op == Op::Concat || (op == Op::Matmul && (!on_matrix_unit_ || is_transposed(view)));
   }
 
-  bool reads_narrow(Op op, const View& view) const override {
-    return op == Op::Matmul && precision_ == Precision::BFloat16 && !on_matrix_unit_ && lies_in_pairs(view);
+  bool reads_narrow(const Step& step, int input) const override {
+    return has_narrow_kernel(step) && (!step.is_product() || product_takes_narrow(step, step.inputs[input]));
+  }
+
+  bool writes_narrow(const Step& step, int output) const override {
+    if (!has_narrow_kernel(step)) return false;
+    if (const auto* loop = std::get_if<Loop>(&step.work)) return !loop->results[output].reduction;
+    return !step.is_convolution() || product_takes_narrow(step, step.outputs[output]);
   }
 
   // oneDNN's products cannot share their packing among a band's parts.
@@ -38,6 +48,16 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Kernel> compile(const Step& step) override { return constants_.wrap(kernel_for(step), step); }
 
  private:
+  bool has_narrow_kernel(const Step& step) const {
+    if (precision_ != Precision::BFloat16 || on_matrix_unit_) return false;
+    return std::holds_alternative<Loop>(step.work) || step.is_product() || step.is(Op::Pad) || step.is(Op::Concat);
+  }
+
+  static bool product_takes_narrow(const Step& step, const View& view) {
+    if (is_empty(step)) return false;
+    return step.is(Op::Matmul) ? lies_in_pairs(view) : convolution_takes_narrow(step, view);
+  }
+
   std::unique_ptr<Kernel> kernel_for(const Step& step) {
     if (std::holds_alternative<Loop>(step.work)) return loop_kernel(step, pool_);
     if (std::holds_alternative<RowUpdate>(step.work)) return row_update_kernel(step, pool_);
@@ -50,9 +70,7 @@ class CpuBackend final : public Backend {
       case Op::Convolution:
       case Op::ConvolutionInput:
       case Op::ConvolutionWeight:
-        if (step.inputs[0].size() == 0 || step.inputs[1].size() == 0 || step.outputs[0].size() == 0) {
-          return std::make_unique<ZerosKernel>(step);
-        }
+        if (is_empty(step)) return std::make_unique<ZerosKernel>(step);
         if (op != Op::Matmul) return convolution_kernel(step, device_, precision_, on_matrix_unit_);
         if (on_matrix_unit_) return onednn_matmul_kernel(step, device_);
         return matmul_kernel(step, pool_, precision_);

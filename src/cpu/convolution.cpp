@@ -141,7 +141,13 @@ onednn::Layout Convolution::weight_layout(int64_t group_stride, int64_t output_s
   return onednn::describe(weight_shape(), strides);
 }
 
-// oneDNN 3.13's weight gradient is slower than ours but for narrow groups. For a kernel of one tap it gains nothing,
+// Groups may go to kernels that know only floats.
+bool convolution_takes_narrow(const Step& step, const View& view) {
+  const Convolution c(step);
+  return &view != &c.weight && c.groups == 1 && c.positions > 1 && view.shape.back() % 2 == 0 && view.offset % 2 == 0;
+}
+
+// oneDNN 3.13's weight gradient is slower than ours but for thin groups. For a kernel of one tap it gains nothing,
 // and with a stride its threads race and now and then give wrong sums.
 std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, Precision precision,
                                            bool prefers_onednn) {
@@ -150,9 +156,9 @@ std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Devic
   ThreadPool& pool = device.pool();
   const bool makes_weight = step.is(Op::ConvolutionWeight);
   const bool depthwise = c.groups > 1 && c.weight.size() == c.groups * c.taps;
-  const bool narrow = c.groups > 1 && std::min(c.weight.shape[0] / c.groups, c.weight.shape[1]) < kWideGroup;
+  const bool thin = c.groups > 1 && std::min(c.weight.shape[0] / c.groups, c.weight.shape[1]) < kWideGroup;
   std::unique_ptr<ConvolutionMethod> method;
-  if (c.taps > 1 && (makes_weight ? narrow && !depthwise : narrow || prefers_onednn)) method = direct_method(c, device);
+  if (c.taps > 1 && (makes_weight ? thin && !depthwise : thin || prefers_onednn)) method = direct_method(c, device);
   if (!method && depthwise) method = depthwise_method(c, pool);
   if (method) return std::make_unique<ConvolutionKernel>(c, std::move(method), device);
   // A tall and thin weight gradient has too few cells for the threads to share.

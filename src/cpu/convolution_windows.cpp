@@ -1,6 +1,8 @@
 #include <utility>
 
+#include "base/range.h"
 #include "cpu/kernels.h"
+#include "cpu/narrow.h"
 #include "cpu/product.h"
 #include "cpu/windows.h"
 
@@ -23,6 +25,9 @@ class WindowsKernel final : public SharingKernel {
         layout_(kernels_.layout(columns_, c_.taps * depth_)),
         weight_bytes_(whole_lines(c_.groups * layout_.words(columns_) * sizeof(float))),
         slices_(std::min(parts_of(tasks_, windows_.bunches()), windows_.goes_by_tap() ? panels() : tasks_)),
+        image_floats_(made().size() / made().shape[0]),
+        task_bytes_(windows_.room_bytes() +
+                    whole_lines(made().narrow ? windows_.images_in(0) * image_floats_ * sizeof(float) : 0)),
         tap_at_(c_.taps, kUnused) {
     int64_t at = 0;
     for (const Windows::Phase& phase : windows_.phases()) {
@@ -31,7 +36,7 @@ class WindowsKernel final : public SharingKernel {
   }
 
   size_t scratch_bytes() const override { return scratch_bytes_once_shared() + weight_bytes_; }
-  size_t scratch_bytes_once_shared() const override { return tasks_ * windows_.room_bytes(); }
+  size_t scratch_bytes_once_shared() const override { return tasks_ * task_bytes_; }
 
   void run(const Frame& frame) override {
     std::byte* const own = frame.scratch + scratch_bytes_once_shared();
@@ -40,17 +45,20 @@ class WindowsKernel final : public SharingKernel {
       pool_.run(parts, [&](int64_t part) { prepare(frame, own, part, parts); });
     }
     const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? own : shared_);
-    const auto room_of = [&](int64_t task) { return frame.scratch + (task * windows_.room_bytes()); };
+    const auto room_of = [&](int64_t task) { return frame.scratch + (task * task_bytes_); };
     const auto start = [&](int64_t task) { windows_.clear(room_of(task)); };
     take_jobs(pool_, tasks_, windows_.bunches() * slices_, start, [&](int64_t task, int64_t job) {
       std::byte* const room = room_of(task);
       const int64_t bunch = job / slices_;
-      const float* const source = windows_.padded(frame.data<float>(backwards_ ? c_.output : c_.input), bunch, room);
-      float* const result = frame.data<float>(made()) + (made().size() / made().shape[0] * windows_.first_image(bunch));
+      const float* const source = windows_.padded(frame, bunch, room);
+      const int64_t first = image_floats_ * windows_.first_image(bunch);
+      float* const result =
+          made().narrow ? reinterpret_cast<float*>(room + windows_.room_bytes()) : frame.data<float>(made()) + first;
       for (int64_t group = 0; group < c_.groups; ++group) {
         multiply(source + (group * depth_), packed + (group * layout_.words(columns_)), result + (group * columns_),
                  job);
       }
+      if (made().narrow) round_result(result, frame.data<BFloat16>(made()) + first, job);
     });
   }
 
@@ -88,36 +96,61 @@ class WindowsKernel final : public SharingKernel {
     }
   }
 
-  // Phases that add up may meet in any row, so those are sliced by their columns.
+  // Phases that add up may meet in any row, so a job has some of their columns. Of other phases it has some rows.
+  Range columns_of(int64_t job) const {
+    if (!windows_.goes_by_tap()) return {0, columns_};
+    const Range own = share_of(panels(), job % slices_, slices_);
+    return {own.begin * layout_.width, std::min(columns_, own.end * layout_.width)};
+  }
+
+  Range rows_of(int64_t job, const Windows::Phase& phase) const {
+    const int64_t rows = windows_.rows_in(job / slices_, phase);
+    return windows_.goes_by_tap() ? Range{0, rows} : share_of(rows, job % slices_, slices_);
+  }
+
+  int64_t floats_of(int64_t job) const { return image_floats_ * windows_.images_in(job / slices_); }
+
   void multiply(const float* source, const float* packed, float* result, int64_t job) const {
     const bool adds = windows_.goes_by_tap();
-    const int64_t bunch = job / slices_;
-    const auto bound = [&](int64_t total, int64_t side) { return total * ((job % slices_) + side) / slices_; };
-    const int64_t first_column = adds ? bound(panels(), 0) * layout_.width : 0;
-    const int64_t columns = std::min(columns_, (adds ? bound(panels(), 1) : panels()) * layout_.width) - first_column;
-    packed += layout_.words(first_column);
-    result += first_column;
-    if (adds) {
-      const int64_t pixels = made().size() / made().shape[0] / made().shape.back() * windows_.images_in(bunch);
-      for (int64_t pixel = 0; pixel < pixels; ++pixel)
-        std::fill_n(result + (pixel * made().shape.back()), columns, 0.F);
+    const Range columns = columns_of(job);
+    packed += layout_.words(columns.begin);
+    result += columns.begin;
+    for (int64_t at = 0; adds && at < floats_of(job); at += made().shape.back()) {
+      std::fill_n(result + at, columns.size(), 0.F);
     }
     for (const Windows::Phase& phase : windows_.phases()) {
-      const int64_t rows = windows_.rows_in(bunch, phase);
-      const int64_t first = adds ? 0 : bound(rows, 0);
+      const Range rows = rows_of(job, phase);
       multiply_in_blocks(kernels_, {.left = source,
-                                    .row_at = phase.row_at.data() + first,
+                                    .row_at = phase.row_at.data() + rows.begin,
                                     .depth_at = phase.depth_at.data(),
                                     .right = packed,
                                     .panels = layout_,
                                     .result = result,
-                                    .result_at = phase.result_at.data() + first,
-                                    .rows = adds ? rows : bound(rows, 1) - first,
+                                    .result_at = phase.result_at.data() + rows.begin,
+                                    .rows = rows.size(),
                                     .depth = std::ssize(phase.depth_at),
-                                    .columns = columns,
+                                    .columns = columns.size(),
                                     .run_step = depth_ % kDepthRun == 0 ? 1 : 0,
                                     .adds = adds});
       packed += std::ssize(phase.depth_at) * layout_.pitch;
+    }
+  }
+
+  // A narrow result has one group.
+  void round_result(const float* sums, BFloat16* result, int64_t job) const {
+    const Range columns = columns_of(job);
+    const auto round_pixel = [&](int64_t at) {
+      convert(sums + at + columns.begin, columns.size(), result + at + columns.begin);
+    };
+    if (slices_ == 1) {
+      convert(sums, floats_of(job), result);
+    } else if (windows_.goes_by_tap()) {
+      for (int64_t at = 0; at < floats_of(job); at += columns_) round_pixel(at);
+    } else {
+      for (const Windows::Phase& phase : windows_.phases()) {
+        const Range rows = rows_of(job, phase);
+        std::ranges::for_each(std::span(phase.result_at).subspan(rows.begin, rows.size()), round_pixel);
+      }
     }
   }
 
@@ -134,6 +167,8 @@ class WindowsKernel final : public SharingKernel {
   PanelLayout layout_;
   size_t weight_bytes_;
   int64_t slices_;               // of a bunch, when the bunches are too few to go round
+  int64_t image_floats_;         // of the result
+  size_t task_bytes_;            // the padded source, and then the sums of a narrow result
   std::vector<int64_t> tap_at_;  // in a panel
   const std::byte* shared_ = nullptr;
 };

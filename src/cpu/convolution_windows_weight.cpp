@@ -105,19 +105,20 @@ class WindowsWeightKernel final : public Kernel {
   }
 
   // A run of evenly spaced pixels at a time.
-  void pack_pixels(const float* output, std::span<const int64_t> places, int64_t outputs, float* packed) const {
+  void pack_pixels(const Frame& frame, int64_t at, std::span<const int64_t> places, int64_t outputs,
+                   float* packed) const {
     for (size_t first = 0, end = 1; first < places.size(); first = end++) {
       const int64_t step = end < places.size() ? places[end] - places[first] : 0;
       while (end < places.size() && places[end] - places[end - 1] == step) ++end;
-      kernels_.pack({output + places[first], outputs, static_cast<int64_t>(end - first), 1, step},
+      const Operand all{frame.data<float>(c_.output), c_.output.size(), 1, 1, step, c_.output.narrow};
+      kernels_.pack(all.part(at + places[first], outputs, 0, static_cast<int64_t>(end - first)),
                     packed + (first * layout_.pitch), layout_);
     }
   }
 
   void add_bunch(const Frame& frame, int64_t bunch, const Cell& cell, float* sums, bool adds, std::byte* room) const {
-    const float* const input = windows_.padded(frame.data<float>(c_.input), bunch, room);
-    const float* const output =
-        frame.data<float>(c_.output) + (c_.output.size() / c_.output.shape[0] * windows_.first_image(bunch));
+    const float* const input = windows_.padded(frame, bunch, room);
+    const int64_t output = c_.output.size() / c_.output.shape[0] * windows_.first_image(bunch);
     auto* const packed = reinterpret_cast<float*>(room + windows_.room_bytes());
     for (size_t number = cell.slice * windows_.phases().size(); const Windows::Phase& phase : windows_.phases()) {
       const Rows& rows = rows_[number++];
@@ -126,8 +127,8 @@ class WindowsWeightKernel final : public Kernel {
       for (int64_t group = 0; group < c_.groups; ++group) {
         for (int64_t k = 0; k < pixels; k += block) {
           const int64_t depth = std::min(block, pixels - k);
-          pack_pixels(output + (group * outputs_) + cell.first_output, std::span(phase.result_at).subspan(k, depth),
-                      cell.outputs, packed);
+          pack_pixels(frame, output + (group * outputs_) + cell.first_output,
+                      std::span(phase.result_at).subspan(k, depth), cell.outputs, packed);
           multiply_in_blocks(products_, {.left = input + (group * channels_),
                                          .row_at = rows.in_window.data(),
                                          .depth_at = phase.row_at.data() + k,
@@ -159,7 +160,7 @@ class WindowsWeightKernel final : public Kernel {
     }
   }
 
-  // The operands are words already, which these move unchanged.
+  // Where the products are in bfloat16 the operands are words already, which these move unchanged.
   PanelKernels kernels_ = panel_kernels(Precision::Float32);
   PanelKernels products_;
   Convolution c_;
@@ -211,7 +212,7 @@ class PairedImagesKernel final : public Kernel {
 
   void pair_up(const Frame& frame, const View& images, float* words) const {
     const int64_t length = images.size() / images.shape[0];
-    const Operand all{frame.data<float>(images), length, images.shape[0], 1, length};
+    const Operand all{frame.data<float>(images), length, images.shape[0], 1, length, images.narrow};
     in_parts(pool_, parts_of(all.depth, 2), 2 * length, [&](int64_t first, int64_t last) {
       for (int64_t pair = first; pair < last; ++pair) {
         pair_floats(all.part(0, length, 2 * pair, std::min<int64_t>(2, all.depth - (2 * pair))),

@@ -102,8 +102,8 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
         kernels.multiply(m);
       }
       for_each_tile(frame, result, discarded, 0, tiles(), [&](int64_t i, const Square& pixels) {
-        transforms.to_output(products + panel_result_at_[i], result_stride,
-                             shifted(result, pixels, panel * layout_.width).data(), m.columns);
+        result.transforms.to_output(products + panel_result_at_[i], result_stride,
+                                    shifted(result, pixels, panel * layout_.width).data(), m.columns);
       });
     });
   }
@@ -147,7 +147,7 @@ class WinogradKernel final : public WinogradBase<SharingKernel> {
       }
     }
     for_each_tile(frame, result, discarded, first, count, [&](int64_t i, const Square& pixels) {
-      transforms.to_output(products + (i * result.channels), result_stride_, pixels.data(), result.channels);
+      result.transforms.to_output(products + (i * result.channels), result_stride_, pixels.data(), result.channels);
     });
   }
 

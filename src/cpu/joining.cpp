@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "cpu/kernels.h"
+#include "cpu/narrow.h"
 #include "cpu/strided.h"
 
 namespace bivy::cpu {
@@ -31,25 +32,39 @@ class Copy {
     const int64_t first = from_.size() * part / parts;
     const int64_t count = (from_.size() * (part + 1) / parts) - first;
     if (count == 0) return;
-    with_type(to_.dtype, [&]<typename T>(T) {
-      const T* const from = frame.data<T>(from_);
-      T* const to = frame.data<T>(to_);
-      const int64_t read_stride = reads_[0].stride;
-      const int64_t write_stride = writes_[0].stride;
-      Odometer writing(writes_, first);
-      for_each_stretch(reads_, first, count, [&](int64_t offset, int64_t length) {
-        if (read_stride == 1 && write_stride == 1) {
-          std::memcpy(to + writing.offset(), from + offset, length * sizeof(T));
-        } else {
-          for (int64_t i = 0; i < length; ++i)
-            to[writing.offset() + (i * write_stride)] = from[offset + (i * read_stride)];
-        }
-        writing.next_stretch();
-      });
-    });
+    if (from_.narrow && to_.narrow) {
+      copy<BFloat16, BFloat16>(frame, first, count);
+    } else if (from_.narrow) {
+      copy<BFloat16, float>(frame, first, count);
+    } else if (to_.narrow) {
+      copy<float, BFloat16>(frame, first, count);
+    } else {
+      with_type(to_.dtype, [&]<typename T>(T) { copy<T, T>(frame, first, count); });
+    }
   }
 
  private:
+  template <typename From, typename To>
+  void copy(const Frame& frame, int64_t first, int64_t count) const {
+    const From* const source = frame.data<From>(from_);
+    To* const target = frame.data<To>(to_);
+    const int64_t read_stride = reads_[0].stride;
+    const int64_t write_stride = writes_[0].stride;
+    Odometer writing(writes_, first);
+    for_each_stretch(reads_, first, count, [&](int64_t offset, int64_t length) {
+      const From* const from = source + offset;
+      To* const to = target + writing.offset();
+      if (read_stride != 1 || write_stride != 1) {
+        for (int64_t i = 0; i < length; ++i) to[i * write_stride] = static_cast<To>(from[i * read_stride]);
+      } else if constexpr (std::is_same_v<From, To>) {
+        std::memcpy(to, from, length * sizeof(To));
+      } else {
+        convert(from, length, to);
+      }
+      writing.next_stretch();
+    });
+  }
+
   const View& from_;
   View to_;
   std::vector<Run> reads_;

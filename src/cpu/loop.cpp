@@ -18,7 +18,9 @@ constexpr int kNone = TileProgram::kNone;
 constexpr size_t kRegisterBytes = (kTileLength * sizeof(int64_t)) + 320;
 
 constexpr size_t kMostPrefetched = 8;
-constexpr int64_t kLineOfFloats = 16;
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kLineOfFloats = kLineBytes / sizeof(float);
+constexpr int64_t kPrefetchBytes = 4 * kLineBytes;
 
 void fill_with_identity(std::byte* totals, int64_t count, Op reduction, DType dtype) {
   const bool zero = reduction == Op::Sum || dtype == DType::Bool;
@@ -47,6 +49,14 @@ struct Stream {
   const View* view;
 };
 
+// A few lines of a stream's next tile.
+struct Prefetch {
+  int buffer = 0;
+  int64_t at = 0;  // in bytes, for the first tile
+  int64_t element_bytes = 0;
+  const Action* before = nullptr;
+};
+
 class LoopKernel final : public Kernel {
  public:
   LoopKernel(const Step& step, ThreadPool& pool)
@@ -56,6 +66,7 @@ class LoopKernel final : public Kernel {
     registers_at_ = whole_lines((program_.values + 1) * sizeof(Tile));
     task_bytes_ = registers_at_ + (program_.registers * kRegisterBytes);
     plan_sources();
+    plan_prefetches();
     scratch_bytes_ = tasks * task_bytes_;
     for (size_t output = 0; output < step.outputs.size(); ++output) {
       const Loop::Result& result = loop_.results[output];
@@ -106,15 +117,33 @@ class LoopKernel final : public Kernel {
       if (action.compute != nullptr && action.output != kNone)
         streams_.push_back({action.value, &step_.outputs[action.output]});
     }
-    // While all but the first actions run, memory would lie idle. So each fetches a part of the next tile.
-    for (const Stream& stream : streams_) {
-      const auto same = [&](const View* other) {
-        return other->buffer == stream.view->buffer && other->offset == stream.view->offset;
-      };
-      if (stream.view->dtype != DType::Float32 || std::ranges::any_of(prefetched_, same)) continue;
-      if (program_.actions.size() > 1 && prefetched_.size() < kMostPrefetched) prefetched_.push_back(stream.view);
+  }
+
+  // While all but the first actions run, memory would lie idle. So each fetches a part of the next tile.
+  void plan_prefetches() {
+    std::vector<const View*> views;
+    const auto add = [&](const View& view) {
+      const auto same = [&](const View* other) { return other->buffer == view.buffer && other->offset == view.offset; };
+      if (view.dtype != DType::Float32 || std::ranges::any_of(views, same)) return;
+      if (program_.actions.size() > 1 && views.size() < kMostPrefetched) views.push_back(&view);
+    };
+    for (const Stream& stream : streams_) add(*stream.view);
+    for (const std::vector<View>* side : {&step_.inputs, &step_.outputs}) {
+      for (const View& view : *side) {
+        if (view.narrow && view.dense()) add(view);
+      }
     }
-    prefetch_per_action_ = parts_of(kTileLength, kLineOfFloats * std::ssize(program_.actions)) * kLineOfFloats;
+    for (int64_t at = 0; at < kTileLength * int64_t{sizeof(float)}; at += kPrefetchBytes) {
+      for (const View* view : views) {
+        const auto width = static_cast<int64_t>(view->element_bytes());
+        if (at < kTileLength * width)
+          prefetches_.push_back({view->buffer, ((view->offset + kTileLength) * width) + at, width});
+      }
+    }
+    for (size_t i = 0; i < prefetches_.size(); ++i) {
+      prefetches_[i].before = &program_.actions[i * program_.actions.size() / prefetches_.size()];
+    }
+    prefetches_.emplace_back();
   }
 
   // Of an input whose lanes a task makes for many tiles at once.
@@ -178,8 +207,6 @@ class LoopKernel final : public Kernel {
     const FlushSubnormals flush;
     std::byte* const scratch = frame.scratch + (task * task_bytes_);
     Tile* const values = set_up(frame, scratch);
-    std::array<const float*, kMostPrefetched> coming{};
-    std::ranges::transform(prefetched_, coming.begin(), [&](const View* view) { return frame.data<float>(*view); });
     for (int64_t position = first; position < last; position += kTileLength) {
       const int64_t count = std::min(kTileLength, last - position);
       for (const auto& [value, view] : streams_)
@@ -188,11 +215,13 @@ class LoopKernel final : public Kernel {
         values[input].lanes =
             periodic_lanes(frame, input, scratch + made_at_[input], first, {position, position + count});
       }
-      int64_t ahead = position + kTileLength;
-      const int64_t far = std::min(last, ahead + kTileLength);
+      const Prefetch* next = prefetches_.data();
+      const bool has_next = position + (2 * kTileLength) <= last;
       for (const Action& action : program_.actions) {
-        for (const int64_t until = std::min(far, ahead + prefetch_per_action_); ahead < until; ahead += kLineOfFloats) {
-          for (size_t i = 0; i < prefetched_.size(); ++i) __builtin_prefetch(coming[i] + ahead, 0, 2);
+        for (; has_next && next->before == &action; ++next) {
+          const std::byte* const lines = frame.buffers[next->buffer] + next->at + (position * next->element_bytes);
+#pragma GCC unroll 8
+          for (int64_t at = 0; at < kPrefetchBytes; at += kLineBytes) __builtin_prefetch(lines + at, 0, 2);
         }
         const auto& [a, b, c, d] = action.operands;
         const std::array operands = {values[a], values[b], values[c], values[d]};
@@ -221,8 +250,7 @@ class LoopKernel final : public Kernel {
   int64_t grain_ = 1;  // tasks start at multiples of it
   std::vector<Stream> streams_;
   std::vector<int> periodic_;
-  std::vector<const View*> prefetched_;
-  int64_t prefetch_per_action_ = 0;
+  std::vector<Prefetch> prefetches_;  // the last is before no action
   // Scratch holds, for each task, its values' tiles, its registers and the lanes that it makes once; then the totals.
   size_t registers_at_ = 0;
   std::vector<size_t> made_at_;

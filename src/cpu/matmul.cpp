@@ -26,8 +26,8 @@ struct Cell {
 };
 
 // Smaller cells keep more threads busy, and pack the operands more often.
-Cell best_cell(const PanelKernels& kernels, int64_t matrices, const Operand& left, const Operand& right,
-               int64_t tasks) {
+Cell best_cell(const PanelKernels& kernels, int64_t matrices, const Operand& left, const Operand& right, int64_t tasks,
+               bool narrow) {
   constexpr double kPackingCost = 6;
   Cell best{left.count, right.count};
   double least = INFINITY;
@@ -41,6 +41,11 @@ Cell best_cell(const PanelKernels& kernels, int64_t matrices, const Operand& lef
       const double cost = parts_of(jobs, tasks) * ((cell.rows * cell.columns) + (kPackingCost * packed));
       if (cost < least) std::tie(least, best) = std::pair(cost, cell);
     }
+  }
+  // The unfinished sums of a narrow result take room for a cell's whole width.
+  constexpr int64_t kWidestNarrowCell = 1024;
+  if (narrow && best.columns > kWidestNarrowCell) {
+    best.columns = block_length(best.columns, kWidestNarrowCell, kernels.widest_panel);
   }
   return best;
 }
@@ -56,9 +61,9 @@ class MatmulKernel final : public SharingKernel {
         right_(operand_of(step.inputs[1], rank_ - 1, rank_ - 2)),
         matrices_(step.outputs[0].size() / (left_.count * right_.count)),
         tasks_(task_count(step.outputs[0].size() * (left_.depth + 8) / 8, pool)),
-        cell_(best_cell(kernels_, matrices_, left_, right_, tasks_)),
+        cell_(best_cell(kernels_, matrices_, left_, right_, tasks_, step.outputs[0].narrow)),
         product_(kernels_, left_.part(0, cell_.rows, 0, left_.depth), right_.part(0, cell_.columns, 0, right_.depth),
-                 right_.count),
+                 right_.count, step.outputs[0].narrow),
         whole_(product_.whole_layout(right_)) {}
 
   size_t scratch_bytes() const override { return tasks_ * product_.scratch_bytes(); }
@@ -73,9 +78,10 @@ class MatmulKernel final : public SharingKernel {
       const Operand left = placed(left_, frame, step_.inputs[0], matrix);
       const Operand right = placed(right_, frame, step_.inputs[1], matrix);
       const float* const packed = packed_ == nullptr ? nullptr : packed_ + whole_.words(j);
+      const int64_t corner = (((matrix * left.count) + i) * right.count) + j;
       product_.run(left.part(i, std::min(cell_.rows, left.count - i), 0, left.depth),
                    right.part(j, std::min(cell_.columns, right.count - j), 0, right.depth), {packed, whole_},
-                   frame.data<float>(step_.outputs[0]) + (((matrix * left.count) + i) * right.count) + j,
+                   frame.data(step_.outputs[0]) + (corner * step_.outputs[0].element_bytes()),
                    frame.scratch + (task * product_.scratch_bytes()));
     });
   }
@@ -122,8 +128,8 @@ bool lies_in_pairs(const View& matrices) {
   for (size_t axis = 0; axis < rank; ++axis) {
     if (axis != along && matrices.shape[axis] > 1 && matrices.strides[axis] % 2 != 0) return false;
   }
-  return matrices.strides[along] == 1 && matrices.offset % 2 == 0 && matrices.shape[rank - 1] % 2 == 0 &&
-         matrices.shape[rank - 2] % 2 == 0;
+  return matrices.strides[along] == 1 && matrices.offset % 2 == 0 && matrices.shape[along] % 2 == 0 &&
+         matrices.shape[rank - 1] > 1 && matrices.shape[rank - 2] > 1;
 }
 
 std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision) {

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/panels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "cpu/narrow-inl.h"
 #include "cpu/panels_pack-inl.h"
 // clang-format on
 
@@ -37,23 +38,39 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 // Past the last row, a strip repeats it.
 template <int kRows>
 struct Strip {
-  HWY_INLINE Strip(const Multiplication& m, int64_t first) {
+  HWY_INLINE Strip(const Multiplication& m, int64_t first, bool rounds) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
       const int64_t row = std::min(first + r, m.rows - 1);
       left[r] = m.left + m.row_at[row];
       result[r] = m.result + m.result_at[row];
+      rounded[r] = rounds ? m.rounded + m.rounded_at[row] : nullptr;
     }
   }
 
   const float* left[kRows];
   float* result[kRows];
+  BFloat16* rounded[kRows];
 };
 
-template <bool kWhole, int kRows, int kVectors>
-HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Strip<kRows>& strip, int64_t column, size_t in_last,
-                           bool adds) {
-  if (adds) {  // before any store, because of the repeated rows
+// One row of a tile.
+template <bool kWhole, int kVectors>
+HWY_INLINE void store_rounded(const Vector* sums, BFloat16* to, size_t in_last) {
+  if constexpr (kVectors > (kWhole ? 1 : 2)) {
+    store_floats(Tag(), sums[0], sums[1], to);
+    store_rounded<kWhole, kVectors - 2>(sums + 2, to + (2 * kLanes), in_last);
+  } else if constexpr (kVectors > (kWhole ? 0 : 1)) {
+    store_floats(Tag(), sums[0], to);
+    store_rounded<kWhole, kVectors - 1>(sums + 1, to + kLanes, in_last);
+  } else if constexpr (kVectors > 0) {
+    hn::StoreN(rounded_bits(Tag(), sums[0]), hn::Rebind<uint16_t, Tag>(), &to->bits, in_last);
+  }
+}
+
+template <bool kPairs, bool kWhole, int kRows, int kVectors>
+HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Multiplication& m, const Strip<kRows>& strip,
+                           int64_t column, size_t in_last) {
+  if (m.adds) {  // before any store, because of the repeated rows
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int v = i % kVectors;
@@ -61,6 +78,11 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Strip<kRows>& 
       const Vector old = kWhole || v + 1 < kVectors ? hn::LoadU(Tag(), at) : hn::LoadN(Tag(), at, in_last);
       sums[i / kVectors][v] = hn::Add(sums[i / kVectors][v], old);
     }
+  }
+  if (kPairs && m.rounded != nullptr) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) store_rounded<kWhole, kVectors>(sums[r], strip.rounded[r] + column, in_last);
+    return;
   }
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
@@ -119,8 +141,20 @@ HWY_INLINE void multiply_tile(const Multiplication& m, const Strip<kRows>& strip
   for (right += k * m.panels.pitch; k < m.depth; ++k, right += m.panels.pitch) {
     add_depth<kPairs>(sums, strip, m.depth_at[k], right);
   }
-  in_last >= kLanes ? store_tile<true>(sums, strip, column, kLanes, m.adds)
-                    : store_tile<false>(sums, strip, column, in_last, m.adds);
+  if (in_last >= kLanes) {
+    store_tile<kPairs, true>(sums, m, strip, column, kLanes);
+  } else {
+    store_tile<kPairs, false>(sums, m, strip, column, in_last);
+  }
+}
+
+template <int64_t kWidth, typename T, int kRows>
+HWY_INLINE void fetch_to_write(T* const (&rows)[kRows], int64_t column) {
+  constexpr int64_t kInLine = kLine * sizeof(float) / sizeof(T);
+#pragma GCC unroll 8
+  for (T* const row : rows) {
+    for (int64_t j = kWidth; j > 0; j -= kInLine) __builtin_prefetch(row + column + j - 1, 1);
+  }
 }
 
 // While it works on one panel, it fetches that panel's results and a share of the next strip.
@@ -129,8 +163,9 @@ template <bool kPairs, int kRows, int kVectors>
 HWY_NOINLINE void multiply_strips(const Multiplication m, int64_t first, int64_t last) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t share = (m.depth * kWidth / m.columns) + 1;
+  const bool rounds = kPairs && m.rounded != nullptr;
   for (; first < last; first += kRows) {
-    const Strip<kRows> strip(m, first);
+    const Strip<kRows> strip(m, first, rounds);
     const float* right = m.right;
     int64_t fetched = first + (2 * kRows) <= m.rows ? 0 : m.depth;
     for (int64_t column = 0; column < m.columns; column += kWidth, right += m.panels.step) {
@@ -140,10 +175,8 @@ HWY_NOINLINE void multiply_strips(const Multiplication m, int64_t first, int64_t
 #pragma GCC unroll 8
           for (int r = 0; r < kRows; ++r) __builtin_prefetch(next + m.row_at[first + kRows + r], 0, 2);
         }
-#pragma GCC unroll 8
-        for (int r = 0; r < kRows; ++r) {
-          for (int64_t j = kLine; j <= kWidth; j += kLine) __builtin_prefetch(strip.result[r] + column + j - 1, 1);
-        }
+        if (rounds) fetch_to_write<kWidth>(strip.rounded, column);
+        if (!rounds || m.adds) fetch_to_write<kWidth>(strip.result, column);
       }
       multiply_tile<kPairs, kRows, kVectors>(m, strip, right, column);
     }
@@ -172,13 +205,21 @@ PanelKernels find_kernels(Precision precision) {
 
 void transpose_floats(const Operand& from, float* to, int64_t pitch) { transpose_words<false>(from, to, pitch); }
 
-void first_words(const Operand& given, float* to) {
-  const Operand from = given;
-  const auto load = [](const float* at) HWY_ATTR { return hn::LoadU(Tag(), at); };
+template <typename T>
+void first_words_of(const Operand from, float* to) {
+  const auto* const data = reinterpret_cast<const T*>(from.data);
+  const hn::Rebind<T, Tag> stored;
+  const auto load = [&](const T* at) HWY_ATTR { return hn::LoadU(stored, at); };
   int64_t j = 0;
-  for (; j + kLanes <= from.count; j += kLanes)
-    hn::StoreU(words_across<true>(Tag(), from, from.data + j, 0, load), Tag(), to + j);
-  for (; j < from.count; ++j) to[j] = word_at<true>(from, from.data + j, 0);
+  for (; j + kLanes <= from.count; j += kLanes) {
+    hn::StoreU(words_across<true>(Tag(), from, data + j, 0, load), Tag(), to + j);
+  }
+  const auto load_rest = [&](const T* at) HWY_ATTR { return hn::LoadN(stored, at, from.count - j); };
+  hn::StoreN(words_across<true>(Tag(), from, data + j, 0, load_rest), Tag(), to + j, from.count - j);
+}
+
+void first_words(const Operand& from, float* to) {
+  (from.narrow ? first_words_of<uint16_t> : first_words_of<float>)(from, to);
 }
 
 bool multiplies_bfloat16() { return HWY_NATIVE_DOT_BF16 != 0; }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/bfloat16.h"
 #include "cpu/backend.h"
 
 // The innermost work of every matrix product and convolution. The right operand is first packed into panels, a few
@@ -21,8 +22,8 @@ struct Operand {
   int64_t depth = 0;
   int64_t count_stride = 0;
   int64_t depth_stride = 0;
-  /// It holds bfloat16s, which its strides count. One stride is then 1, and the other, the depth, and where any part
-  /// begins are even.
+  /// It holds bfloat16s, which its strides count. One stride is then 1. The other is even, as is where any part begins,
+  /// and the depth if that has the stride of 1.
   bool narrow = false;
 
   Operand part(int64_t first, int64_t length, int64_t first_depth, int64_t depth_length) const {
@@ -63,6 +64,9 @@ struct Multiplication {
   bool adds = false;
   /// The left operand and the result are not in the cache.
   bool prefetches = false;
+  /// In bfloat16 only. If it is set, the sums go to rounded[rounded_at[i] + j], and `result` is at most added to them.
+  BFloat16* rounded = nullptr;
+  const int64_t* rounded_at = nullptr;
 };
 
 /// For one precision, in the best instruction set that this CPU has.
@@ -70,7 +74,8 @@ struct PanelKernels {
   int64_t lanes;
   int64_t widest_panel;
   int64_t floats_per_word;
-  /// A pitch that is no multiple of the lanes needs 8 spare words after each panel.
+  /// A pitch that is no multiple of the lanes needs 8 spare words after each panel. In float32, a narrow operand must
+  /// have a count stride of 1.
   void (*pack)(const Operand& from, float* to, const PanelLayout& layout);
   /// Packs an operand whose depth stride is 1 row by row, `pitch` words apart.
   void (*pack_rows)(const Operand& from, float* to, int64_t pitch);

@@ -12,12 +12,12 @@
 #include <bit>
 
 #include "base/bfloat16.h"
+#include "cpu/narrow-inl.h"
+#include "cpu/narrow.h"
 #include "cpu/panels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace bivy::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr int64_t kLine = 16;
 
@@ -38,11 +38,6 @@ HWY_INLINE float word_at(const Operand& from, const float* line, int64_t k) {
   } else {
     return line[k * from.depth_stride];
   }
-}
-
-template <typename D>
-HWY_INLINE hn::Vec<D> narrowed(D d, hn::Vec<D> first, hn::Vec<D> second) {
-  return hn::BitCast(d, hn::OrderedDemote2To(hn::Repartition<hwy::bfloat16_t, D>(), first, second));
 }
 
 template <typename D>
@@ -75,8 +70,10 @@ HWY_INLINE hn::Vec<D> words_across(D d, const Operand& from, const T* columns, i
     const auto high =
         (2 * k) + 1 < from.depth ? load(columns + (((2 * k) + 1) * from.depth_stride)) : hn::Zero(hn::Rebind<T, D>());
     return paired(d, low, high);
-  } else {
+  } else if constexpr (std::is_same_v<T, float>) {
     return load(columns + (k * from.depth_stride));
+  } else {
+    return widened(d, load(columns + (k * from.depth_stride)));
   }
 }
 
@@ -184,11 +181,8 @@ void pack(const Operand& given, float* panel, const PanelLayout& given_layout) {
       pack<false>(from.words(), panel, layout);
       return;
     }
-    if (from.narrow) {
-      pack_across<true, uint16_t>(from, panel, layout);
-      return;
-    }
   }
+  if (from.narrow) return pack_across<kPairs, uint16_t>(from, panel, layout);
   if (from.count_stride == 1) return pack_across<kPairs, float>(from, panel, layout);
   for (int64_t start = 0; start < from.count; start += layout.width, panel += layout.step) {
     const int64_t columns = std::min(layout.width, from.count - start);
@@ -259,6 +253,11 @@ void pack_rows(const Operand& given, float* to, int64_t pitch) {
       pack_rows<false>(from.words(), to, pitch);
       return;
     }
+  } else if (from.narrow) {
+    const auto* const data = reinterpret_cast<const BFloat16*>(from.data);
+    for (int64_t row = 0; row < from.count; ++row)
+      convert(data + (row * from.count_stride), from.depth, to + (row * pitch));
+    return;
   }
   const hn::ScalableTag<float> d;
   constexpr int64_t kStep = hn::MaxLanes(d);

@@ -52,14 +52,18 @@ void multiply_in_blocks(const PanelKernels& kernels, const Multiplication& whole
   }
 }
 
-Product::Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride)
+Product::Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride,
+                 bool narrow_result)
     : kernels_(kernels),
       depth_(block_length(left.depth, kMostWords * kernels.floats_per_word, 2 * kDepthRun)),
       rows_(block_length(left.count, kMostRows, kStripRows)),
       columns_(column_block(kernels, right.count, kernels.words_in(depth_))),
       left_(choose(left, right.count)),
       right_layout_(kernels.layout(right.count, kernels.words_in(depth_))),
-      result_at_(multiples(rows_, result_stride)) {
+      result_at_(multiples(rows_, result_stride)),
+      narrow_result_(narrow_result),
+      sum_stride_(narrow_result && left.depth > depth_ ? right.count : 0),
+      sum_at_(multiples(narrow_result ? rows_ : 0, sum_stride_)) {
   const int64_t words = kernels.words_in(depth_);
   if (left_ == Left::InPlace) {
     row_at_ = multiples(rows_, left.is_paired() ? left.words().count_stride : left.count_stride);
@@ -85,7 +89,7 @@ Product::Left Product::choose(const Operand& left, int64_t columns) const {
 
 size_t Product::scratch_bytes() const {
   const int64_t left_words = left_ == Left::InPlace ? 0 : left_layout_.words(rows_);
-  return whole_lines((right_layout_.words(columns_) + left_words) * sizeof(float));
+  return whole_lines(((rows_ * sum_stride_) + right_layout_.words(columns_) + left_words) * sizeof(float));
 }
 
 const float* Product::packed_left(const Operand& block, float* room) const {
@@ -94,17 +98,19 @@ const float* Product::packed_left(const Operand& block, float* room) const {
   return room;
 }
 
-void Product::run(const Operand& left, const Operand& right, const Packed& packed, float* result,
+void Product::run(const Operand& left, const Operand& right, const Packed& packed, void* result,
                   std::byte* scratch) const {
   auto* const right_room = reinterpret_cast<float*>(scratch);
-  float* const left_room = right_room + right_layout_.words(columns_);
+  float* const sums = right_room + right_layout_.words(columns_);
+  float* const left_room = sums + (rows_ * sum_stride_);
   Multiplication m{.row_at = row_at_.data(),
                    .depth_at = depth_at_.data(),
                    .right = right_room,
                    .panels = packed.data == nullptr ? right_layout_ : packed.layout,
-                   .result_at = result_at_.data(),
+                   .result_at = (narrow_result_ ? sum_at_ : result_at_).data(),
                    .run_step = depth_at_[1],
-                   .prefetches = true};
+                   .prefetches = true,
+                   .rounded_at = result_at_.data()};
   for (int64_t i = 0; i < left.count; i += rows_) {
     m.rows = std::min(rows_, left.count - i);
     for (int64_t k = 0; k < left.depth; k += depth_) {
@@ -119,7 +125,13 @@ void Product::run(const Operand& left, const Operand& right, const Packed& packe
         } else {
           m.right = packed.data + m.panels.words(j) + (kernels_.words_in(k) * m.panels.pitch);
         }
-        m.result = result + (i > 0 ? i * result_at_[1] : 0) + j;
+        const int64_t at = (i * result_at_[1]) + j;
+        if (narrow_result_) {
+          m.result = sum_stride_ > 0 ? sums + j : sums;
+          m.rounded = k + depth == left.depth ? static_cast<BFloat16*>(result) + at : nullptr;
+        } else {
+          m.result = static_cast<float*>(result) + at;
+        }
         kernels_.multiply(m);
       }
     }

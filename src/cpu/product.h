@@ -20,8 +20,10 @@ void multiply_in_blocks(const PanelKernels& kernels, const Multiplication& whole
 /// columns it is given together.
 class Product {
  public:
-  /// For operands with these strides and this depth, and no greater counts.
-  Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride);
+  /// For operands with these strides and this depth, and no greater counts. In bfloat16 the result may be narrow. Its
+  /// sums are then rounded once, when they are complete, and until then may need scratch memory for each column.
+  Product(const PanelKernels& kernels, const Operand& left, const Operand& right, int64_t result_stride,
+          bool narrow_result);
 
   /// The right operand as `pack_whole` left it, from the panel of its first column on.
   struct Packed {
@@ -31,7 +33,7 @@ class Product {
 
   size_t scratch_bytes() const;
   /// Without any data in `packed`, it packs the right operand itself.
-  void run(const Operand& left, const Operand& right, const Packed& packed, float* result, std::byte* scratch) const;
+  void run(const Operand& left, const Operand& right, const Packed& packed, void* result, std::byte* scratch) const;
 
   PanelLayout whole_layout(const Operand& right) const;
   /// Packs part `part` of `parts`.
@@ -54,6 +56,10 @@ class Product {
   std::vector<int64_t> row_at_;
   std::vector<int64_t> depth_at_;
   std::vector<int64_t> result_at_;
+  bool narrow_result_;
+  // Of a narrow result's unfinished sums, in scratch memory. The stride is 0 if one block finishes them.
+  int64_t sum_stride_;
+  std::vector<int64_t> sum_at_;
 };
 
 }  // namespace bivy::cpu

@@ -54,7 +54,7 @@ LoadFunction load_function(DType dtype);
 using StoreFunction = void (*)(std::byte* data, const void* lanes, int64_t count);
 StoreFunction store_function(DType dtype);
 
-// The same for dense floats that are kept as bfloat16.
+// The same for floats that are kept as bfloat16.
 LoadFunction narrow_load_function();
 StoreFunction narrow_store_function();
 

@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "cpu/narrow.h"
 #include "cpu/strided.h"
 #include "cpu/tile.h"
 
@@ -21,7 +22,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename T>
-using Lane = std::conditional_t<is_integer(dtype_of<T>()), int64_t, float>;
+using Lane = std::conditional_t<std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t>, int64_t, float>;
 // As bytes, bools convert in vectors.
 template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
@@ -45,9 +46,9 @@ HWY_INLINE void* load_stretches(std::byte* data, std::span<const Run> runs, int6
         for (int64_t v = 0; v < 4; ++v) hn::StoreU(repeated, d, out + i + (v * kLanes));
       }
     } else if (stride == 1) {
-      for (int64_t i = 0; i < length; ++i) out[i] = in[i];
+      for (int64_t i = 0; i < length; ++i) out[i] = static_cast<Lane<T>>(in[i]);
     } else {
-      for (int64_t i = 0; i < length; ++i) out[i] = in[i * stride];
+      for (int64_t i = 0; i < length; ++i) out[i] = static_cast<Lane<T>>(in[i * stride]);
     }
   });
   return lanes;
@@ -85,23 +86,10 @@ void store(std::byte* data, const void* lanes, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(static_cast<const Lane<T>*>(lanes)[i]);
 }
 
-void* load_narrow(std::byte* data, std::span<const Run> /*runs*/, int64_t first, int64_t count, void* spare) {
-  const BFloat16* const in = reinterpret_cast<const BFloat16*>(data) + first;
-  for (int64_t i = 0; i < count; ++i) static_cast<float*>(spare)[i] = static_cast<float>(in[i]);
+void* load_narrow(std::byte* data, std::span<const Run> runs, int64_t first, int64_t count, void* spare) {
+  if (runs.size() > 1 || runs[0].stride != 1) return load<BFloat16>(data, runs, first, count, spare);
+  convert(reinterpret_cast<const BFloat16*>(data) + first, count, static_cast<float*>(spare));
   return spare;
-}
-
-void store_narrow(std::byte* data, const void* lanes, int64_t count) {
-  const hn::ScalableTag<float> d;
-  const hn::Repartition<hwy::bfloat16_t, decltype(d)> halves;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  const auto* const in = static_cast<const float*>(lanes);
-  auto* const out = reinterpret_cast<hwy::bfloat16_t*>(data);
-  int64_t i = 0;
-  for (; i + (2 * kLanes) <= count; i += 2 * kLanes) {
-    hn::StoreU(hn::OrderedDemote2To(halves, hn::LoadU(d, in + i), hn::LoadU(d, in + i + kLanes)), halves, out + i);
-  }
-  for (; i < count; ++i) out[i] = hwy::BF16FromF32(in[i]);
 }
 
 LoadFunction find_load_function(DType dtype) {
@@ -122,7 +110,6 @@ namespace bivy::cpu {
 HWY_EXPORT(find_load_function);
 HWY_EXPORT(find_store_function);
 HWY_EXPORT(load_narrow);
-HWY_EXPORT(store_narrow);
 
 LoadFunction load_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_load_function)(dtype); }
 
@@ -130,7 +117,11 @@ StoreFunction store_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_sto
 
 LoadFunction narrow_load_function() { return HWY_DYNAMIC_POINTER(load_narrow); }
 
-StoreFunction narrow_store_function() { return HWY_DYNAMIC_POINTER(store_narrow); }
+StoreFunction narrow_store_function() {
+  return [](std::byte* data, const void* lanes, int64_t count) {
+    convert(static_cast<const float*>(lanes), count, reinterpret_cast<BFloat16*>(data));
+  };
+}
 
 }  // namespace bivy::cpu
 #endif

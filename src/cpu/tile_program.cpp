@@ -14,9 +14,9 @@ constexpr int kNoOperand = TileProgram::kNone;
 Source source_of(const View& input) {
   constexpr int64_t kLongestPeriod = 2048;
   constexpr int64_t kFewestUses = 4;
-  if (input.narrow) return {Source::Kind::Loaded, runs_of(input), narrow_load_function()};
-  Source source{Source::Kind::Loaded, runs_of(input), load_function(input.dtype)};
-  if (input.dense() && input.dtype == lane_type(input.dtype)) {
+  Source source{Source::Kind::Loaded, runs_of(input),
+                input.narrow ? narrow_load_function() : load_function(input.dtype)};
+  if (input.dense() && !input.narrow && input.dtype == lane_type(input.dtype)) {
     source.kind = Source::Kind::Dense;
     return source;
   }

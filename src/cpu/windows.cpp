@@ -85,11 +85,14 @@ std::vector<Entry> nested(const std::vector<Entry>& outer, const std::vector<Ent
 
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): a loop for each axis
 Windows::Windows(const Convolution& convolution, int64_t threads, const PanelKernels& kernels)
-    : kernels_(kernels), by_tap_(pays_by_tap(convolution)), images_(convolution.input.shape[0]) {
+    : kernels_(kernels),
+      source_(convolution.node.op == Op::ConvolutionInput ? convolution.output : convolution.input),
+      by_tap_(pays_by_tap(convolution)),
+      images_(convolution.input.shape[0]) {
   constexpr int64_t kEnoughRows = 256;
   const bool backwards = convolution.node.op == Op::ConvolutionInput;
   const int64_t made_channels = (backwards ? convolution.input : convolution.output).shape.back();
-  words_ = kernels.words_in((backwards ? convolution.output : convolution.input).shape.back());
+  words_ = kernels.words_in(source_.shape.back());
   bunch_ = block_length(images_,
                         std::min(parts_of(kEnoughRows, convolution.positions / images_), parts_of(images_, threads)));
 
@@ -144,16 +147,17 @@ size_t Windows::room_bytes() const {
 
 void Windows::clear(std::byte* room) const { std::fill_n(room, room_bytes(), std::byte{0}); }
 
-const float* Windows::padded(const float* source, int64_t bunch, std::byte* room) const {
-  const int64_t line = lengths_[2] * words_ * kernels_.floats_per_word;
-  source += first_image(bunch) * lengths_[0] * lengths_[1] * line;
-  if (reads_in_place()) return source;
+const float* Windows::padded(const Frame& frame, int64_t bunch, std::byte* room) const {
+  const int64_t line = lengths_[2] * source_.shape.back();
+  const Operand lines{frame.data<float>(source_), source_.size() / line, line, line, 1, source_.narrow};
+  int64_t next = first_image(bunch) * lengths_[0] * lengths_[1];
+  if (reads_in_place()) return lines.part(next, 1, 0, line).data;
   auto* const to = reinterpret_cast<float*>(room);
   for (int64_t image = 0; image < images_in(bunch); ++image) {
-    for (int64_t z = 0; z < lengths_[0]; ++z, source += lengths_[1] * line) {
+    for (int64_t z = 0; z < lengths_[0]; ++z, next += lengths_[1]) {
       const int64_t first_line = (((image * padded_[0]) + before_[0] + z) * padded_[1]) + before_[1];
-      kernels_.pack_rows({source, lengths_[1], line, line, 1}, to + (((first_line * padded_[2]) + before_[2]) * words_),
-                         padded_[2] * words_);
+      kernels_.pack_rows(lines.part(next, lengths_[1], 0, line),
+                         to + (((first_line * padded_[2]) + before_[2]) * words_), padded_[2] * words_);
     }
   }
   return to;

@@ -39,12 +39,13 @@ class Windows {
   size_t room_bytes() const;
   void clear(std::byte* room) const;
   /// A bunch of the source's images, where they lie if they need no padding or packing.
-  const float* padded(const float* source, int64_t bunch, std::byte* room) const;
+  const float* padded(const Frame& frame, int64_t bunch, std::byte* room) const;
 
  private:
-  bool reads_in_place() const { return padded_ == lengths_ && kernels_.floats_per_word == 1; }
+  bool reads_in_place() const { return padded_ == lengths_ && kernels_.floats_per_word == (source_.narrow ? 2 : 1); }
 
   PanelKernels kernels_;
+  const View& source_;
   bool by_tap_;
   int64_t images_;
   int64_t bunch_;

@@ -8,13 +8,13 @@
 #define HWY_TARGET_INCLUDE "cpu/winograd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "cpu/narrow-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace bivy::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using V = hn::Vec<Tag>;
 
@@ -111,7 +111,7 @@ HWY_INLINE void transform(int64_t channels, const From& from, const To& to) {
     V done[6];
     for (int i = 0; i < Rule::kIn; ++i) {
 #pragma GCC unroll 6
-      for (int j = 0; j < Rule::kIn; ++j) line[j] = hn::LoadU(Tag(), from((i * Rule::kIn) + j) + c);
+      for (int j = 0; j < Rule::kIn; ++j) line[j] = load_floats(Tag(), from((i * Rule::kIn) + j) + c);
       Rule::apply(line, done);
 #pragma GCC unroll 6
       for (int j = 0; j < Rule::kOut; ++j) half_way[j][i] = done[j];
@@ -119,30 +119,35 @@ HWY_INLINE void transform(int64_t channels, const From& from, const To& to) {
     for (int j = 0; j < Rule::kOut; ++j) {
       Rule::apply(half_way[j], done);
 #pragma GCC unroll 6
-      for (int i = 0; i < Rule::kOut; ++i) hn::StoreU(done[i], Tag(), to((i * Rule::kOut) + j) + c);
+      for (int i = 0; i < Rule::kOut; ++i) store_floats(Tag(), done[i], to((i * Rule::kOut) + j) + c);
     }
   }
 }
 
-template <typename Rule>
+template <typename Rule, typename Pixel>
 void spread(const float* const* pixels, float* points, int64_t stride, int64_t channels) {
-  transform<Rule>(channels, [=](int i) { return pixels[i]; }, [=](int i) { return points + (i * stride); });
+  const auto pixel = [=](int i) { return reinterpret_cast<const Pixel*>(pixels[i]); };
+  transform<Rule>(channels, pixel, [=](int i) { return points + (i * stride); });
 }
 
-template <typename Rule>
+template <typename Rule, typename Pixel>
 void gather(const float* points, int64_t stride, float* const* pixels, int64_t channels) {
-  transform<Rule>(channels, [=](int i) { return points + (i * stride); }, [=](int i) { return pixels[i]; });
+  const auto pixel = [=](int i) { return reinterpret_cast<Pixel*>(pixels[i]); };
+  transform<Rule>(channels, [=](int i) { return points + (i * stride); }, pixel);
 }
 
-template <int kKernel, int kOutput = output_side(kKernel)>
+template <int kKernel, typename Pixel, int kOutput = output_side(kKernel)>
 constexpr WinogradTransforms kTransforms = {kLanes,
-                                            spread<FromInput>,
-                                            spread<Evaluate<kKernel, true>>,
-                                            spread<Evaluate<kOutput, false>>,
-                                            gather<Collect<kOutput, false>>,
-                                            gather<Collect<kKernel, true>>};
+                                            spread<FromInput, Pixel>,
+                                            spread<Evaluate<kKernel, true>, float>,
+                                            spread<Evaluate<kOutput, false>, Pixel>,
+                                            gather<Collect<kOutput, false>, Pixel>,
+                                            gather<Collect<kKernel, true>, float>};
 
-WinogradTransforms find_transforms(int64_t kernel_side) { return kernel_side == 3 ? kTransforms<3> : kTransforms<5>; }
+WinogradTransforms find_transforms(int64_t kernel_side, bool narrow) {
+  if (narrow) return kernel_side == 3 ? kTransforms<3, BFloat16> : kTransforms<5, BFloat16>;
+  return kernel_side == 3 ? kTransforms<3, float> : kTransforms<5, float>;
+}
 
 }  // namespace
 }  // namespace bivy::cpu::HWY_NAMESPACE
@@ -153,8 +158,8 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_transforms);
 
-WinogradTransforms winograd_transforms(int64_t kernel_side) {
-  return HWY_DYNAMIC_DISPATCH(find_transforms)(kernel_side);
+WinogradTransforms winograd_transforms(int64_t kernel_side, bool narrow) {
+  return HWY_DYNAMIC_DISPATCH(find_transforms)(kernel_side, narrow);
 }
 
 }  // namespace bivy::cpu

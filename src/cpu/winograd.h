@@ -25,7 +25,7 @@ struct WinogradTransforms {
   Gather to_weight;
 };
 
-/// For a side of 3 or 5.
-WinogradTransforms winograd_transforms(int64_t kernel_side);
+/// For a side of 3 or 5. With `narrow`, the pixels of the input and the output are bfloat16s, two in each float.
+WinogradTransforms winograd_transforms(int64_t kernel_side, bool narrow = false);
 
 }  // namespace bivy::cpu

@@ -17,8 +17,9 @@ constexpr int64_t point_stride(int64_t floats) { return (parts_of(floats, 16) | 
 
 // A tensor [images, height, width, channels], whose first tile begins `above` and `beside` its corner.
 struct Images {
-  Images(const View& of, int64_t side_of_a_tile, int64_t rows_above, int64_t columns_beside)
+  Images(const View& of, int64_t kernel_side, int64_t side_of_a_tile, int64_t rows_above, int64_t columns_beside)
       : view(of),
+        transforms(winograd_transforms(kernel_side, of.narrow)),
         height(of.shape[1]),
         width(of.shape[2]),
         channels(of.shape[3]),
@@ -26,7 +27,11 @@ struct Images {
         above(rows_above),
         beside(columns_beside) {}
 
+  /// The room that so many of its elements take.
+  int64_t in_floats(int64_t elements) const { return view.narrow ? elements / 2 : elements; }
+
   const View& view;
+  WinogradTransforms transforms;
   int64_t height, width, channels, side, above, beside;
 };
 
@@ -50,8 +55,8 @@ class WinogradBase : public Interface {
       : c(step),
         transforms(winograd_transforms(c.axes[1].taps)),
         backwards(step.is(Op::ConvolutionInput)),
-        source(backwards ? c.output : c.input, kInputSide, padding(c.axes[1]), padding(c.axes[2])),
-        result(backwards ? c.input : c.output, output_side(c.axes[1].taps), 0, 0),
+        source(backwards ? c.output : c.input, c.axes[1].taps, kInputSide, padding(c.axes[1]), padding(c.axes[2])),
+        result(backwards ? c.input : c.output, c.axes[1].taps, output_side(c.axes[1].taps), 0, 0),
         threads(pool),
         images_(c.input.shape[0]),
         down_(parts_of(result.height, result.side)),
@@ -99,7 +104,7 @@ class WinogradBase : public Interface {
   }
 
   static Square shifted(const Images& in, Square pixels, int64_t channels) {
-    for (float*& pixel : std::span(pixels).first(in.side * in.side)) pixel += channels;
+    for (float*& pixel : std::span(pixels).first(in.side * in.side)) pixel += in.in_floats(channels);
     return pixels;
   }
 
@@ -112,7 +117,7 @@ class WinogradBase : public Interface {
 
   // The products leave memory idle. So each point fetches its share of about where `count` tiles from `first` on lie.
   void prefetch(const Frame& frame, const Images& in, int64_t first, int64_t count, int64_t point) const {
-    const int64_t per_tile = in.height * in.width * in.channels / (down_ * across_);
+    const int64_t per_tile = in.in_floats(in.height * in.width * in.channels) / (down_ * across_);
     const int64_t share = count * per_tile / kWinogradPoints;
     const int64_t start = (first * per_tile) + (point * share);
     const float* const data = frame.data<float>(in.view);
@@ -140,17 +145,18 @@ class WinogradBase : public Interface {
  private:
   int64_t padding(const Convolution::Axis& axis) const { return backwards ? axis.taps - 1 - axis.before : axis.before; }
 
-  WinogradTransforms::Spread rule_for(const Images& in) const {
-    return in.side == kInputSide ? transforms.from_input : transforms.from_output;
+  static WinogradTransforms::Spread rule_for(const Images& in) {
+    return in.side == kInputSide ? in.transforms.from_input : in.transforms.from_output;
   }
 
   template <int kSide, typename Visit>
   // NOLINTNEXTLINE(readability-non-const-parameter): some visitors write to it
   void for_each_tile_of(const Frame& frame, const Images& in, float* outside, int64_t first, int64_t count,
                         const Visit& visit) const {
+    const int64_t pixel_floats = in.in_floats(in.channels);
     int64_t column = first % across_;
     int64_t row = first / across_ % down_;
-    float* image = frame.data<float>(in.view) + (first / across_ / down_ * in.height * in.width * in.channels);
+    float* image = frame.data<float>(in.view) + (first / across_ / down_ * in.height * in.width * pixel_floats);
     Square pixels{};
     for (int64_t i = 0; i < count; ++i) {
       const int64_t top = (row * result.side) - in.above;
@@ -158,9 +164,9 @@ class WinogradBase : public Interface {
       const int64_t first_x = std::max<int64_t>(-left, 0);
       for (int64_t y = 0; y < kSide; ++y) {
         const int64_t end_x = top + y >= 0 && top + y < in.height ? in.width - left : 0;
-        const int64_t line = (((top + y) * in.width) + left) * in.channels;
+        const int64_t line = (((top + y) * in.width) + left) * pixel_floats;
         for (int64_t x = 0; x < kSide; ++x) {
-          pixels[(y * kSide) + x] = x >= first_x && x < end_x ? image + line + (x * in.channels) : outside;
+          pixels[(y * kSide) + x] = x >= first_x && x < end_x ? image + line + (x * pixel_floats) : outside;
         }
       }
       visit(i, pixels);
@@ -168,7 +174,7 @@ class WinogradBase : public Interface {
       column = 0;
       if (++row < down_) continue;
       row = 0;
-      image += in.height * in.width * in.channels;
+      image += in.height * in.width * pixel_floats;
     }
   }
 

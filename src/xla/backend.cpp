@@ -19,7 +19,6 @@ class XlaBackend final : public Backend {
   }
 
   bool reads_in_place(Op op, const View& view) const override { return host_->reads_in_place(op, view); }
-  bool reads_narrow(Op op, const View& view) const override { return host_->reads_narrow(op, view); }
   int band_threads() const override { return host_->band_threads(); }
 
   std::unique_ptr<Kernel> compile(const Step& step) override {

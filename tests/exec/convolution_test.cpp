@@ -67,6 +67,16 @@ TEST(RandomGraphs, ConvolutionsInBFloat16RoundNothingButTheirOperands) {
   }
 }
 
+TEST(RandomGraphs, ConvolutionsTakeAndGiveNarrowImages) {
+  if (cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "oneDNN has no narrow images";
+  int tried = 0;
+  for (uint64_t seed = 0; seed < 3 * graph_count(); ++seed) {
+    SCOPED_TRACE(seed);
+    tried += expect_same_when_narrow(random_convolution(seed), 3);
+  }
+  EXPECT_GT(tried, 0);
+}
+
 // Enough positions for several blocks, the last of them short, and for several threads.
 TEST(Convolution, LongInputsMatchTheReference) {
   for (const Extents& weight : std::vector<Extents>{{16, 16, 3}, {600, 2, 1}, {12, 1, 4}}) {
@@ -158,6 +168,24 @@ TEST(Convolution, InBFloat16RoundsItsOperands) {
         EXPECT_TRUE(trial.gives(expected, {.threads = threads, .make_backend = in_bfloat16}, 2e-4))
             << "case " << &c - cases.data();
       }
+    });
+  }
+}
+
+// Winograd's method, of both sides and with a large weight; windows in bfloat16 and in floats, padded, in place and by
+// tap; a lone image, shared by its rows and by its columns; and one tap, with an odd number of pixels.
+TEST(Convolution, EveryMethodTakesAndGivesNarrowImages) {
+  if (cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "oneDNN has no narrow images";
+  const std::vector<Square> cases = {
+      {9, 7, 8, 16, 18, 1, 1},        {3, 12, 12, 18, 16, 2, 2, 5},    {33, 4, 4, 112, 160, 1, 1},
+      {3, 9, 9, 70, 110, 1, 0, 3, 2}, {3, 9, 9, 70, 110, 0, 0, 3, 2},  {3, 9, 9, 2, 6, 1, 1},
+      {5, 2, 2, 66, 40, 1, 1},        {1, 21, 21, 34, 38, 1, 1, 3, 2}, {1, 2, 2, 200, 202, 1, 1},
+      {3, 3, 3, 70, 80, 0, 0, 1},     {3, 3, 3, 6, 4, 0, 0, 1}};
+  for (const Square& c : cases) {
+    SCOPED_TRACE(&c - cases.data());
+    const Trial trial = trial_of(c);
+    for_each_instruction_set([&] {
+      for (const int threads : {1, 3}) EXPECT_GE(expect_same_when_narrow(trial, threads), 6);
     });
   }
 }

@@ -1,18 +1,15 @@
 #pragma once
 
-#include "base/bfloat16.h"
 #include "exec/trial.h"
 
 namespace bivy::testing {
 
-inline std::unique_ptr<Backend> in_bfloat16(ThreadPool& pool) {
-  return cpu::make_backend(pool, cpu::Precision::BFloat16);
-}
+std::unique_ptr<Backend> in_bfloat16(ThreadPool& pool);
+void round_feeds(Trial& trial);
+Plan plan_in_bfloat16(const Trial& trial, const Optimizations& optimizations);
 
-inline void round_feeds(Trial& trial) {
-  for (auto& [name, feed] : trial.feeds) {
-    for (float& x : feed.values<float>()) x = static_cast<float>(BFloat16(x));
-  }
-}
+/// Runs each of the trial's steps with its inputs, its outputs and then both narrow, as far as the back end allows. It
+/// expects the very numbers that floats give, rounded, and returns how many narrow views it has tried.
+int expect_same_when_narrow(const Trial& trial, int threads);
 
 }  // namespace bivy::testing

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/bfloat16.h"
 #include "cpu/onednn.h"
 #include "exec/in_bfloat16.h"
 #include "exec/instruction_sets.h"
@@ -49,6 +50,19 @@ TEST(Matmul, InBFloat16RoundsItsOperandsAndNothingElse) {
       EXPECT_TRUE(trial.gives(expected, {.threads = 2, .make_backend = in_bfloat16}, 5e-5)) << to_string(size);
     });
   }
+}
+
+// The last is too deep for one block and too wide for one cell, so its sums wait in scratch memory.
+TEST(Matmul, RoundsANarrowResultOnce) {
+  if (cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "oneDNN has no narrow results";
+  std::vector<Extents> all = sizes();
+  all.insert(all.end(), {{33, 6, 42}, {6, 33, 42}, {14, 1700, 40}});
+  for (const Extents& size : all) {
+    SCOPED_TRACE(to_string(size));
+    const Trial trial = in_every_layout(size);
+    for_each_instruction_set([&] { EXPECT_GE(expect_same_when_narrow(trial, 3), 4); });
+  }
+  EXPECT_EQ(expect_same_when_narrow(in_every_layout({2, 802, 1026}), 1), 12);
 }
 
 TEST(Matmul, ReadsStridedAndBroadcastStacksWhereTheyLie) {

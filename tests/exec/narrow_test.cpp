@@ -3,8 +3,11 @@
 #include "exec/in_bfloat16.h"
 #include "exec/instruction_sets.h"
 #include "exec/random_graph.h"
+#include "graph/gradient.h"
+#include "nn/activations.h"
 #include "nn/layers.h"
 #include "nn/optimizer.h"
+#include "nn/spatial.h"
 
 namespace bivy::testing {
 namespace {
@@ -15,12 +18,6 @@ class NarrowActivations : public ::testing::Test {
     if (cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "oneDNN chooses what to round";
   }
 };
-
-Plan plan_in_bfloat16(const Trial& trial, const Optimizations& optimizations) {
-  ThreadPool pool(1);
-  const Program program = prepare(extract_program(trial.fetches, trial.targets), /*split=*/false, {});
-  return make_plan(program, {{kBatch, trial.batch}}, *in_bfloat16(pool), optimizations);
-}
 
 int64_t narrow_operands(const Plan& plan) {
   int64_t count = 0;
@@ -37,6 +34,20 @@ void expect_same_bits(const Trial& trial, const Optimizations& optimizations, in
   setting.optimizations.narrow = false;
   const Outcome wide = trial.on_cpu(setting)[0];
   for (size_t i = 0; i < wide.size(); ++i) EXPECT_TRUE(narrow[i].value == wide[i].value) << wide[i].name;
+}
+
+constexpr Optimizations kAtAnySize{.least_narrow_bytes = 0};
+
+// A product that rounds nothing, and whose results need more digits than bfloat16 has.
+Value exact_product(Trial& trial, int64_t columns) {
+  const Value y = ops::matmul(trial.input({kBatch, 6}), trial.input({6, columns}));
+  round_feeds(trial);
+  return y;
+}
+
+::testing::AssertionResult follows_floats(const Trial& trial, Setting setting, double slack) {
+  setting.make_backend = in_bfloat16;
+  return trial.gives(trial.on_reference(), setting, slack);
 }
 
 // Rows, depth and columns: around the lengths of strips, vectors and panels, and past those of blocks.
@@ -92,6 +103,95 @@ TEST_F(NarrowActivations, SaveMemoryInTraining) {
   // On one thread, since a loop that has more to do may be shared among more, and then sums in another order.
   expect_same_bits(trial, {.band = false}, 1);
   expect_same_bits(trial, {.band = false, .most_arena_bytes = 0}, 1);
+}
+
+TEST_F(NarrowActivations, HalveWhatAConvolutionalNetworkKeeps) {
+  Trial trial(6, 1);
+  trial.steps = 3;
+  Value x = trial.input({kBatch, 16, 16, 16});
+  for (int layer = 0; layer < 6; ++layer) {
+    const auto scope = trial.graph.scope(fmt::format("layer{}", layer));
+    const Value weight = trial.input({16, 16, 3, 3}, DType::Float32, -0.1, 0.1) *
+                         (1 + trial.graph.variable({.name = fmt::format("gain{}", layer), .shape = {16, 16, 3, 3}}));
+    const Value y = ops::convolution(x, weight, {.before = {1, 1}, .after = {1, 1}});
+    x = ops::relu(x + nn::batch_norm("norm", y, nn::Mode::Train));
+  }
+  trial.fetches = {ops::mean(x * x) / 8};
+  trial.targets = {optim::Optimizer{.method = optim::Sgd{}, .rate = 0.01}.minimize(trial.fetches[0])};
+  EXPECT_LT(plan_in_bfloat16(trial, kAtAnySize).arena_bytes,
+            plan_in_bfloat16(trial, {.narrow = false}).arena_bytes * 0.6);
+  const Outcome expected = trial.on_reference();
+  for (const Setting& setting : std::vector<Setting>{
+           {.threads = 2,
+            .optimizations = {.least_band_bytes = 0, .least_narrow_bytes = 0},
+            .make_backend = in_bfloat16},
+           {.optimizations = {.least_narrow_bytes = 0, .most_arena_bytes = 0}, .make_backend = in_bfloat16},
+           {.workers = 2, .optimizations = kAtAnySize, .make_backend = in_bfloat16}}) {
+    EXPECT_TRUE(trial.gives(expected, setting, 5e-3));
+  }
+}
+
+TEST_F(NarrowActivations, IncludeWhatOnlyLoopsRead) {
+  Trial trial(64, 0);
+  const Value gate = ops::sigmoid(exact_product(trial, 8));
+  trial.fetches = {ops::sum(ops::swap_axes(gate, 0, 1) * trial.input({8, kBatch}))};
+  EXPECT_EQ(narrow_operands(plan_in_bfloat16(trial, kAtAnySize)), 2);
+  EXPECT_EQ(narrow_operands(plan_in_bfloat16(trial, {})), 0) << "it is small";
+  EXPECT_FALSE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-4));
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 0.1));
+}
+
+TEST_F(NarrowActivations, LeaveResultsAndWeightsTheirDigits) {
+  Trial trial(8, 0);
+  const Value weight = trial.graph.variable({.name = "weight", .shape = {8, 8}});
+  trial.targets = {ops::assign(weight, weight + ops::tanh(ops::matmul(trial.input({8, 4}), trial.input({4, 8}))))};
+  trial.fetches = {ops::concat({ops::sigmoid(exact_product(trial, 4)), exact_product(trial, 2)}, 1)};
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5));
+}
+
+// Each is stored, since it is read across, and near 1000 bfloat16 counts in fours.
+TEST_F(NarrowActivations, LeaveDataAndSumsTheirDigits) {
+  Trial trial(8, 0);
+  const Value y = exact_product(trial, 8) / 100;
+  const Value large = trial.input({kBatch, 8}, DType::Float32, 1000, 1001);
+  for (const Value& value : {y + large, (y + 1000) * 2 / 2, ops::relu(large), ops::where(y > 0, y * y + 1000, large),
+                             ops::maximum(y, large)}) {
+    trial.fetches.push_back(ops::sum(ops::swap_axes(value, 0, 1) - 1000, {0}));
+  }
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 5e-3));
+}
+
+// These find the largest again by comparing, so each gradient is lost if one side is rounded.
+TEST_F(NarrowActivations, LoseNoGradientOfAMaximum) {
+  Trial trial(4, 0);
+  const Value y = ops::sigmoid(exact_product(trial, 32) / 4);
+  const Value pooled = nn::max_pool(ops::reshape(y, {kBatch, 2, 4, 4}), {2, 2}, {.strides = {2, 2}});
+  for (const Value& largest : {ops::max(y, {1}), pooled, ops::maximum(y, 0.3)}) {
+    trial.fetches.push_back(ops::sum(gradients(ops::sum(largest), {y})[0].dense(), {1}));
+  }
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5));
+}
+
+// Rounded up past the largest, a score would overflow.
+TEST_F(NarrowActivations, LeaveASoftmaxItsScores) {
+  Trial trial(8, 0);
+  trial.fetches = {ops::sum(nn::softmax(exact_product(trial, 16) * 1e6), {1})};
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-2));
+}
+
+TEST_F(NarrowActivations, PassThroughLoopsPadsAndJoins) {
+  int tried = 0;
+  for (uint64_t seed = 0; seed < graph_count(); ++seed) {
+    SCOPED_TRACE(seed);
+    tried += expect_same_when_narrow(random_trial(seed), 1);
+  }
+  EXPECT_GT(tried, 0);
+  // Long enough for many tiles, and for a row that repeats.
+  Trial trial(70, 0);
+  const Value x = trial.input({kBatch, 50});
+  trial.fetches = {ops::concat({x, ops::swap_axes(trial.input({37, kBatch}), 0, 1)}, 1), ops::pad(x, 1, 2, 3),
+                   ops::sin(x * trial.input({50}) + trial.input({kBatch, 1}))};
+  for_each_instruction_set([&] { EXPECT_EQ(expect_same_when_narrow(trial, 1), 9); });
 }
 
 TEST_F(NarrowActivations, ChangeNoBitOfARandomGraph) {
