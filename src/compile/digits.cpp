@@ -6,73 +6,28 @@
 namespace bivy {
 namespace {
 
-enum class Origin : uint8_t {
-  Round,  ///< a constant that bfloat16 holds, such as 0
-  Data,   ///< no product went into it
-  Mixed,  ///< one did, but the value may have finer digits
-  Rough,
-};
-
-bool is_round_constant(const Plan& plan, const View& view) {
-  const Buffer& buffer = plan.buffers[view.buffer];
-  if (buffer.kind != Buffer::Kind::Constant || buffer.constant.size() != 1) return false;
-  const auto value = static_cast<float>(buffer.constant.at(0));
-  return static_cast<float>(BFloat16(value)) == value;
+/// Whether this value of a step is a constant that bfloat16 holds, such as 0. Rounding takes no number past one.
+bool is_representable(const Plan& plan, const Step& step, int value) {
+  if (value >= std::ssize(step.inputs)) return false;
+  const std::optional<double> constant = scalar_constant(plan, step.inputs[value]);
+  return constant && static_cast<float>(BFloat16(static_cast<float>(*constant))) == *constant;
 }
 
-Origin origin_of(Op op, std::span<const Origin> operands) {
-  if (op == Op::Select) operands = operands.subspan(1);
-  if (std::ranges::all_of(operands, [](Origin origin) { return origin < Origin::Mixed; })) return Origin::Data;
-  const auto rough = std::ranges::count(operands, Origin::Rough);
-  switch (op) {
-    case Op::Relu:
-    case Op::Exp:
-    case Op::Tanh:
-    case Op::Sigmoid:
-    case Op::Erf:
-      return Origin::Rough;
-    case Op::Mul:
-    case Op::Div:
-      return rough > 0 ? Origin::Rough : Origin::Mixed;
-    case Op::StopGradient:
-    case Op::Neg:
-    case Op::Abs:
-    case Op::Maximum:
-    case Op::Minimum:
-    case Op::Select:
-    case Op::Pad:
-    case Op::Concat:
-      return rough + std::ranges::count(operands, Origin::Round) == std::ssize(operands) ? Origin::Rough
-                                                                                         : Origin::Mixed;
-    default:
-      return Origin::Mixed;
+/// The same as has_product_error, for a loop's values. `values` comes with those of its inputs.
+void follow_product_error(const Plan& plan, const Step& step, std::vector<bool>& values) {
+  const auto has_error = [&](int value) -> bool { return values[value]; };
+  const auto spares_digits = [&](int value) { return values[value] || is_representable(plan, step, value); };
+  for (const Loop::Instruction& instruction : std::get<Loop>(step.work).body) {
+    const Op op = instruction.op;
+    const std::span operands = std::span(instruction.operands).subspan(op == Op::Select ? 1 : 0);
+    const bool scales = op == Op::Mul || op == Op::Div || op == Op::Neg;
+    const bool chooses = op == Op::Select || op == Op::Relu || op == Op::Abs || op == Op::Maximum || op == Op::Minimum;
+    values.push_back(std::ranges::any_of(operands, has_error) &&
+                     (scales || (chooses && std::ranges::all_of(operands, spares_digits))));
   }
 }
 
-/// Of each of a step's outputs, from those of its inputs.
-std::vector<Origin> origins_after(const Step& step, std::vector<Origin> values) {
-  std::vector<Origin> outputs;
-  const auto* loop = std::get_if<Loop>(&step.work);
-  if (loop == nullptr) {
-    const auto* node = std::get_if<Node>(&step.work);
-    const Origin origin = node == nullptr ? Origin::Data : origin_of(node->op, values);
-    outputs.assign(step.outputs.size(), step.is_product() ? Origin::Rough : origin);
-    return outputs;
-  }
-  for (const Loop::Instruction& instruction : loop->body) {
-    std::vector<Origin> operands;
-    operands.reserve(instruction.operands.size());
-    for (const int operand : instruction.operands) operands.push_back(values[operand]);
-    values.push_back(instruction.dtype == DType::Float32 ? origin_of(instruction.op, operands) : Origin::Data);
-  }
-  for (const Loop::Result& result : loop->results) {
-    const Origin origin = values[result.value];
-    outputs.push_back(result.reduction ? std::min(origin, Origin::Mixed) : origin);
-  }
-  return outputs;
-}
-
-/// For each of a loop's values, whether it is needed in full, given which buffers are.
+/// The same as is_needed_in_full, for a loop's values.
 std::vector<bool> needs_within(const Plan& plan, const Step& step, const std::vector<bool>& is_needed) {
   const Loop& loop = std::get<Loop>(step.work);
   std::vector<bool> needs(step.inputs.size() + loop.body.size());
@@ -80,57 +35,81 @@ std::vector<bool> needs_within(const Plan& plan, const Step& step, const std::ve
     const Loop::Result& result = loop.results[i];
     if (result.reduction ? result.reduction == Op::Max : is_needed[step.outputs[i].buffer]) needs[result.value] = true;
   }
-  // Rounding takes no value past such a constant.
-  const auto is_round = [&](int value) {
-    return value < std::ssize(step.inputs) && is_round_constant(plan, step.inputs[value]);
-  };
+  const auto is_boundary = [&](int value) { return is_representable(plan, step, value); };
   for (size_t i = loop.body.size(); i-- > 0;) {
-    const auto& [op, dtype, operands] = loop.body[i];
-    const bool compares = op == Op::Equal || op == Op::Less || op == Op::LessEqual;
-    if (compares ? std::ranges::any_of(operands, is_round) : !needs[step.inputs.size() + i]) continue;
-    for (const int operand : operands) needs[operand] = true;
+    const Loop::Instruction& instruction = loop.body[i];
+    const bool compares = instruction.op == Op::Equal || instruction.op == Op::Less || instruction.op == Op::LessEqual;
+    if (compares ? std::ranges::any_of(instruction.operands, is_boundary) : !needs[step.inputs.size() + i]) continue;
+    for (const int operand : instruction.operands) needs[operand] = true;
   }
   return needs;
 }
 
-}  // namespace
-
-std::vector<bool> rough_values(const Plan& plan) {
-  std::vector<Origin> origins(plan.buffers.size(), Origin::Data);
-  std::vector<bool> is_rough(plan.buffers.size());
-  for (const Step& step : plan.steps) {
-    std::vector<Origin> inputs;
-    inputs.reserve(step.inputs.size());
-    for (const View& input : step.inputs) {
-      inputs.push_back(is_round_constant(plan, input) ? Origin::Round : origins[input.buffer]);
-    }
-    const std::vector<Origin> outputs = origins_after(step, std::move(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      origins[step.outputs[i].buffer] = outputs[i];
-      is_rough[step.outputs[i].buffer] = outputs[i] == Origin::Rough;
-    }
-  }
-  return is_rough;
+bool any_flagged(const std::vector<View>& views, const std::vector<bool>& flags) {
+  return std::ranges::any_of(views, [&](const View& view) { return flags[view.buffer]; });
 }
 
-std::vector<bool> values_needed_in_full(const Lowered& lowered) {
-  const Plan& plan = lowered.plan;
-  std::vector<bool> is_needed(plan.buffers.size());
-  for (const View& fetch : plan.fetches) is_needed[fetch.buffer] = true;
-  for (const PendingUpdate& update : lowered.updates) is_needed[update.value.buffer] = true;
-  for (const Step& step : std::views::reverse(plan.steps)) {
-    if (step.is_product()) continue;
-    // A body may compare its inputs.
-    const bool needs_all = step.is(Op::Scan) || step.is(Op::Cond) || std::holds_alternative<RowUpdate>(step.work) ||
-                           std::ranges::any_of(step.outputs, [&](const View& view) { return is_needed[view.buffer]; });
-    const std::vector<bool> needs = std::holds_alternative<Loop>(step.work)
-                                        ? needs_within(plan, step, is_needed)
-                                        : std::vector<bool>(step.inputs.size(), needs_all);
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (needs[i]) is_needed[step.inputs[i].buffer] = true;
+}  // namespace
+
+std::vector<bool> has_product_error(const Plan& plan) {
+  std::vector<bool> flags(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    std::vector<bool> values;
+    values.reserve(step.inputs.size());
+    for (const View& input : step.inputs) values.push_back(flags[input.buffer]);
+    if (const auto* loop = std::get_if<Loop>(&step.work)) {
+      follow_product_error(plan, step, values);
+      for (size_t i = 0; i < step.outputs.size(); ++i) {
+        flags[step.outputs[i].buffer] = !loop->results[i].reduction && values[loop->results[i].value];
+      }
+    } else if (step.is_product() || step.is(Op::Pad) || step.is(Op::Concat)) {
+      flags[step.outputs[0].buffer] = step.is_product() || std::ranges::count(values, false) == 0;
     }
   }
-  return is_needed;
+  return flags;
+}
+
+std::vector<bool> is_needed_in_full(const Lowered& lowered) {
+  const Plan& plan = lowered.plan;
+  std::vector<bool> flags(plan.buffers.size());
+  for (const View& fetch : plan.fetches) flags[fetch.buffer] = true;
+  for (const PendingUpdate& update : lowered.updates) flags[update.value.buffer] = true;
+  for (const Step& step : std::views::reverse(plan.steps)) {
+    if (const auto* loop = std::get_if<Loop>(&step.work)) {
+      const std::vector<bool> needs = needs_within(plan, step, flags);
+      for (size_t i = 0; i < step.inputs.size(); ++i) {
+        if (needs[i]) flags[step.inputs[i].buffer] = true;
+      }
+      for (size_t i = 0; i < step.outputs.size(); ++i) {
+        if (needs[loop->results[i].value]) flags[step.outputs[i].buffer] = true;
+      }
+      continue;
+    }
+    const bool may_compare = step.is(Op::Scan) || step.is(Op::Cond);
+    if (!may_compare && (step.is_product() || !any_flagged(step.outputs, flags))) continue;
+    for (const View& input : step.inputs) flags[input.buffer] = true;
+  }
+  return flags;
+}
+
+std::vector<bool> is_replicated(const Lowered& lowered) {
+  const Plan& plan = lowered.plan;
+  std::vector<bool> flags(plan.buffers.size());
+  if (std::ranges::none_of(plan.steps, &Step::is_collective)) return flags;
+  for (const PendingUpdate& update : lowered.updates) flags[update.value.buffer] = true;
+  for (const Step& step : std::views::reverse(plan.steps)) {
+    if (step.is_collective() || !any_flagged(step.outputs, flags)) continue;
+    // A loop rounds a result before it makes anything else of it.
+    for (const View& view : step.outputs) flags[view.buffer] = true;
+    for (const View& view : step.inputs) flags[view.buffer] = true;
+  }
+  return flags;
+}
+
+std::optional<double> scalar_constant(const Plan& plan, const View& view) {
+  const Buffer& buffer = plan.buffers[view.buffer];
+  if (buffer.kind != Buffer::Kind::Constant || buffer.constant.size() != 1) return std::nullopt;
+  return buffer.constant.at(0);
 }
 
 }  // namespace bivy

@@ -7,17 +7,12 @@
 namespace bivy {
 namespace {
 
-bool is_zero(const Plan& plan, const View& view) {
-  const Buffer& buffer = plan.buffers[view.buffer];
-  return buffer.kind == Buffer::Kind::Constant && buffer.constant.size() == 1 && buffer.constant.at(0) == 0;
-}
-
 /// As the gradient of a ReLU does. bfloat16 has the range of a float, so rounding keeps the sign.
 bool reads_only_sign(const Plan& plan, const Step& step, int input) {
   const auto* loop = std::get_if<Loop>(&step.work);
   if (loop == nullptr) return false;
   const auto is_zero_input = [&](int value) {
-    return value < std::ssize(step.inputs) && is_zero(plan, step.inputs[value]);
+    return value < std::ssize(step.inputs) && scalar_constant(plan, step.inputs[value]) == 0.0;
   };
   const auto needs_digits = [&](const Loop::Instruction& instruction) {
     const bool takes_sign = instruction.op == Op::Less && std::ranges::any_of(instruction.operands, is_zero_input);
@@ -33,23 +28,33 @@ struct Reading {
   /// A convolution may work in floats, and then rounding its operand has a price.
   bool is_convolved = false;
   /// How many look at the digits that a product would drop.
-  int exacting = 0;
+  int full_readers = 0;
   bool takes_narrow = true;
+
+  bool is_only_multiplied() const { return is_multiplied && full_readers == 0; }
 };
 
 std::vector<Reading> readings_of(const Lowered& lowered, const Backend& backend) {
   std::vector<Reading> readings;
-  for (const int readers : lowered.readers()) readings.push_back({.exacting = readers});
+  for (const int readers : lowered.readers()) readings.push_back({.full_readers = readers});
   for (const Step& step : lowered.plan.steps) {
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       Reading& reading = readings[step.inputs[i].buffer];
       if (step.is_product()) reading.is_multiplied = true;
       if (step.is_convolution()) reading.is_convolved = true;
-      if (step.is_product() || reads_only_sign(lowered.plan, step, i)) --reading.exacting;
+      if (step.is_product() || reads_only_sign(lowered.plan, step, i)) --reading.full_readers;
       if (!backend.reads_narrow(step, i)) reading.takes_narrow = false;
     }
   }
   return readings;
+}
+
+/// Or a mean that the loop takes, for one, would not be the mean of what it stores.
+void round_at_once(Step& step, int output) {
+  auto* const loop = std::get_if<Loop>(&step.work);
+  if (loop == nullptr) return;
+  const int64_t instruction = loop->results[output].value - std::ssize(step.inputs);
+  if (instruction >= 0) loop->body[instruction].rounds = true;
 }
 
 }  // namespace
@@ -57,14 +62,15 @@ std::vector<Reading> readings_of(const Lowered& lowered, const Backend& backend)
 void narrow_activations(Lowered& lowered, const Backend& backend, size_t least_bytes) {
   Plan& plan = lowered.plan;
   const std::vector<Reading> readings = readings_of(lowered, backend);
-  const std::vector<bool> is_rough = rough_values(plan);
-  const std::vector<bool> is_needed = values_needed_in_full(lowered);
+  const std::vector<bool> has_error = has_product_error(plan);
+  const std::vector<bool> needed = is_needed_in_full(lowered);
+  const std::vector<bool> replicated = is_replicated(lowered);
   const auto may_be_narrow = [&](const View& value) {
     const Reading& reading = readings[value.buffer];
     if (value.dtype != DType::Float32 || !reading.takes_narrow) return false;
-    const bool is_large = value.bytes() >= least_bytes;
-    if (reading.is_multiplied && reading.exacting == 0) return is_large || !reading.is_convolved;
-    return is_large && is_rough[value.buffer] && !is_needed[value.buffer];
+    if (reading.is_only_multiplied() && !reading.is_convolved) return true;  // which changes no result
+    if (value.bytes() < least_bytes || replicated[value.buffer]) return false;
+    return reading.is_only_multiplied() || (has_error[value.buffer] && !needed[value.buffer]);
   };
   std::vector<bool> is_narrow(plan.buffers.size());
   for (Step& step : plan.steps) {
@@ -75,6 +81,7 @@ void narrow_activations(Lowered& lowered, const Backend& backend, size_t least_b
       is_narrow[output.buffer] = true;
       output.narrow = true;
       plan.buffers[output.buffer].bytes = output.bytes();
+      if (!readings[output.buffer].is_only_multiplied()) round_at_once(step, i);
     }
   }
 }

@@ -29,6 +29,8 @@ struct Loop {
     Op op;
     DType dtype;
     std::vector<int> operands;
+    /// Its value is rounded to bfloat16 before anything reads it.
+    bool rounds = false;
   };
   /// What goes to one of the step's outputs: a value, or its Sum or Max.
   struct Result {

@@ -33,13 +33,16 @@ class CpuBackend final : public Backend {
   }
 
   bool reads_narrow(const Step& step, int input) const override {
-    return has_narrow_kernel(step) && (!step.is_product() || product_takes_narrow(step, step.inputs[input]));
+    if (!has_narrow_kernel(step)) return false;
+    if (step.is(Op::Matmul)) return lies_in_pairs(step.inputs[input]);
+    const bool is_weight = input == 1 && !step.is(Op::ConvolutionWeight);
+    return !step.is_convolution() || (!is_weight && may_have_narrow_images(step, step.inputs[input]));
   }
 
   bool writes_narrow(const Step& step, int output) const override {
-    if (!has_narrow_kernel(step)) return false;
+    if (!has_narrow_kernel(step) || step.is(Op::ConvolutionWeight)) return false;
     if (const auto* loop = std::get_if<Loop>(&step.work)) return !loop->results[output].reduction;
-    return !step.is_convolution() || product_takes_narrow(step, step.outputs[output]);
+    return !step.is_convolution() || may_have_narrow_images(step, step.outputs[output]);
   }
 
   // oneDNN's products cannot share their packing among a band's parts.
@@ -50,12 +53,8 @@ class CpuBackend final : public Backend {
  private:
   bool has_narrow_kernel(const Step& step) const {
     if (precision_ != Precision::BFloat16 || on_matrix_unit_) return false;
-    return std::holds_alternative<Loop>(step.work) || step.is_product() || step.is(Op::Pad) || step.is(Op::Concat);
-  }
-
-  static bool product_takes_narrow(const Step& step, const View& view) {
-    if (is_empty(step)) return false;
-    return step.is(Op::Matmul) ? lies_in_pairs(view) : convolution_takes_narrow(step, view);
+    if (step.is_convolution()) return !is_empty(step);
+    return std::holds_alternative<Loop>(step.work) || step.is(Op::Matmul) || step.is(Op::Pad) || step.is(Op::Concat);
   }
 
   std::unique_ptr<Kernel> kernel_for(const Step& step) {

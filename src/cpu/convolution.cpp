@@ -142,9 +142,9 @@ onednn::Layout Convolution::weight_layout(int64_t group_stride, int64_t output_s
 }
 
 // Groups may go to kernels that know only floats.
-bool convolution_takes_narrow(const Step& step, const View& view) {
-  const Convolution c(step);
-  return &view != &c.weight && c.groups == 1 && c.positions > 1 && view.shape.back() % 2 == 0 && view.offset % 2 == 0;
+bool may_have_narrow_images(const Step& convolution, const View& images) {
+  const Convolution c(convolution);
+  return c.groups == 1 && c.positions > 1 && images.shape.back() % 2 == 0 && images.offset % 2 == 0;
 }
 
 // oneDNN 3.13's weight gradient is slower than ours but for thin groups. For a kernel of one tap it gains nothing,

@@ -26,8 +26,7 @@ class WindowsKernel final : public SharingKernel {
         weight_bytes_(whole_lines(c_.groups * layout_.words(columns_) * sizeof(float))),
         slices_(std::min(parts_of(tasks_, windows_.bunches()), windows_.goes_by_tap() ? panels() : tasks_)),
         image_floats_(made().size() / made().shape[0]),
-        task_bytes_(windows_.room_bytes() +
-                    whole_lines(made().narrow ? windows_.images_in(0) * image_floats_ * sizeof(float) : 0)),
+        sums_bytes_(whole_lines(made().narrow ? windows_.images_in(0) * image_floats_ * sizeof(float) : 0)),
         tap_at_(c_.taps, kUnused) {
     int64_t at = 0;
     for (const Windows::Phase& phase : windows_.phases()) {
@@ -36,7 +35,9 @@ class WindowsKernel final : public SharingKernel {
   }
 
   size_t scratch_bytes() const override { return scratch_bytes_once_shared() + weight_bytes_; }
-  size_t scratch_bytes_once_shared() const override { return tasks_ * task_bytes_; }
+  size_t scratch_bytes_once_shared() const override {
+    return (tasks_ * windows_.room_bytes()) + (std::min(tasks_, windows_.bunches()) * sums_bytes_);
+  }
 
   void run(const Frame& frame) override {
     std::byte* const own = frame.scratch + scratch_bytes_once_shared();
@@ -45,15 +46,15 @@ class WindowsKernel final : public SharingKernel {
       pool_.run(parts, [&](int64_t part) { prepare(frame, own, part, parts); });
     }
     const auto* const packed = reinterpret_cast<const float*>(shared_ == nullptr ? own : shared_);
-    const auto room_of = [&](int64_t task) { return frame.scratch + (task * task_bytes_); };
+    const auto room_of = [&](int64_t task) { return frame.scratch + (task * windows_.room_bytes()); };
     const auto start = [&](int64_t task) { windows_.clear(room_of(task)); };
     take_jobs(pool_, tasks_, windows_.bunches() * slices_, start, [&](int64_t task, int64_t job) {
       std::byte* const room = room_of(task);
       const int64_t bunch = job / slices_;
       const float* const source = windows_.padded(frame, bunch, room);
       const int64_t first = image_floats_ * windows_.first_image(bunch);
-      float* const result =
-          made().narrow ? reinterpret_cast<float*>(room + windows_.room_bytes()) : frame.data<float>(made()) + first;
+      std::byte* const sums = room_of(tasks_) + ((windows_.bunches() < tasks_ ? bunch : task) * sums_bytes_);
+      float* const result = made().narrow ? reinterpret_cast<float*>(sums) : frame.data<float>(made()) + first;
       for (int64_t group = 0; group < c_.groups; ++group) {
         multiply(source + (group * depth_), packed + (group * layout_.words(columns_)), result + (group * columns_),
                  job);
@@ -168,7 +169,7 @@ class WindowsKernel final : public SharingKernel {
   size_t weight_bytes_;
   int64_t slices_;               // of a bunch, when the bunches are too few to go round
   int64_t image_floats_;         // of the result
-  size_t task_bytes_;            // the padded source, and then the sums of a narrow result
+  size_t sums_bytes_;            // of a bunch of a narrow result, before it is rounded
   std::vector<int64_t> tap_at_;  // in a panel
   const std::byte* shared_ = nullptr;
 };

@@ -45,9 +45,9 @@ std::unique_ptr<Kernel> argsort_kernel(const Step& step, ThreadPool& pool);
 std::unique_ptr<Kernel> lstsq_kernel(const Step& step, ThreadPool& pool);
 /// Whether `matmul_kernel` could take this operand narrow: each even element and its neighbour make a word.
 bool lies_in_pairs(const View& matrices);
+/// Whether `convolution_kernel` could read or write these narrow.
+bool may_have_narrow_images(const Step& convolution, const View& images);
 // These take no empty tensor.
-/// Whether `convolution_kernel` could have `view`, which is one of the step's own, narrow.
-bool convolution_takes_narrow(const Step& step, const View& view);
 std::unique_ptr<SharingKernel> matmul_kernel(const Step& step, ThreadPool& pool, Precision precision);
 std::unique_ptr<Kernel> onednn_matmul_kernel(const Step& step, const onednn::Device& device);
 std::unique_ptr<Kernel> convolution_kernel(const Step& step, const onednn::Device& device, Precision precision,

@@ -57,5 +57,7 @@ StoreFunction store_function(DType dtype);
 // The same for floats that are kept as bfloat16.
 LoadFunction narrow_load_function();
 StoreFunction narrow_store_function();
+/// Gives lanes as they would be after that store and that load. Its operand is no scalar.
+TileFunction rounding_function();
 
 }  // namespace bivy::cpu

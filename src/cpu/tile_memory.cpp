@@ -1,5 +1,6 @@
 // Between tensors and lanes.
 #include <algorithm>
+#include <array>
 #include <type_traits>
 #include <utility>
 
@@ -120,6 +121,14 @@ LoadFunction narrow_load_function() { return HWY_DYNAMIC_POINTER(load_narrow); }
 StoreFunction narrow_store_function() {
   return [](std::byte* data, const void* lanes, int64_t count) {
     convert(static_cast<const float*>(lanes), count, reinterpret_cast<BFloat16*>(data));
+  };
+}
+
+TileFunction rounding_function() {
+  return [](void* out, const Tile* operands, size_t count) {
+    std::array<BFloat16, kTileLength> halves;
+    convert(static_cast<const float*>(operands[0].lanes), count, halves.data());
+    convert(halves.data(), count, static_cast<float*>(out));
   };
 }
 

@@ -65,12 +65,9 @@ class Assembler {
     }
     for (const Action& compute : std::views::reverse(computes)) {
       add(compute);
-      // Lanes are wider than int32, so its overflow must be made to wrap.
-      if (types_[compute.value] == DType::Int32 && instruction(compute.value).op != Op::Cast) {
-        const int wide = actions_.back().value = new_value(DType::Int32);
-        add({.compute = tile_function(Op::Cast, DType::Int32, DType::Int32),
-             .value = compute.value,
-             .operands = {wide, kNoOperand, kNoOperand, kNoOperand}});
+      if (const TileFunction shorten = shortening_of(compute.value)) {
+        const int wide = actions_.back().value = new_value(types_[compute.value]);
+        add({.compute = shorten, .value = compute.value, .operands = {wide, kNoOperand, kNoOperand, kNoOperand}});
       }
     }
     for (Action& end : ends) {
@@ -90,6 +87,13 @@ class Assembler {
   bool is_of_two_floats(int value) const {
     return value >= inputs_ && instruction(value).operands.size() == 2 &&
            types_[instruction(value).operands[0]] == DType::Float32;
+  }
+
+  // Lanes are wider than int32, so its overflow must be made to wrap. Rounding can be left to a store that reads alone.
+  TileFunction shortening_of(int value) const {
+    if (instruction(value).rounds && uses_[value] > 1) return rounding_function();
+    const bool may_overflow = types_[value] == DType::Int32 && instruction(value).op != Op::Cast;
+    return may_overflow ? tile_function(Op::Cast, DType::Int32, DType::Int32) : nullptr;
   }
 
   int new_value(DType dtype) {
@@ -117,7 +121,7 @@ class Assembler {
 
   // Two ops in one pass save a store and a load. A comparison is so cheap that each of its users may repeat it.
   Action compute_of(int value) {
-    const auto& [op, dtype, operands] = instruction(value);
+    const auto& [op, dtype, operands, rounds] = instruction(value);
     Action action{.compute = tile_function(op, types_[operands.back()], dtype), .value = value};
     std::vector<int> taken = operands;
     for (int place = 0; dtype == DType::Float32 && place < std::ssize(operands); ++place) {

@@ -3,6 +3,7 @@
 #include "exec/in_bfloat16.h"
 #include "exec/instruction_sets.h"
 #include "exec/random_graph.h"
+#include "graph/control.h"
 #include "graph/gradient.h"
 #include "nn/activations.h"
 #include "nn/layers.h"
@@ -48,6 +49,14 @@ Value exact_product(Trial& trial, int64_t columns) {
 ::testing::AssertionResult follows_floats(const Trial& trial, Setting setting, double slack) {
   setting.make_backend = in_bfloat16;
   return trial.gives(trial.on_reference(), setting, slack);
+}
+
+void expect_same_variables(const std::vector<Outcome>& workers) {
+  for (const Outcome& outcome : workers) {
+    for (size_t i = 0; i < outcome.size(); ++i) {
+      EXPECT_TRUE(outcome[i].name.empty() || outcome[i].value == workers[0][i].value) << outcome[i].name;
+    }
+  }
 }
 
 // Rows, depth and columns: around the lengths of strips, vectors and panels, and past those of blocks.
@@ -105,78 +114,118 @@ TEST_F(NarrowActivations, SaveMemoryInTraining) {
   expect_same_bits(trial, {.band = false, .most_arena_bytes = 0}, 1);
 }
 
-TEST_F(NarrowActivations, HalveWhatAConvolutionalNetworkKeeps) {
-  Trial trial(6, 1);
-  trial.steps = 3;
-  Value x = trial.input({kBatch, 16, 16, 16});
-  for (int layer = 0; layer < 6; ++layer) {
-    const auto scope = trial.graph.scope(fmt::format("layer{}", layer));
-    const Value weight = trial.input({16, 16, 3, 3}, DType::Float32, -0.1, 0.1) *
-                         (1 + trial.graph.variable({.name = fmt::format("gain{}", layer), .shape = {16, 16, 3, 3}}));
-    const Value y = ops::convolution(x, weight, {.before = {1, 1}, .after = {1, 1}});
-    x = ops::relu(x + nn::batch_norm("norm", y, nn::Mode::Train));
-  }
+TEST_F(NarrowActivations, SaveAThirdOfWhatAResidualNetworkKeeps) {
+  Trial trial(4, 1);
+  trial.steps = 2;
+  const auto layer = [&](const Value& x, int number) {
+    const auto scope = trial.graph.scope(fmt::format("layer{}", number));
+    const Value change = trial.graph.variable({.name = fmt::format("change{}", number), .shape = {4, 4, 3, 3}});
+    const Value weight = trial.input({4, 4, 3, 3}, DType::Float32, -0.1, 0.1) + change;
+    return nn::batch_norm("norm", ops::convolution(x, weight, {.before = {1, 1}, .after = {1, 1}}), nn::Mode::Train);
+  };
+  Value x = trial.input({kBatch, 16, 16, 4});
+  for (int block = 0; block < 4; ++block) x = ops::relu(x + layer(ops::relu(layer(x, 2 * block)), (2 * block) + 1));
   trial.fetches = {ops::mean(x * x) / 8};
   trial.targets = {optim::Optimizer{.method = optim::Sgd{}, .rate = 0.01}.minimize(trial.fetches[0])};
   EXPECT_LT(plan_in_bfloat16(trial, kAtAnySize).arena_bytes,
-            plan_in_bfloat16(trial, {.narrow = false}).arena_bytes * 0.6);
+            plan_in_bfloat16(trial, {.narrow = false}).arena_bytes * 2 / 3);
   const Outcome expected = trial.on_reference();
-  for (const Setting& setting : std::vector<Setting>{
-           {.threads = 2,
-            .optimizations = {.least_band_bytes = 0, .least_narrow_bytes = 0},
-            .make_backend = in_bfloat16},
-           {.optimizations = {.least_narrow_bytes = 0, .most_arena_bytes = 0}, .make_backend = in_bfloat16},
-           {.workers = 2, .optimizations = kAtAnySize, .make_backend = in_bfloat16}}) {
+  for (Setting setting : std::vector<Setting>{{.threads = 2, .optimizations = {.least_band_bytes = 0}},
+                                              {.optimizations = {.most_arena_bytes = 0}},
+                                              {.workers = 2}}) {
+    setting.optimizations.least_narrow_bytes = 0;
+    setting.make_backend = in_bfloat16;
     EXPECT_TRUE(trial.gives(expected, setting, 5e-3));
   }
 }
 
 TEST_F(NarrowActivations, IncludeWhatOnlyLoopsRead) {
   Trial trial(64, 0);
-  const Value gate = ops::sigmoid(exact_product(trial, 8));
-  trial.fetches = {ops::sum(ops::swap_axes(gate, 0, 1) * trial.input({8, kBatch}))};
+  const Value scaled = ops::relu(exact_product(trial, 8)) / 7;
+  trial.fetches = {ops::sum(ops::swap_axes(scaled, 0, 1) * trial.input({8, kBatch}))};
   EXPECT_EQ(narrow_operands(plan_in_bfloat16(trial, kAtAnySize)), 2);
   EXPECT_EQ(narrow_operands(plan_in_bfloat16(trial, {})), 0) << "it is small";
   EXPECT_FALSE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-4));
   EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 0.1));
 }
 
+// The mean is taken in the loop that makes and stores the value, and taken away in the next.
+TEST_F(NarrowActivations, AreTheSameForAllTheirReaders) {
+  Trial trial(8, 0);
+  const Value x = exact_product(trial, 16) * trial.input({kBatch, 16});
+  trial.fetches = {ops::sum(x - ops::mean(x, {1}, true), {1})};
+  EXPECT_EQ(narrow_operands(plan_in_bfloat16(trial, kAtAnySize)), 2);
+  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5));
+}
+
 TEST_F(NarrowActivations, LeaveResultsAndWeightsTheirDigits) {
   Trial trial(8, 0);
   const Value weight = trial.graph.variable({.name = "weight", .shape = {8, 8}});
-  trial.targets = {ops::assign(weight, weight + ops::tanh(ops::matmul(trial.input({8, 4}), trial.input({4, 8}))))};
+  trial.targets = {ops::assign(weight, weight + ops::matmul(trial.input({8, 4}), trial.input({4, 8})))};
   trial.fetches = {ops::concat({ops::sigmoid(exact_product(trial, 4)), exact_product(trial, 2)}, 1)};
   EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5));
 }
 
-// Each is stored, since it is read across, and near 1000 bfloat16 counts in fours.
-TEST_F(NarrowActivations, LeaveDataAndSumsTheirDigits) {
+// Each is stored, since it is read across. Near 1000 bfloat16 counts in fours, and it has nothing between 0.996 and 1.
+TEST_F(NarrowActivations, LeaveDataSumsAndGatesTheirDigits) {
   Trial trial(8, 0);
   const Value y = exact_product(trial, 8) / 100;
   const Value large = trial.input({kBatch, 8}, DType::Float32, 1000, 1001);
-  for (const Value& value : {y + large, (y + 1000) * 2 / 2, ops::relu(large), ops::where(y > 0, y * y + 1000, large),
-                             ops::maximum(y, large)}) {
+  for (const Value& value :
+       {y + large, (y + 1000) * 3 / 3, ops::relu(large), ops::relu(y + large), ops::where(y > 0, y, large),
+        ops::maximum(y, large), ops::sigmoid(y + 7) * 1000, ops::tanh(y + 4) * 1000, ops::exp(y / 100) * 1000}) {
     trial.fetches.push_back(ops::sum(ops::swap_axes(value, 0, 1) - 1000, {0}));
   }
   EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 5e-3));
 }
 
-// These find the largest again by comparing, so each gradient is lost if one side is rounded.
+// These find the largest again by comparing. Rounding would tie it with its neighbours, or make it equal to none.
 TEST_F(NarrowActivations, LoseNoGradientOfAMaximum) {
-  Trial trial(4, 0);
-  const Value y = ops::sigmoid(exact_product(trial, 32) / 4);
-  const Value pooled = nn::max_pool(ops::reshape(y, {kBatch, 2, 4, 4}), {2, 2}, {.strides = {2, 2}});
-  for (const Value& largest : {ops::max(y, {1}), pooled, ops::maximum(y, 0.3)}) {
-    trial.fetches.push_back(ops::sum(gradients(ops::sum(largest), {y})[0].dense(), {1}));
+  const std::vector<Value (*)(const Value&)> all = {
+      [](const Value& y) { return ops::max(y, {1}); }, [](const Value& y) { return ops::maximum(y, 0.3); },
+      [](const Value& y) { return nn::max_pool(ops::reshape(y, {kBatch, 2, 16, 16}), {2, 2}, {.strides = {2, 2}}); }};
+  for (const auto& largest : all) {
+    Trial trial(32, 0);
+    const Value y = exact_product(trial, 512) * trial.input({kBatch, 512}, DType::Float32, 0, 0.1);
+    const Value gradient = gradients(ops::sum(largest(y)), {y})[0].dense();
+    trial.fetches = {ops::sum(gradient * trial.input({kBatch, 512}), {1})};
+    EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-4)) << &largest - all.data();
   }
+}
+
+TEST_F(NarrowActivations, LeaveASoftmaxItsScores) {
+  for (const double scale : {1.0, 1e6}) {
+    Trial trial(8, 0);
+    const Value scores = exact_product(trial, 16) * trial.input({kBatch, 16}) * scale;
+    trial.fetches = {ops::sum(nn::softmax(scores) * trial.input({16}), {1})};
+    EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5)) << scale;
+  }
+}
+
+TEST_F(NarrowActivations, LeaveABodyItsInputs) {
+  Trial trial(8, 0);
+  const auto total = [](const Value& row) { return ops::sum(row); };
+  trial.fetches = {ops::sum(ops::map_fn(total, exact_product(trial, 16) / 3))};
   EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-5));
 }
 
-// Rounded up past the largest, a score would overflow.
-TEST_F(NarrowActivations, LeaveASoftmaxItsScores) {
-  Trial trial(8, 0);
-  trial.fetches = {ops::sum(nn::softmax(exact_product(trial, 16) * 1e6), {1})};
-  EXPECT_TRUE(follows_floats(trial, {.optimizations = kAtAnySize}, 1e-2));
+// Workers with other shares have other plans, so what each computes for itself is not rounded at all.
+TEST_F(NarrowActivations, LeaveEveryWorkerTheSameWeights) {
+  Trial trial(1, 0);
+  const Value factor = trial.graph.variable({.name = "factor", .shape = {8, 4}});
+  const Value whole = ops::matmul(factor + trial.input({8, 4}), trial.input({4, 8}));
+  const Value y = ops::matmul(trial.input({kBatch, 8}), ops::tanh(whole));
+  trial.fetches = {y};
+  trial.targets = {optim::Optimizer{.method = optim::Sgd{}, .rate = 0.01}.minimize(ops::sum(y * y))};
+  Setting setting{.workers = 2, .optimizations = {.narrow = false}, .make_backend = in_bfloat16};
+  const Outcome wide = trial.on_cpu(setting)[0];
+  setting.optimizations = kAtAnySize;
+  for (const Outcome& outcome : trial.on_cpu(setting)) expect_same_variables({wide, outcome});
+  for (uint64_t seed = 0; seed < graph_count(); ++seed) {
+    SCOPED_TRACE(seed);
+    expect_same_variables(
+        random_trial(seed).on_cpu({.workers = 3, .optimizations = kAtAnySize, .make_backend = in_bfloat16}));
+  }
 }
 
 TEST_F(NarrowActivations, PassThroughLoopsPadsAndJoins) {

@@ -66,8 +66,8 @@ constexpr auto option_table() {
   {"shuffle", Flag, "true", "Visit the rows in a new order each epoch."},
   {"group_by_length", Flag, "true", "When shuffling rows that differ in length, put those of like lengths in one batch."},
 
-  {"precision", Text, "fp32", "What products and convolutions round their operands to. Weights and sums stay "
-                              "fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
+  {"precision", Text, "fp32", "With bf16, products and convolutions round their operands, and large activations take half the "
+                              "memory. Weights and sums stay fp32. A CPU without bf16 instructions uses fp32.", {.choices = "fp32 bf16"}},
   {"device", Text, "cpu", "What the step runs on. `gpu` is NVIDIA's, and `xla` any PJRT plugin that BIVY_PJRT_PLUGIN names.",
    {.choices = "cpu gpu xla", .effect = Operation}},
   {"workers", Integer, "1", "How many processes share the work.", {.range = {1, 4096}, .effect = Operation}},
