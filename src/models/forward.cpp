@@ -43,6 +43,17 @@ size_t sorted_rows(const Graph& graph, const Bindings& lengths) {
 
 }  // namespace
 
+TensorMap& with_random_keys(const Graph& graph, const std::vector<std::string>& outputs, TensorMap& weights) {
+  for (const int id : graph.ancestors(values_of(graph, outputs))) {
+    if (graph.node(id).op != Op::Read) continue;
+    const Variable& variable = graph.variables().at(graph.node(id).get<std::string>("variable"));
+    if (variable.role == Variable::Role::State && !weights.contains(variable.name)) {
+      weights[variable.name] = initial_value(variable, 0);
+    }
+  }
+  return weights;
+}
+
 std::shared_ptr<params::SavedLookups> lookups_of(const Graph& graph, const std::vector<std::string>& outputs,
                                                  const TensorMap& weights, Backend& backend) {
   if (keyed::tables_in(graph).empty()) return nullptr;
@@ -79,7 +90,8 @@ Forward::Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap
       lengths_(graph),
       rows_at_once_(fixed_batch_ ? *fixed_batch_ : unsorted_rows(graph, lengths_)),
       lookups_(cut_by ? cut_by : lookups_of(graph, outputs_, weights, backend)),
-      function_(values_of(lookups_ && !cut_by ? lookups_->graph() : graph, outputs_), {}, {backend, weights}) {}
+      function_(values_of(lookups_ && !cut_by ? lookups_->graph() : graph, outputs_), {},
+                {backend, with_random_keys(graph, outputs_, weights)}) {}
 
 const TensorMap& Forward::run(const TensorMap& rows, int64_t count) {
   if (fixed_batch_ && count != fixed_batch_) {

@@ -20,8 +20,8 @@ class Forward {
   /// `rows_at_once` is no more than this, unless the model has a fixed batch.
   static constexpr int64_t kMostRows = 512;
 
-  /// `weights` must outlive it, and each run sees them as they are then, but for keyed tables.
-  /// `cut_by` is for a graph whose keyed tables it has cut out already.
+  /// `weights` must outlive it, and each run sees them as they are then, but for keyed tables. It adds any random keys
+  /// that they lack. `cut_by` is for a graph whose keyed tables it has cut out already.
   Forward(const Graph& graph, std::vector<std::string> outputs, TensorMap& weights, Backend& backend,
           const std::shared_ptr<params::SavedLookups>& cut_by = nullptr);
 
@@ -56,6 +56,10 @@ class Forward {
   exec::Function function_;
   TensorMap results_;
 };
+
+/// A model is saved and validated without its random keys, and some, such as a VAE, draw in use too. This adds the
+/// keys that the outputs need, and gives `weights` back.
+TensorMap& with_random_keys(const Graph& graph, const std::vector<std::string>& outputs, TensorMap& weights);
 
 /// Null if the graph has no keyed table.
 std::shared_ptr<params::SavedLookups> lookups_of(const Graph& graph, const std::vector<std::string>& outputs,

@@ -162,7 +162,7 @@ Inference::Inference(const Graph& graph, TensorMap weights, Backend& backend) {
   const Program given = prepare(extract_program(outputs, {}), /*split=*/false, {});
   mixes_rows_ = fixed_batch(graph) || needs_whole_batch(given);
 
-  const Program frozen = with_constants(fold_scales(given), weights, backend);
+  const Program frozen = with_constants(fold_scales(given), with_random_keys(graph, names, weights), backend);
   for (size_t i = 0; i < names.size(); ++i) frozen.graph.set_output(names[i], frozen.fetches[i]);
   // An input that only tells the batch's length has been left behind.
   const std::vector<GraphInput> used = inputs_of(frozen.graph);

@@ -87,10 +87,7 @@ Predictor::Predictor(TrainedModel trained, const data::Table& table, ThreadPool&
       table_(table),
       encoder_(encoder_for(trained_.model, table)),
       skip_(std::move(skip)),
-      backend_(backend_on(device, pool)) {
-  // A model is saved without its random keys, and some, such as a VAE, draw in use too.
-  initialize(trained_.model.graph, 0, trained_.weights);
-}
+      backend_(backend_on(device, pool)) {}
 
 void Predictor::encode(Range pieces, std::span<const std::string> columns, bool with_label,
                        const features::Encoder::Take& take) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compile/passes.h"
+#include "models/forward.h"
 #include "models/results.h"
 #include "xla/module.h"
 
@@ -16,8 +17,8 @@ std::string stablehlo_of(TrainedModel trained, int64_t rows) {
         "the table {} is keyed, which StableHLO cannot hold. Use `bivy serve`, or train with another encoding.",
         quote(*tables.begin()));
   }
-  initialize(graph, 0, trained.weights);  // the keys of random ops
   const std::vector<std::string> names = outputs_by_row(graph);
+  with_random_keys(graph, names, trained.weights);
   std::vector<Value> outputs;
   outputs.reserve(names.size());
   for (const std::string& name : names) outputs.push_back(graph.output(name));

@@ -199,7 +199,6 @@ data::Chunk Servable::chunk_of(const Columns& columns) const {
 
 std::unique_ptr<Servable> serve_model(models::TrainedModel trained, const Hardware& hardware,
                                       std::function<models::TrainedModel()> make_explainer) {
-  initialize(trained.model.graph, 0, trained.weights);  // the keys of random ops
   return std::make_unique<ServedModel>(std::move(trained), hardware, std::move(make_explainer));
 }
 

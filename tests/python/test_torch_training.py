@@ -44,6 +44,31 @@ def test_batch_norm_class_weights_and_ignored_rows(tmp_path):
     np.testing.assert_allclose(predicted[[f"probability_{i}" for i in range(3)]], expected, atol=1e-5)
 
 
+class NoisyAndMasked(nn.Module):
+    """It draws in evaluation mode too, as a VAE does, and keeps infinities in a buffer."""
+
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 16)
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(4))
+
+    def forward(self, x):
+        scores = self.mix(x + torch.randn_like(x) / 100).view(-1, 4, 4) + self.mask
+        return (scores.softmax(-1) @ x[..., None])[:, -1, 0]
+
+
+@pytest.mark.parametrize("cluster", [{}, {"strategy": "ps-sync", "workers": 2, "servers": 1}])
+def test_noise_in_use_and_an_infinite_mask_are_validated_and_saved(tmp_path, cluster):
+    x = torch.randn(64, 4)
+    batches = [(rows, rows[:, 0]) for rows in x.split(8)]
+    model = imported(NoisyAndMasked(), batches[0], F.mse_loss)
+    run = train(model, batches, tmp_path / "run", valid=0.25, **cluster)
+    module = NoisyAndMasked()
+    run.load_into(module)
+    predicted = run.predict({"x0": x.numpy()}, verbose=False)
+    np.testing.assert_allclose(predicted["prediction"], module(x).detach(), atol=0.1)
+
+
 class MaskedEncoder(nn.Module):
     def __init__(self, layers, width, words):
         super().__init__()

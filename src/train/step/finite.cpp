@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/text.h"
+#include "params/layout.h"
 
 namespace bivy::train {
 
@@ -17,6 +19,19 @@ std::optional<std::string> find_not_finite(const TensorMap& tensors) {
     }
   }
   return std::nullopt;
+}
+
+TensorMap without_constants(TensorMap state, const Graph& model) {
+  std::set<std::string> assigned;
+  for (int id = 0; id < model.size(); ++id) {
+    if (model.node(id).op == Op::Assign) assigned.insert(model.node(id).get<std::string>("variable"));
+  }
+  for (const auto& [name, variable] : model.variables()) {
+    if (variable.role != Variable::Role::Buffer || assigned.contains(name)) continue;
+    state.erase(name);
+    state.erase(std::string(params::kBest) + name);
+  }
+  return state;
 }
 
 Divergence divergence(std::string_view symptom, int64_t step, int64_t saved_step) {

@@ -88,7 +88,7 @@ void Recorder::checkpoint(bool in_background) {
   const Progress& progress = replica_.progress;
   if (saved_step_ == progress.step) return;
   const TensorMap tensors = store_.own_tensors();
-  if (const std::optional<std::string> symptom = find_not_finite(tensors)) diverged(*symptom);
+  if (const auto symptom = find_not_finite(without_constants(tensors, store_.graph()))) diverged(*symptom);
   report(Phase::Training);
   await_checkpoint();
   coordinator_.check_folder();

@@ -31,7 +31,7 @@ std::future<std::string> Service::save(const GroupContext& context, int64_t step
     if (const std::optional<std::string> symptom = find_not_finite(some)) throw divergence(*symptom, step, saved);
   };
   const TensorMap tensors = shard.tensors();
-  check(tensors);
+  check(without_constants(tensors, layout_.model()));
   Portions portions;
   for (const auto& [name, tensor] : tensors) {
     const std::string owner(layout_.owner_of(name));

@@ -91,7 +91,8 @@ class TrialLoop {
     const int64_t count = std::min({valid_rows_.rows(), kMostRows, std::max<int64_t>(kMostNumbers / width, 1)});
     data::Loader loader(valid_rows_.twin(), {.batch = count}, 0, alone_.partition());
     const TensorMap& rows = loader.next().rows;
-    models::Forward forward(model_.graph, models::Score(model_).outputs(), file.weights, *backend_);
+    TensorMap weights = file.weights;
+    models::Forward forward(model_.graph, models::Score(model_).outputs(), weights, *backend_);
     file.results = forward.run_all(rows, count);
     const bool has_exposure = std::ranges::any_of(
         model_.preprocessing.labels(), [](const features::Label* label) { return !label->objective.exposure.empty(); });
