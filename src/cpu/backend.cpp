@@ -4,6 +4,7 @@
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
 #include "cpu/packed.h"
+#include "cpu/panels.h"
 #include "graph/primitives/primitive.h"
 
 namespace bivy::cpu {
@@ -118,5 +119,7 @@ std::unique_ptr<Backend> make_backend(ThreadPool& pool, Precision precision) {
 std::unique_ptr<Backend> make_onednn_backend(ThreadPool& pool) {
   return std::make_unique<CpuBackend>(pool, Precision::BFloat16, true);
 }
+
+bool has_bfloat16() { return has_bfloat16_vectors() || onednn::has_matrix_unit(); }
 
 }  // namespace bivy::cpu

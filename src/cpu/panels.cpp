@@ -244,7 +244,7 @@ void transpose(const Operand& from, float* to, int64_t pitch) {
 
 void pair_floats(const Operand& from, float* to) { HWY_DYNAMIC_DISPATCH(first_words)(from, to); }
 
-bool has_bfloat16() { return HWY_DYNAMIC_DISPATCH(multiplies_bfloat16)(); }
+bool has_bfloat16_vectors() { return HWY_DYNAMIC_DISPATCH(multiplies_bfloat16)(); }
 
 }  // namespace bivy::cpu
 #endif

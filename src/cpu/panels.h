@@ -93,6 +93,8 @@ struct PanelKernels {
 };
 
 PanelKernels panel_kernels(Precision precision);
+/// Whether those for bfloat16 use its own instructions. On x86 that means AMD's: Intel's speed is in AMX.
+bool has_bfloat16_vectors();
 
 /// to[k * pitch + j] = from(j, k)
 void transpose(const Operand& from, float* to, int64_t pitch);

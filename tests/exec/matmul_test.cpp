@@ -77,6 +77,11 @@ TEST(Matmul, ReadsStridedAndBroadcastStacksWhereTheyLie) {
   EXPECT_TRUE(trial.gives(expected, {.make_backend = in_bfloat16}, 0.2));
 }
 
+TEST(BFloat16, IsUsedWhereThereIsAMatrixUnit) {
+  if (!cpu::onednn::has_matrix_unit()) GTEST_SKIP() << "this CPU has no AMX";
+  EXPECT_TRUE(cpu::has_bfloat16());
+}
+
 TEST(BFloat16, RoundsToTheNearestAndTiesToEven) {
   const auto rounded = [](float x) { return static_cast<float>(BFloat16(x)); };
   EXPECT_EQ(rounded(257), 256);
