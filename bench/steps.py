@@ -88,13 +88,18 @@ def report(name: str, precision: str, times: Times, in_fp32: Times) -> float:
 
 
 def report_memory(jobs: dict[str, list[object]], idle: list[object], threads: int, out: Path) -> None:
-    print_row("Peak MB above idle", "Bivy", "PyTorch", heading=True)
-    idle_size = bivy_runs.train(out, [*idle, "--threads", threads], watch=True).megabytes
+    print_row("Peak MB above idle", "Bivy", "Bivy, bf16", "PyTorch", heading=True)
+    os.environ["BIVY_EMULATE_BF16"] = "1"  # memory needs no bf16 instructions
+
+    def peak(*options: object) -> float:
+        return bivy_runs.train(out, [*options, "--threads", threads], watch=True).megabytes
+
+    idle_size = peak(*idle)
     for name, options in jobs.items():
-        ours = bivy_runs.train(out, [*options, "--threads", threads], watch=True).megabytes - idle_size
+        ours = [f"{peak(*options, '--precision', precision) - idle_size:.0f}" for precision in ("fp32", "bf16")]
         # With the allocator's own settings, under which PyTorch needs least.
         with script("torch_peer.py", name, "fp32", threads, environment={}) as peer:
-            print_row(name, f"{ours:.0f}", f"{peer.answer()['megabytes']:.0f}")
+            print_row(name, *ours, f"{peer.answer()['megabytes']:.0f}")
 
 
 def main() -> None:
