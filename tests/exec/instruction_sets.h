@@ -4,7 +4,9 @@
 #include <hwy/targets.h>
 
 #include <set>
+#include <utility>
 
+#include "cpu/panels.h"
 #include "cpu/tile.h"
 
 namespace bivy::testing {
@@ -12,12 +14,14 @@ namespace bivy::testing {
 /// Calls `body` with dispatch held to each of the instruction sets that were compiled and that this CPU has.
 template <typename Body>
 void for_each_instruction_set(const Body& body) {
-  std::set<cpu::TileFunction> seen;
+  // Loops and products are not compiled for the same ones.
+  std::set<std::pair<cpu::TileFunction, decltype(cpu::PanelKernels::multiply)>> seen;
   const int64_t supported = hwy::SupportedTargets();
   for (int64_t left = supported; left != 0; left &= left - 1) {
     hwy::DisableTargets(supported & ~left);
     SCOPED_TRACE(hwy::TargetName(left & -left));
-    if (seen.insert(cpu::tile_function(Op::Add, DType::Float32, DType::Float32)).second) body();
+    const cpu::TileFunction add = cpu::tile_function(Op::Add, DType::Float32, DType::Float32);
+    if (seen.emplace(add, cpu::panel_kernels(cpu::Precision::Float32).multiply).second) body();
   }
   hwy::DisableTargets(0);
   if ((supported & HWY_AVX2) != 0) {
