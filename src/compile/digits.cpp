@@ -45,6 +45,16 @@ std::vector<bool> needs_within(const Plan& plan, const Step& step, const std::ve
   return needs;
 }
 
+void flag_needs_of_loop(const Plan& plan, const Step& step, std::vector<bool>& is_needed) {
+  const std::vector<bool> needs = needs_within(plan, step, is_needed);
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (needs[i]) is_needed[step.inputs[i].buffer] = true;
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    if (needs[std::get<Loop>(step.work).results[i].value]) is_needed[step.outputs[i].buffer] = true;
+  }
+}
+
 bool any_flagged(const std::vector<View>& views, const std::vector<bool>& flags) {
   return std::ranges::any_of(views, [&](const View& view) { return flags[view.buffer]; });
 }
@@ -75,14 +85,8 @@ std::vector<bool> is_needed_in_full(const Lowered& lowered) {
   for (const View& fetch : plan.fetches) flags[fetch.buffer] = true;
   for (const PendingUpdate& update : lowered.updates) flags[update.value.buffer] = true;
   for (const Step& step : std::views::reverse(plan.steps)) {
-    if (const auto* loop = std::get_if<Loop>(&step.work)) {
-      const std::vector<bool> needs = needs_within(plan, step, flags);
-      for (size_t i = 0; i < step.inputs.size(); ++i) {
-        if (needs[i]) flags[step.inputs[i].buffer] = true;
-      }
-      for (size_t i = 0; i < step.outputs.size(); ++i) {
-        if (needs[loop->results[i].value]) flags[step.outputs[i].buffer] = true;
-      }
+    if (std::holds_alternative<Loop>(step.work)) {
+      flag_needs_of_loop(plan, step, flags);
       continue;
     }
     const bool may_compare = step.is(Op::Scan) || step.is(Op::Cond);

@@ -111,6 +111,15 @@ void Product::run(const Operand& left, const Operand& right, const Packed& packe
                    .run_step = depth_at_[1],
                    .prefetches = true,
                    .rounded_at = result_at_.data()};
+  const auto aim_at = [&](int64_t row, int64_t column, bool is_last_block) {
+    const int64_t at = (row * result_at_[1]) + column;
+    if (!narrow_result_) {
+      m.result = static_cast<float*>(result) + at;
+      return;
+    }
+    m.result = sums + std::min(column, sum_stride_);
+    m.rounded = is_last_block ? static_cast<BFloat16*>(result) + at : nullptr;
+  };
   for (int64_t i = 0; i < left.count; i += rows_) {
     m.rows = std::min(rows_, left.count - i);
     for (int64_t k = 0; k < left.depth; k += depth_) {
@@ -125,13 +134,7 @@ void Product::run(const Operand& left, const Operand& right, const Packed& packe
         } else {
           m.right = packed.data + m.panels.words(j) + (kernels_.words_in(k) * m.panels.pitch);
         }
-        const int64_t at = (i * result_at_[1]) + j;
-        if (narrow_result_) {
-          m.result = sum_stride_ > 0 ? sums + j : sums;
-          m.rounded = k + depth == left.depth ? static_cast<BFloat16*>(result) + at : nullptr;
-        } else {
-          m.result = static_cast<float*>(result) + at;
-        }
+        aim_at(i, j, k + depth == left.depth);
         kernels_.multiply(m);
       }
     }

@@ -44,6 +44,11 @@ std::vector<std::vector<float>> run_alone(Step step, const Plan& plan, Backend& 
   return results;
 }
 
+bool are_same(const std::vector<float>& got, const std::vector<float>& wide, bool narrow) {
+  return std::ranges::equal(
+      got, wide, [&](float a, float b) { return std::isnan(b) ? std::isnan(a) : a == (narrow ? rounded(b) : b); });
+}
+
 int make_narrow(Step& step, const Backend& backend, bool inputs, bool outputs) {
   for (int i = 0; inputs && i < std::ssize(step.inputs); ++i) {
     step.inputs[i].narrow = step.inputs[i].dtype == DType::Float32 && backend.reads_narrow(step, i);
@@ -87,10 +92,7 @@ int expect_same_when_narrow(const Trial& trial, int threads) {
       if (expected.empty()) expected = run_alone(wide, plan, *backend);
       const std::vector<std::vector<float>> got = run_alone(step, plan, *backend);
       for (size_t i = 0; i < got.size(); ++i) {
-        const auto same = [narrow = step.outputs[i].narrow](float a, float b) {
-          return std::isnan(b) ? std::isnan(a) : a == (narrow ? rounded(b) : b);
-        };
-        EXPECT_TRUE(std::ranges::equal(got[i], expected[i], same))
+        EXPECT_TRUE(are_same(got[i], expected[i], step.outputs[i].narrow))
             << describe(step) << ", narrow inputs " << inputs << ", narrow outputs " << outputs;
       }
     }
