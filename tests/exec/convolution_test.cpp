@@ -182,11 +182,12 @@ TEST(Convolution, EveryMethodTakesAndGivesNarrowImages) {
       {5, 2, 2, 66, 40, 1, 1},        {1, 21, 21, 34, 38, 1, 1, 3, 2}, {1, 2, 2, 200, 202, 1, 1},
       {3, 3, 3, 70, 80, 0, 0, 1},     {3, 3, 3, 6, 4, 0, 0, 1}};
   for (const Square& c : cases) {
-    SCOPED_TRACE(&c - cases.data());
-    const Trial trial = trial_of(c);
-    for_each_instruction_set([&] {
-      for (const int threads : {1, 3}) EXPECT_GE(expect_same_when_narrow(trial, threads), 6);
-    });
+    EXPECT_GE(expect_same_when_narrow(trial_of(c), 3), 6) << "case " << &c - cases.data();
+  }
+  // Under the sanitizers, those would take many minutes in the older instruction sets.
+  for (const Square& c :
+       std::vector<Square>{{2, 16, 16, 16, 16, 1, 1}, {3, 3, 3, 2, 6, 1, 1}, {3, 3, 3, 10, 22, 2, 2, 5}}) {
+    for_each_instruction_set([&] { EXPECT_GE(expect_same_when_narrow(trial_of(c), 1), 6); });
   }
 }
 

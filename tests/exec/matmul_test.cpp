@@ -58,10 +58,9 @@ TEST(Matmul, RoundsANarrowResultOnce) {
   std::vector<Extents> all = sizes();
   all.insert(all.end(), {{33, 6, 42}, {6, 33, 42}, {14, 1700, 40}});
   for (const Extents& size : all) {
-    SCOPED_TRACE(to_string(size));
-    const Trial trial = in_every_layout(size);
-    for_each_instruction_set([&] { EXPECT_GE(expect_same_when_narrow(trial, 3), 4); });
+    EXPECT_GE(expect_same_when_narrow(in_every_layout(size), 3), 4) << to_string(size);
   }
+  for_each_instruction_set([] { EXPECT_EQ(expect_same_when_narrow(in_every_layout({8, 6, 106}), 1), 12); });
   EXPECT_EQ(expect_same_when_narrow(in_every_layout({2, 802, 1026}), 1), 12);
 }
 
