@@ -54,7 +54,8 @@ cache=$(CDPATH='' cd "$cache" && pwd)
 case $cache in *[[:space:]]*) fail "the compiler cannot live in \"$cache\". Set BIVY_CACHE to a path without spaces." ;; esac
 
 # The folder is named after its contents, so an edited file gets a new one and older checkouts keep theirs.
-specs=$(sed -n "s/[[:space:]]*\(#.*\)\{0,1\}\$//; s/linux-64/$platform/; /^dependencies:/,\$ s/^ *- //p" "$file")
+specs=$(sed "/# only for /{/# only for $platform\$/!d}" "$file" |
+  sed -n "s/[[:space:]]*\(#.*\)\{0,1\}\$//; s/linux-64/$platform/; /^dependencies:/,\$ s/^ *- //p")
 prefix=$cache/env/$1-$(echo "$platform $specs" | sha256sum | cut -c 1-8)
 
 if [ ! -e "$prefix/.complete" ]; then

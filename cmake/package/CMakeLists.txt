@@ -70,7 +70,7 @@ install(CODE "${helpers}
                   PLUG_INS ucx/libuct_ib.so.0 ucx/libuct_ib_mlx5.so.0 libibverbs/*.so sasl2/libgssapiv2.so
                   STAND_INS [[$<TARGET_FILE:icudata>]])
   carry_licences(FILES \${carried} PACKAGES asio cli11 cpp-httplib eigen nlohmann_json rapidjson
-                 tomlplusplus sysroot_linux-64 sysroot_linux-aarch64)
+                 tomlplusplus xbyak sysroot_linux-64 sysroot_linux-aarch64)
   make_relocatable(bin/bivy [[${rpath}]])
   make_relocatable(lib/libbivy.so [[${rpath}]])")
 # What tools/crates.sh has built, if it has run.

@@ -17,6 +17,8 @@ set_source_files_properties(panels.cpp narrow.cpp winograd.cpp PROPERTIES
                             COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_with_bfloat16})")
 set_source_files_properties(tile.cpp tile_fold.cpp tile_memory.cpp channel_sums.cpp bag_sums.cpp PROPERTIES
                             COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${unused_targets}|${unused_without_bfloat16})")
+# Xbyak's names and Highway's macros stay out of the other files.
+set_source_files_properties(tile_code.cpp tile_trace.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A value that one loop stores and another makes again must come out the same.
 set_source_files_properties(tile.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 bivy_hot(tile.cpp tile_memory.cpp indexing.cpp row_update.cpp joining.cpp convolution_winograd.cpp

@@ -5,7 +5,7 @@
 #include "base/range.h"
 #include "cpu/kernels.h"
 #include "cpu/strided.h"
-#include "cpu/tile_program.h"
+#include "cpu/tile_code.h"
 
 namespace bivy::cpu {
 namespace {
@@ -17,10 +17,8 @@ constexpr int kNone = TileProgram::kNone;
 // Not a multiple of 4 KB, or all registers would compete for the same cache sets.
 constexpr size_t kRegisterBytes = (kTileLength * sizeof(int64_t)) + 320;
 
-constexpr size_t kMostPrefetched = 8;
-constexpr int64_t kLineBytes = 64;
-constexpr int64_t kLineOfFloats = kLineBytes / sizeof(float);
-constexpr int64_t kPrefetchBytes = 4 * kLineBytes;
+// A shorter loop spends its time on starting.
+constexpr int64_t kLeastForCode = 4 * TileCode::kStep;
 
 void fill_with_identity(std::byte* totals, int64_t count, Op reduction, DType dtype) {
   const bool zero = reduction == Op::Sum || dtype == DType::Bool;
@@ -43,20 +41,6 @@ struct Totals {
   std::byte* of(const Frame& frame, int64_t task) const { return frame.scratch + at + (shared ? 0 : task * bytes); }
 };
 
-// A value whose lanes lie in a tensor, and so move on with each tile.
-struct Stream {
-  int value;
-  const View* view;
-};
-
-// A few lines of a stream's next tile.
-struct Prefetch {
-  int buffer = 0;
-  int64_t at = 0;  // in bytes, for the first tile
-  int64_t element_bytes = 0;
-  const Action* before = nullptr;
-};
-
 class LoopKernel final : public Kernel {
  public:
   LoopKernel(const Step& step, ThreadPool& pool)
@@ -65,8 +49,8 @@ class LoopKernel final : public Kernel {
     const int64_t tasks = tasks_for(size);
     registers_at_ = whole_lines((program_.values + 1) * sizeof(Tile));
     task_bytes_ = registers_at_ + (program_.registers * kRegisterBytes);
+    if (size >= kLeastForCode) code_ = TileCode(program_);
     plan_sources();
-    plan_prefetches();
     scratch_bytes_ = tasks * task_bytes_;
     for (size_t output = 0; output < step.outputs.size(); ++output) {
       const Loop::Result& result = loop_.results[output];
@@ -80,7 +64,7 @@ class LoopKernel final : public Kernel {
       totals_of_[output] = totals_.size();
       totals_.push_back(totals);
     }
-    if (grain_ == 1) grain_ = kLineOfFloats;
+    if (grain_ == 1) grain_ = TileCode::kStep;
   }
 
   size_t scratch_bytes() const override { return scratch_bytes_; }
@@ -107,43 +91,11 @@ class LoopKernel final : public Kernel {
     for (int input = 0; input < std::ssize(step_.inputs); ++input) {
       const Source& source = program_.sources[input];
       const View& view = step_.inputs[input];
-      if (source.kind == Source::Kind::Dense) streams_.push_back({input, &view});
       if (source.kind == Source::Kind::Periodic) periodic_.push_back(input);
       made_at_.push_back(task_bytes_);
       task_bytes_ +=
           whole_lines(made_lanes(input) * size_of(lane_type(view.dtype))) + (made_lanes(input) > 0 ? kScalarBytes : 0);
     }
-    for (const Action& action : program_.actions) {
-      if (action.compute != nullptr && action.output != kNone)
-        streams_.push_back({action.value, &step_.outputs[action.output]});
-    }
-  }
-
-  // While all but the first actions run, memory would lie idle. So each fetches a part of the next tile.
-  void plan_prefetches() {
-    std::vector<const View*> views;
-    const auto add = [&](const View& view) {
-      const auto same = [&](const View* other) { return other->buffer == view.buffer && other->offset == view.offset; };
-      if (view.dtype != DType::Float32 || std::ranges::any_of(views, same)) return;
-      if (program_.actions.size() > 1 && views.size() < kMostPrefetched) views.push_back(&view);
-    };
-    for (const Stream& stream : streams_) add(*stream.view);
-    for (const std::vector<View>* side : {&step_.inputs, &step_.outputs}) {
-      for (const View& view : *side) {
-        if (view.narrow && view.dense()) add(view);
-      }
-    }
-    for (int64_t at = 0; at < kTileLength * int64_t{sizeof(float)}; at += kPrefetchBytes) {
-      for (const View* view : views) {
-        const auto width = static_cast<int64_t>(view->element_bytes());
-        if (at < kTileLength * width)
-          prefetches_.push_back({view->buffer, ((view->offset + kTileLength) * width) + at, width});
-      }
-    }
-    for (size_t i = 0; i < prefetches_.size(); ++i) {
-      prefetches_[i].before = &program_.actions[i * program_.actions.size() / prefetches_.size()];
-    }
-    prefetches_.emplace_back();
   }
 
   // Of an input whose lanes a task makes for many tiles at once.
@@ -207,50 +159,53 @@ class LoopKernel final : public Kernel {
     const FlushSubnormals flush;
     std::byte* const scratch = frame.scratch + (task * task_bytes_);
     Tile* const values = set_up(frame, scratch);
-    for (int64_t position = first; position < last; position += kTileLength) {
-      const int64_t count = std::min(kTileLength, last - position);
-      for (const auto& [value, view] : streams_)
-        values[value].lanes = frame.data(*view) + (position * size_of(lane_type(view->dtype)));
+    for (int64_t position = first, count = 0; position < last; position += count) {
+      count = std::min(kTileLength, last - position);
+      if (count > TileCode::kStep) count -= count % TileCode::kStep;
+      for (const auto& [value, view] : program_.streams)
+        values[value].lanes = frame.data(*view) + (position * view->element_bytes());
       for (const int input : periodic_) {
         values[input].lanes =
             periodic_lanes(frame, input, scratch + made_at_[input], first, {position, position + count});
       }
-      const Prefetch* next = prefetches_.data();
-      const bool has_next = position + (2 * kTileLength) <= last;
-      for (const Action& action : program_.actions) {
-        for (; has_next && next->before == &action; ++next) {
-          const std::byte* const lines = frame.buffers[next->buffer] + next->at + (position * next->element_bytes);
-#pragma GCC unroll 8
-          for (int64_t at = 0; at < kPrefetchBytes; at += kLineBytes) __builtin_prefetch(lines + at, 0, 2);
-        }
-        const auto& [a, b, c, d] = action.operands;
-        const std::array operands = {values[a], values[b], values[c], values[d]};
-        if (action.compute != nullptr) {
-          action.compute(values[action.value].lanes, operands.data(), count);
-        } else if (action.load != nullptr) {
-          values[action.value].lanes =
-              action.load(frame.data(step_.inputs[action.value]), program_.sources[action.value].runs, position, count,
-                          register_in(scratch, action));
-        } else if (action.fold != nullptr) {
-          const Loop::Result& result = loop_.results[action.output];
-          action.fold(totals_[totals_of_[action.output]].of(frame, task), operands.data(), count,
-                      {position, result.folded, result.inner});
+      auto stage = count % TileCode::kStep == 0 ? code_.stages().begin() : code_.stages().end();
+      for (size_t at = 0; at < program_.actions.size();) {
+        if (stage != code_.stages().end() && stage->first == at) {
+          stage->run(values, count);
+          at = stage++->end;
         } else {
-          const View& view = step_.outputs[action.output];
-          action.store(frame.data(view) + (position * view.element_bytes()), operands[0].lanes, count);
+          take(program_.actions[at++], frame, task, values, {position, position + count});
         }
       }
+    }
+  }
+
+  void take(const Action& action, const Frame& frame, int64_t task, Tile* values, Range tile) const {
+    const auto& [a, b, c, d] = action.operands;
+    const std::array operands = {values[a], values[b], values[c], values[d]};
+    if (action.compute != nullptr) {
+      action.compute(values[action.value].lanes, operands.data(), tile.size());
+    } else if (action.load != nullptr) {
+      values[action.value].lanes =
+          action.load(frame.data(step_.inputs[action.value]), program_.sources[action.value].runs, tile.begin,
+                      tile.size(), register_in(frame.scratch + (task * task_bytes_), action));
+    } else if (action.fold != nullptr) {
+      const Loop::Result& result = loop_.results[action.output];
+      action.fold(totals_[totals_of_[action.output]].of(frame, task), operands.data(), tile.size(),
+                  {tile.begin, result.folded, result.inner});
+    } else {
+      const View& view = step_.outputs[action.output];
+      action.store(frame.data(view) + (tile.begin * view.element_bytes()), operands[0].lanes, tile.size());
     }
   }
 
   const Step& step_;
   const Loop& loop_;
   TileProgram program_;
+  TileCode code_;
   ThreadPool& pool_;
   int64_t grain_ = 1;  // tasks start at multiples of it
-  std::vector<Stream> streams_;
   std::vector<int> periodic_;
-  std::vector<Prefetch> prefetches_;  // the last is before no action
   // Scratch holds, for each task, its values' tiles, its registers and the lanes that it makes once; then the totals.
   size_t registers_at_ = 0;
   std::vector<size_t> made_at_;

@@ -10,7 +10,7 @@
 // integer types, and float for float32 and for bool, as 0 or 1.
 namespace bivy::cpu {
 
-inline constexpr int64_t kTileLength = 512;
+inline constexpr int64_t kTileLength = 1024;
 /// Four of the longest vectors.
 inline constexpr size_t kScalarBytes = 256;
 
@@ -57,7 +57,9 @@ StoreFunction store_function(DType dtype);
 // The same for floats that are kept as bfloat16.
 LoadFunction narrow_load_function();
 StoreFunction narrow_store_function();
-/// Gives lanes as they would be after that store and that load. Its operand is no scalar.
+/// From dense bfloat16s to lanes, back again, and both in turn. Their operand is no scalar.
+TileFunction widening_function();
+TileFunction narrowing_function();
 TileFunction rounding_function();
 
 }  // namespace bivy::cpu

@@ -87,11 +87,7 @@ void store(std::byte* data, const void* lanes, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(static_cast<const Lane<T>*>(lanes)[i]);
 }
 
-void* load_narrow(std::byte* data, std::span<const Run> runs, int64_t first, int64_t count, void* spare) {
-  if (runs.size() > 1 || runs[0].stride != 1) return load<BFloat16>(data, runs, first, count, spare);
-  convert(reinterpret_cast<const BFloat16*>(data) + first, count, static_cast<float*>(spare));
-  return spare;
-}
+LoadFunction find_narrow_load_function() { return load<BFloat16>; }
 
 LoadFunction find_load_function(DType dtype) {
   return with_type(dtype, []<typename T>(T) -> LoadFunction { return load<T>; });
@@ -110,17 +106,29 @@ namespace bivy::cpu {
 
 HWY_EXPORT(find_load_function);
 HWY_EXPORT(find_store_function);
-HWY_EXPORT(load_narrow);
+HWY_EXPORT(find_narrow_load_function);
 
 LoadFunction load_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_load_function)(dtype); }
 
 StoreFunction store_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_store_function)(dtype); }
 
-LoadFunction narrow_load_function() { return HWY_DYNAMIC_POINTER(load_narrow); }
+LoadFunction narrow_load_function() { return HWY_DYNAMIC_DISPATCH(find_narrow_load_function)(); }
 
 StoreFunction narrow_store_function() {
   return [](std::byte* data, const void* lanes, int64_t count) {
     convert(static_cast<const float*>(lanes), count, reinterpret_cast<BFloat16*>(data));
+  };
+}
+
+TileFunction widening_function() {
+  return [](void* out, const Tile* operands, size_t count) {
+    convert(static_cast<const BFloat16*>(operands[0].lanes), count, static_cast<float*>(out));
+  };
+}
+
+TileFunction narrowing_function() {
+  return [](void* out, const Tile* operands, size_t count) {
+    convert(static_cast<const float*>(operands[0].lanes), count, static_cast<BFloat16*>(out));
   };
 }
 

@@ -8,6 +8,7 @@ namespace bivy::cpu {
 namespace {
 
 using Action = TileProgram::Action;
+using Formula = TileProgram::Formula;
 using Source = TileProgram::Source;
 constexpr int kNoOperand = TileProgram::kNone;
 
@@ -16,7 +17,7 @@ Source source_of(const View& input) {
   constexpr int64_t kFewestUses = 4;
   Source source{Source::Kind::Loaded, runs_of(input),
                 input.narrow ? narrow_load_function() : load_function(input.dtype)};
-  if (input.dense() && !input.narrow && input.dtype == lane_type(input.dtype)) {
+  if (input.dense() && input.dtype == lane_type(input.dtype)) {
     source.kind = Source::Kind::Dense;
     return source;
   }
@@ -34,6 +35,22 @@ Source source_of(const View& input) {
   return source;
 }
 
+std::optional<Formula> formula_of(Op op, DType operand, DType result) {
+  constexpr std::array kTraced = {Op::StopGradient, Op::Add,     Op::Sub,     Op::Mul,     Op::Div,   Op::Neg,
+                                  Op::Abs,          Op::Sqrt,    Op::Maximum, Op::Minimum, Op::Equal, Op::Less,
+                                  Op::LessEqual,    Op::Select,  Op::Relu,    Op::Exp,     Op::Log,   Op::Log1p,
+                                  Op::Tanh,         Op::Sigmoid, Op::Erf};
+  if (op == Op::Cast && result == DType::Float32) op = Op::StopGradient;  // a bool's lanes are floats already
+  return is_integer(operand) || std::ranges::count(kTraced, op) == 0 ? std::nullopt : std::optional(Formula{.op = op});
+}
+
+Action unary_action(TileFunction function, std::optional<Formula> formula, int operand, int value) {
+  return {.compute = function,
+          .value = value,
+          .operands = {operand, kNoOperand, kNoOperand, kNoOperand},
+          .formula = formula};
+}
+
 class Assembler {
  public:
   Assembler(const Step& step, TileProgram& program)
@@ -43,7 +60,11 @@ class Assembler {
         program_(program),
         actions_(program.actions) {
     for (const View& input : step.inputs) {
-      ready_.push_back(program.sources.emplace_back(source_of(input)).kind != Source::Kind::Loaded);
+      const int number = static_cast<int>(types_.size());
+      const Source::Kind kind = program.sources.emplace_back(source_of(input)).kind;
+      if (kind == Source::Kind::Dense) program.streams.push_back({number, &input});
+      const bool needs_action = kind == Source::Kind::Loaded || (kind == Source::Kind::Dense && input.narrow);
+      lanes_of_.push_back(needs_action ? kNoOperand : number);
       types_.push_back(input.dtype);
     }
     for (const Loop::Instruction& instruction : loop_.body) types_.push_back(instruction.dtype);
@@ -65,16 +86,14 @@ class Assembler {
     }
     for (const Action& compute : std::views::reverse(computes)) {
       add(compute);
-      if (const TileFunction shorten = shortening_of(compute.value)) {
-        const int wide = actions_.back().value = new_value(types_[compute.value]);
-        add({.compute = shorten, .value = compute.value, .operands = {wide, kNoOperand, kNoOperand, kNoOperand}});
-      }
+      shorten(compute.value);
     }
     for (Action& end : ends) {
-      if (end.store != nullptr ? end.operands[0] < inputs_ : is_scalar(end.operands[0]))
-        end.operands[0] = copied(end.operands[0]);
+      const int value = end.operands[0];
+      if (end.store != nullptr ? value < inputs_ : program_.is_scalar(value)) end.operands[0] = copied(value);
       if (end.fold != nullptr) add(end);
     }
+    gather_formulas();
     for (const Action& end : ends) {
       if (end.store != nullptr && !write_directly(end)) add(end);
     }
@@ -83,17 +102,18 @@ class Assembler {
 
  private:
   const Loop::Instruction& instruction(int value) const { return loop_.body[value - inputs_]; }
-  bool is_scalar(int value) const { return value < inputs_ && program_.sources[value].kind == Source::Kind::Scalar; }
   bool is_of_two_floats(int value) const {
     return value >= inputs_ && instruction(value).operands.size() == 2 &&
            types_[instruction(value).operands[0]] == DType::Float32;
   }
 
   // Lanes are wider than int32, so its overflow must be made to wrap. Rounding can be left to a store that reads alone.
-  TileFunction shortening_of(int value) const {
-    if (instruction(value).rounds && uses_[value] > 1) return rounding_function();
-    const bool may_overflow = types_[value] == DType::Int32 && instruction(value).op != Op::Cast;
-    return may_overflow ? tile_function(Op::Cast, DType::Int32, DType::Int32) : nullptr;
+  void shorten(int value) {
+    const bool rounds = instruction(value).rounds && uses_[value] > 1;
+    if (!rounds && (types_[value] != DType::Int32 || instruction(value).op == Op::Cast)) return;
+    const int wide = actions_.back().value = new_value(types_[value]);
+    add(rounds ? unary_action(rounding_function(), Formula{Formula::Kind::Round}, wide, value)
+               : unary_action(tile_function(Op::Cast, DType::Int32, DType::Int32), std::nullopt, wide, value));
   }
 
   int new_value(DType dtype) {
@@ -112,7 +132,7 @@ class Assembler {
     if (reduction != Op::Sum || !is_of_two_floats(value) || instruction(value).op != Op::Mul || uses_[value] > 1)
       return action;
     const std::vector<int>& factors = instruction(value).operands;
-    if (is_scalar(factors[0]) || is_scalar(factors[1])) return action;
+    if (program_.is_scalar(factors[0]) || program_.is_scalar(factors[1])) return action;
     --uses_[value];
     return {.fold = fold_function(Op::Mul, DType::Float32),
             .operands = {factors[0], factors[1], kNoOperand, kNoOperand},
@@ -122,13 +142,16 @@ class Assembler {
   // Two ops in one pass save a store and a load. A comparison is so cheap that each of its users may repeat it.
   Action compute_of(int value) {
     const auto& [op, dtype, operands, rounds] = instruction(value);
-    Action action{.compute = tile_function(op, types_[operands.back()], dtype), .value = value};
+    const DType operand = types_[operands.back()];
+    Action action{
+        .compute = tile_function(op, operand, dtype), .value = value, .formula = formula_of(op, operand, dtype)};
     std::vector<int> taken = operands;
     for (int place = 0; dtype == DType::Float32 && place < std::ssize(operands); ++place) {
       const int inner = operands[place];
       if (!is_of_two_floats(inner) || (uses_[inner] > 1 && op != Op::Select)) continue;
       if (const TileFunction paired = paired_function(instruction(inner).op, op, place)) {
         action.compute = paired;
+        action.formula = {.op = op, .inner = instruction(inner).op, .place = place};
         taken.erase(taken.begin() + place);
         taken.insert(taken.begin(), instruction(inner).operands.begin(), instruction(inner).operands.end());
         if (--uses_[inner] > 0 || op == Op::Select) {
@@ -142,48 +165,77 @@ class Assembler {
   }
 
   // Inputs are loaded as late as possible, which keeps few registers alive.
-  void add(const Action& action) {
-    for (const int operand : action.operands) {
-      if (operand == kNoOperand || operand >= inputs_ || ready_[operand]) continue;
-      ready_[operand] = true;
-      actions_.push_back({.load = program_.sources[operand].load, .value = operand});
+  void add(Action action) {
+    for (int& operand : action.operands) {
+      if (operand == kNoOperand || operand >= inputs_) continue;
+      if (lanes_of_[operand] == kNoOperand) {
+        const Source& source = program_.sources[operand];
+        actions_.push_back(
+            source.kind == Source::Kind::Loaded
+                ? Action{.load = source.load, .value = operand}
+                : unary_action(widening_function(), Formula{Formula::Kind::Widen}, operand, new_value(DType::Float32)));
+        lanes_of_[operand] = actions_.back().value;
+      }
+      operand = lanes_of_[operand];
     }
     actions_.push_back(action);
   }
 
   int copied(int value) {
     const DType dtype = types_[value];
-    add({.compute = tile_function(Op::StopGradient, dtype, dtype),
-         .value = new_value(dtype),
-         .operands = {value, kNoOperand, kNoOperand, kNoOperand}});
-    return actions_.back().value;
+    const int copy = new_value(dtype);
+    add(unary_action(tile_function(Op::StopGradient, dtype, dtype), formula_of(Op::StopGradient, dtype, dtype), value,
+                     copy));
+    return copy;
+  }
+
+  // Actions with formulas go in the odd rounds and the rest in the even ones, each as early as its operands allow.
+  void gather_formulas() {
+    std::vector<int> made_in(types_.size());
+    const auto round_of = [&](const Action& action) {
+      int round = 0;
+      for (const int operand : action.operands) {
+        if (operand != kNoOperand) round = std::max(round, made_in[operand]);
+      }
+      return round + ((round % 2 == 1) == action.formula.has_value() ? 0 : 1);
+    };
+    for (const Action& action : actions_) {
+      if (action.value != kNoOperand) made_in[action.value] = round_of(action);
+    }
+    std::ranges::stable_sort(actions_, {}, round_of);
   }
 
   // A result can skip its register, unless it needs converting or would overwrite an input that is still to be read.
   bool write_directly(const Action& store) {
     const View& output = step_.outputs[store.output];
-    const auto maker = std::ranges::find(actions_, store.operands[0], &Action::value);
+    auto maker = std::ranges::find(actions_, store.operands[0], &Action::value);
     const auto overwritten = [&](int value) {
       return value >= 0 && value < std::ssize(step_.inputs) && step_.inputs[value].buffer == output.buffer;
     };
     const auto reads_it = [&](const Action& later) { return std::ranges::any_of(later.operands, overwritten); };
-    const bool converts = output.narrow || output.dtype != lane_type(output.dtype);
-    if (converts || std::any_of(maker + 1, actions_.end(), reads_it)) return false;
+    if (output.dtype != lane_type(output.dtype) || std::any_of(maker + 1, actions_.end(), reads_it)) return false;
+    if (output.narrow) {
+      maker = actions_.insert(maker + 1, unary_action(narrowing_function(), Formula{Formula::Kind::Narrow},
+                                                      maker->value, new_value(DType::Float32)));
+    }
     maker->output = store.output;
+    program_.streams.push_back({maker->value, &output});
     return true;
   }
 
   void assign_registers() {
     program_.values = static_cast<int>(types_.size());
-    std::vector<const Action*> last_reader(types_.size());
-    for (const Action& action : actions_) {
-      for (const int operand : action.operands) {
-        if (operand != kNoOperand) last_reader[operand] = &action;
+    std::vector<size_t>& last_readers = program_.last_readers;
+    last_readers.resize(types_.size());
+    for (size_t at = 0; at < actions_.size(); ++at) {
+      for (const int operand : actions_[at].operands) {
+        if (operand != kNoOperand) last_readers[operand] = at;
       }
     }
     std::vector<int> register_of(types_.size(), kNoOperand);
     std::vector<int> vacant;
-    for (Action& action : actions_) {
+    for (size_t at = 0; at < actions_.size(); ++at) {
+      Action& action = actions_[at];
       // Taken before the operands' are freed, because a cast's lanes may be wider than its operand's.
       if (action.value != kNoOperand && action.output == kNoOperand) {
         if (vacant.empty()) vacant.push_back(program_.registers++);
@@ -191,7 +243,7 @@ class Assembler {
         vacant.pop_back();
       }
       for (const int operand : action.operands) {
-        if (operand == kNoOperand || last_reader[operand] != &action || register_of[operand] == kNoOperand) continue;
+        if (operand == kNoOperand || last_readers[operand] != at || register_of[operand] == kNoOperand) continue;
         vacant.push_back(std::exchange(register_of[operand], kNoOperand));
       }
     }
@@ -204,7 +256,7 @@ class Assembler {
   std::vector<Action>& actions_;
   std::vector<DType> types_;  // of each value
   std::vector<int> uses_;
-  std::vector<bool> ready_;  // of each input
+  std::vector<int> lanes_of_;  // for each input, the value that has its lanes, once there is one
 };
 
 }  // namespace

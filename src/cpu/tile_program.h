@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "compile/plan.h"
@@ -29,6 +30,23 @@ struct TileProgram {
     int64_t slab = 1;
   };
 
+  /// A value whose lanes lie in a tensor, and so move on with each tile.
+  struct Stream {
+    int value;
+    const View* view;
+  };
+
+  /// What an action does, if it is arithmetic on floats that can be traced: see TileTrace.
+  struct Formula {
+    enum class Kind : uint8_t { Op, Widen, Narrow, Round };
+
+    Kind kind = Kind::Op;
+    Op op = Op::StopGradient;
+    /// As in `paired_function`.
+    std::optional<Op> inner;
+    int place = 0;
+  };
+
   /// Exactly one function is set. `load` makes `value` from the input of that number; `compute` makes it from the
   /// operands, straight into `output` if there is one; `fold` and `store` take the operands to `output`.
   struct Action {
@@ -40,12 +58,19 @@ struct TileProgram {
     std::array<int, 4> operands = {kNone, kNone, kNone, kNone};
     int output = kNone;
     int reg = kNone;
+    std::optional<Formula> formula;
   };
 
   explicit TileProgram(const Step& step);
 
+  bool is_scalar(int value) const { return value < std::ssize(sources) && sources[value].kind == Source::Kind::Scalar; }
+
   std::vector<Source> sources;
+  std::vector<Stream> streams;
+  /// Those with formulas follow each other as far as they can.
   std::vector<Action> actions;
+  /// For each value, the last action that reads it.
+  std::vector<size_t> last_readers;
   int values = 0;
   int registers = 0;
 };

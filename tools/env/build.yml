@@ -10,6 +10,7 @@ dependencies:
   - pkg-config 0.29.*
   - onednn 3.13.* threadpool*
   - libhwy 1.4.*
+  - xbyak 7.37.*  # only for linux-64
   - libarrow 25.0.* *cpu
   - libarrow-compute 25.0.*
   - libparquet 25.0.*
