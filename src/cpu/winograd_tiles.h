@@ -129,7 +129,7 @@ class WinogradBase : public Interface {
 
   // As many as fit the cache, but enough to pay for a pass over the weight.
   int64_t tiles_in_a_block(int64_t least, int64_t tasks) const {
-    constexpr int64_t kBlockFloats = int64_t{24} << 10;
+    constexpr int64_t kBlockFloats = int64_t{48} << 10;
     const int64_t fitting = kBlockFloats / (kWinogradPoints * (source.channels + result.channels));
     return block_length(parts_of(tiles(), tasks), std::max(least, fitting), kStripRows);
   }
