@@ -1,5 +1,6 @@
 """The data scientist's calls: tuning, explaining, comparing and logging."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -91,3 +92,11 @@ def test_an_mlflow_server_shows_the_run_and_its_model_predicts_the_same(run, tmp
             np.testing.assert_equal(bivy.mlflow.load_model(uri).weights(), run.weights())
         finally:
             server.terminate()
+
+
+@pytest.mark.parametrize(("rows", "evens_bins"), [(1_000, True), (200_000, False)])
+def test_only_a_small_table_has_its_bins_weighed_down(tmp_path, rows, evens_bins):
+    x = np.random.default_rng(0).normal(size=rows)
+    bivy.train(pd.DataFrame({"x": x, "y": x > 0}), label="y", steps=1, threads=1, verbose=False, out=tmp_path)
+    design = json.loads(json.loads((tmp_path / "model" / "model.json").read_text())["design"])
+    assert design["scaling"]["evens_bins"] is evens_bins

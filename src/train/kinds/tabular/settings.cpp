@@ -118,9 +118,10 @@ tabular::Part tabular_part(const Job& job) {
 
 tabular::Architecture tabular_architecture(const Job& job, const features::Preprocessing& preprocessing,
                                            const features::Profile& profile) {
+  // Evening keeps a small table's bins from fitting noise. On a large one it only slows their learning.
   tabular::Architecture architecture{
       .parts = {tabular_part(job)},
-      .scaling = {.clip = 3, .evens_bins = true, .frequent_values = 0.05},
+      .scaling = {.clip = 3, .evens_bins = profile.rows() < kManyRows, .frequent_values = 0.05},
       .crosses = tabular::choose_crosses(preprocessing, *job.integer("model.crosses"), profile.rows())};
   const bool has_loss = objective_of(job).has_value();
   for (const features::Label* label : preprocessing.labels()) {
