@@ -101,8 +101,7 @@ class MatmulKernel final : public SharingKernel {
 
  private:
   static Operand placed(Operand operand, const Frame& frame, const View& view, int64_t matrix) {
-    const int64_t offset = offset_in_stack(view, matrix);
-    operand.data = frame.data<float>(view) + (view.narrow ? offset / 2 : offset);
+    operand.data = frame.data<float>(view) + in_floats(offset_in_stack(view, matrix), view.narrow);
     return operand;
   }
 

@@ -5,6 +5,7 @@
 
 #include "base/bfloat16.h"
 #include "cpu/backend.h"
+#include "cpu/narrow.h"
 
 // The innermost work of every matrix product and convolution. The right operand is first packed into panels, a few
 // vectors wide, which then stream from the cache past a few rows of the left while the sums stay in registers.
@@ -28,7 +29,7 @@ struct Operand {
 
   Operand part(int64_t first, int64_t length, int64_t first_depth, int64_t depth_length) const {
     const int64_t offset = (first * count_stride) + (first_depth * depth_stride);
-    return {data + (narrow ? offset / 2 : offset), length, depth_length, count_stride, depth_stride, narrow};
+    return {data + in_floats(offset, narrow), length, depth_length, count_stride, depth_stride, narrow};
   }
 
   /// Whether it lies in packed words already.

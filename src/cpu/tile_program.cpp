@@ -35,6 +35,7 @@ Source source_of(const View& input) {
   return source;
 }
 
+// tile_trace.cpp has a case for each of these.
 std::optional<Formula> formula_of(Op op, DType operand, DType result) {
   constexpr std::array kTraced = {Op::StopGradient, Op::Add,     Op::Sub,     Op::Mul,     Op::Div,   Op::Neg,
                                   Op::Abs,          Op::Sqrt,    Op::Maximum, Op::Minimum, Op::Equal, Op::Less,

@@ -28,7 +28,7 @@ struct Images {
         beside(columns_beside) {}
 
   /// The room that so many of its elements take.
-  int64_t in_floats(int64_t elements) const { return view.narrow ? elements / 2 : elements; }
+  int64_t in_floats(int64_t elements) const { return cpu::in_floats(elements, view.narrow); }
 
   const View& view;
   WinogradTransforms transforms;
