@@ -161,7 +161,7 @@ class LoopKernel final : public Kernel {
     Tile* const values = set_up(frame, scratch);
     for (int64_t position = first, count = 0; position < last; position += count) {
       count = std::min(kTileLength, last - position);
-      if (count > TileCode::kStep) count -= count % TileCode::kStep;
+      if (count > TileCode::kStep) count -= count % TileCode::kStep;  // so that the code can take all but the rest
       for (const auto& [value, view] : program_.streams)
         values[value].lanes = frame.data(*view) + (position * view->element_bytes());
       for (const int input : periodic_) {
@@ -174,8 +174,22 @@ class LoopKernel final : public Kernel {
           stage->run(values, count);
           at = stage++->end;
         } else {
+          if (code_.stages().empty() && position + (2 * kTileLength) <= last) fetch_ahead(values, at);
           take(program_.actions[at++], frame, task, values, {position, position + count});
         }
+      }
+    }
+  }
+
+  // Memory would lie idle while the actions run. So each fetches a part of the next tile, unless machine code does.
+  void fetch_ahead(const Tile* values, size_t action) const {
+    constexpr int64_t kLineBytes = 64;
+    if (program_.actions.size() == 1) return;
+    for (const auto& [value, view] : program_.fetched) {
+      const int64_t lines = kTileLength * view->element_bytes() / kLineBytes;
+      const Range own = share_of(lines, action, std::ssize(program_.actions));
+      for (int64_t line = own.begin; line < own.end; ++line) {
+        __builtin_prefetch(static_cast<const std::byte*>(values[value].lanes) + ((lines + line) * kLineBytes), 0, 2);
       }
     }
   }

@@ -232,18 +232,6 @@ std::vector<TileCode::Stage> find_stages(const TileProgram& program) {
   return stages;
 }
 
-// A result that replaces an input is fetched with it.
-std::vector<Stream> streams_to_fetch(const TileProgram& program) {
-  std::vector<Stream> streams;
-  for (const Stream& stream : program.streams) {
-    const auto is_same = [&](const Stream& other) {
-      return other.view->buffer == stream.view->buffer && other.view->offset == stream.view->offset;
-    };
-    if (stream.view->dtype == DType::Float32 && std::ranges::none_of(streams, is_same)) streams.push_back(stream);
-  }
-  return streams;
-}
-
 }  // namespace
 
 TileCode::TileCode(const TileProgram& program) {
@@ -259,7 +247,7 @@ TileCode::TileCode(const TileProgram& program) {
   }
 
   // Memory would lie idle while the stages compute. So each fetches some of the streams' next tiles, by its length.
-  const std::vector<Stream> streams = streams_to_fetch(program);
+  const std::vector<Stream>& streams = program.fetched;
   const auto writer = std::make_shared<LoopWriter>(instructions + streams.size(), lanes);
   for (size_t i = 0, done = 0; i < stages.size(); ++i) {
     const size_t first = streams.size() * done / instructions;

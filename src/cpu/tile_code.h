@@ -8,7 +8,8 @@
 namespace bivy::cpu {
 
 /// Machine code for a program's runs of actions with formulas. It takes a few vectors at a time through a whole run, so
-/// the values in between never leave the processor's registers. The results have the same bits as the actions' own.
+/// the values in between never leave the processor's registers. The results are the actions' own, bit for bit but
+/// for which NaN they hold.
 /// There is none without AVX2, or where the system refuses executable memory.
 class TileCode {
  public:

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "cpu/tile_trace.h"
+
 namespace bivy::cpu {
 namespace {
 
@@ -35,14 +37,9 @@ Source source_of(const View& input) {
   return source;
 }
 
-// tile_trace.cpp has a case for each of these.
 std::optional<Formula> formula_of(Op op, DType operand, DType result) {
-  constexpr std::array kTraced = {Op::StopGradient, Op::Add,     Op::Sub,     Op::Mul,     Op::Div,   Op::Neg,
-                                  Op::Abs,          Op::Sqrt,    Op::Maximum, Op::Minimum, Op::Equal, Op::Less,
-                                  Op::LessEqual,    Op::Select,  Op::Relu,    Op::Exp,     Op::Log,   Op::Log1p,
-                                  Op::Tanh,         Op::Sigmoid, Op::Erf};
   if (op == Op::Cast && result == DType::Float32) op = Op::StopGradient;  // a bool's lanes are floats already
-  return is_integer(operand) || std::ranges::count(kTraced, op) == 0 ? std::nullopt : std::optional(Formula{.op = op});
+  return is_integer(operand) || !TileTrace::knows(op) ? std::nullopt : std::optional(Formula{.op = op});
 }
 
 Action unary_action(TileFunction function, std::optional<Formula> formula, int operand, int value) {
@@ -165,7 +162,7 @@ class Assembler {
     return action;
   }
 
-  // Inputs are loaded as late as possible, which keeps few registers alive.
+  // An input that needs loading or widening gets its action with its first reader.
   void add(Action action) {
     for (int& operand : action.operands) {
       if (operand == kNoOperand || operand >= inputs_) continue;
@@ -206,7 +203,8 @@ class Assembler {
     std::ranges::stable_sort(actions_, {}, round_of);
   }
 
-  // A result can skip its register, unless it needs converting or would overwrite an input that is still to be read.
+  // A result can skip its register, unless it is a bool or an int32, or would overwrite an input that is still to be
+  // read.
   bool write_directly(const Action& store) {
     const View& output = step_.outputs[store.output];
     auto maker = std::ranges::find(actions_, store.operands[0], &Action::value);
@@ -262,6 +260,14 @@ class Assembler {
 
 }  // namespace
 
-TileProgram::TileProgram(const Step& step) { Assembler(step, *this).assemble(); }
+TileProgram::TileProgram(const Step& step) {
+  Assembler(step, *this).assemble();
+  for (const Stream& stream : streams) {
+    const auto is_same = [&](const Stream& other) {
+      return other.view->buffer == stream.view->buffer && other.view->offset == stream.view->offset;
+    };
+    if (stream.view->dtype == DType::Float32 && std::ranges::none_of(fetched, is_same)) fetched.push_back(stream);
+  }
+}
 
 }  // namespace bivy::cpu

@@ -67,6 +67,9 @@ struct TileProgram {
 
   std::vector<Source> sources;
   std::vector<Stream> streams;
+  /// Those whose next tile is worth fetching ahead: the floats, and of an input and the result that replaces it only
+  /// one.
+  std::vector<Stream> fetched;
   /// Those with formulas follow each other as far as they can.
   std::vector<Action> actions;
   /// For each value, the last action that reads it.

@@ -7,7 +7,7 @@
 #include "cpu/tile_math-inl.h"
 
 namespace bivy::cpu {
-namespace traced {
+namespace {
 
 using Code = TileTrace::Code;
 using Kind = TileTrace::Operand::Kind;
@@ -28,7 +28,7 @@ struct Comparison {
 };
 
 // Not all of the operands are constants.
-static Symbol record(Code code, std::initializer_list<Symbol> operands) {
+Symbol record(Code code, std::initializer_list<Symbol> operands) {
   TileTrace* const trace = std::ranges::find_if(operands, &Symbol::trace)->trace;
   TileTrace::Instruction& instruction = trace->instructions.emplace_back(code);
   for (const Symbol& symbol : operands) instruction.operands.push_back(symbol.operand);
@@ -36,31 +36,29 @@ static Symbol record(Code code, std::initializer_list<Symbol> operands) {
 }
 
 // NOLINTBEGIN(readability-identifier-naming): tile_math-inl.h calls these by Highway's names
-static Symbol Add(Symbol a, Symbol b) { return record(Code::Add, {a, b}); }
-static Symbol Sub(Symbol a, Symbol b) { return record(Code::Sub, {a, b}); }
-static Symbol Mul(Symbol a, Symbol b) { return record(Code::Mul, {a, b}); }
-static Symbol Div(Symbol a, Symbol b) { return record(Code::Div, {a, b}); }
-static Symbol Min(Symbol a, Symbol b) { return record(Code::Min, {a, b}); }
-static Symbol Max(Symbol a, Symbol b) { return record(Code::Max, {a, b}); }
-static Symbol MulAdd(Symbol a, Symbol b, Symbol c) { return record(Code::MulAdd, {a, b, c}); }
-static Symbol NegMulAdd(Symbol a, Symbol b, Symbol c) { return record(Code::NegMulAdd, {a, b, c}); }
-static Symbol Neg(Symbol x) { return record(Code::Xor, {x, Symbol(-0.F)}); }
-static Symbol Abs(Symbol x) { return record(Code::And, {x, {nullptr, {Kind::Constant, INT32_MAX}}}); }
-static Comparison Eq(Symbol a, Symbol b) { return {Code::IfEqual, a, b}; }
-static Comparison Lt(Symbol a, Symbol b) { return {Code::IfLess, a, b}; }
-static Comparison Le(Symbol a, Symbol b) { return {Code::IfLessEqual, a, b}; }
-static Symbol IfThenElse(Comparison is, Symbol yes, Symbol no) { return record(is.code, {is.a, is.b, yes, no}); }
+Symbol Add(Symbol a, Symbol b) { return record(Code::Add, {a, b}); }
+Symbol Sub(Symbol a, Symbol b) { return record(Code::Sub, {a, b}); }
+Symbol Mul(Symbol a, Symbol b) { return record(Code::Mul, {a, b}); }
+Symbol Div(Symbol a, Symbol b) { return record(Code::Div, {a, b}); }
+Symbol Min(Symbol a, Symbol b) { return record(Code::Min, {a, b}); }
+Symbol Max(Symbol a, Symbol b) { return record(Code::Max, {a, b}); }
+Symbol MulAdd(Symbol a, Symbol b, Symbol c) { return record(Code::MulAdd, {a, b, c}); }
+Symbol NegMulAdd(Symbol a, Symbol b, Symbol c) { return record(Code::NegMulAdd, {a, b, c}); }
+Symbol Neg(Symbol x) { return record(Code::Xor, {x, Symbol(-0.F)}); }
+Symbol Abs(Symbol x) { return record(Code::And, {x, {nullptr, {Kind::Constant, INT32_MAX}}}); }
+Comparison Eq(Symbol a, Symbol b) { return {Code::IfEqual, a, b}; }
+Comparison Lt(Symbol a, Symbol b) { return {Code::IfLess, a, b}; }
+Comparison Le(Symbol a, Symbol b) { return {Code::IfLessEqual, a, b}; }
+Symbol IfThenElse(Comparison is, Symbol yes, Symbol no) { return record(is.code, {is.a, is.b, yes, no}); }
 // NOLINTEND(readability-identifier-naming)
-static Symbol subtract_bits(Symbol a, Symbol b) { return record(Code::SubtractBits, {a, b}); }
-static Symbol bits_up(Symbol x) { return record(Code::BitsUp, {x}); }
-static Symbol bits_down(Symbol x) { return record(Code::BitsDown, {x}); }
-static Symbol bits_as_number(Symbol x) { return record(Code::BitsAsNumber, {x}); }
+Symbol subtract_bits(Symbol a, Symbol b) { return record(Code::SubtractBits, {a, b}); }
+Symbol bits_up(Symbol x) { return record(Code::BitsUp, {x}); }
+Symbol bits_down(Symbol x) { return record(Code::BitsDown, {x}); }
+Symbol bits_as_number(Symbol x) { return record(Code::BitsAsNumber, {x}); }
 
-static Comparison comparison(Op op, Symbol a, Symbol b) {
-  return (op == Op::Equal ? Eq : op == Op::Less ? Lt : Le)(a, b);
-}
+Comparison comparison(Op op, Symbol a, Symbol b) { return (op == Op::Equal ? Eq : op == Op::Less ? Lt : Le)(a, b); }
 
-static Symbol result_of(Op op, const std::vector<Symbol>& x) {
+std::optional<Symbol> result_of(Op op, const std::vector<Symbol>& x) {
   namespace math = HWY_NAMESPACE;
   const Symbol zero(0.F);
   // clang-format off
@@ -84,26 +82,31 @@ static Symbol result_of(Op op, const std::vector<Symbol>& x) {
     case Op::Tanh: return math::tanh(x[0]);
     case Op::Sigmoid: return math::sigmoid(x[0]);
     case Op::Erf: return math::erf(x[0]);
-    default: throw InternalError("an op has a formula, but no instructions.");
+    default: return std::nullopt;
   }
   // clang-format on
 }
 
-static Symbol result_of(const TileProgram::Formula& formula, std::vector<Symbol> x) {
+Symbol result_of(const TileProgram::Formula& formula, std::vector<Symbol> x) {
   using Form = TileProgram::Formula::Kind;
   if (formula.kind == Form::Widen) return record(Code::Widen, {x[0]});
   if (formula.kind == Form::Narrow) return record(Code::Narrow, {x[0]});
   if (formula.kind == Form::Round) return record(Code::Widen, {record(Code::Narrow, {x[0]})});
-  if (!formula.inner) return result_of(formula.op, x);
+  const auto known = [&](Op op) {
+    const std::optional<Symbol> result = result_of(op, x);
+    if (!result) throw InternalError("an op has a formula, but no instructions.");
+    return *result;
+  };
+  if (!formula.inner) return known(formula.op);
   if (formula.op == Op::Select) return IfThenElse(comparison(*formula.inner, x[0], x[1]), x[2], x[3]);
-  const Symbol inner = result_of(*formula.inner, x);
+  const Symbol inner = known(*formula.inner);
   x.erase(x.begin(), x.begin() + 2);
   x.insert(x.begin() + formula.place, inner);
-  return result_of(formula.op, x);
+  return known(formula.op);
 }
 
 // It gives how many there are. A result may take the slot of an operand that it is the last to read.
-static int assign_slots(std::vector<TileTrace::Instruction>& instructions) {
+int assign_slots(std::vector<TileTrace::Instruction>& instructions) {
   std::vector<size_t> last_reader(instructions.size());
   for (size_t at = 0; at < instructions.size(); ++at) {
     for (const auto& [kind, number] : instructions[at].operands) {
@@ -121,23 +124,30 @@ static int assign_slots(std::vector<TileTrace::Instruction>& instructions) {
   return static_cast<int>(busy_until.size());
 }
 
-}  // namespace traced
+}  // namespace
+
+bool TileTrace::knows(Op op) {
+  TileTrace trial;
+  const Symbol x(&trial, {Operand::Kind::Tile, 0});
+  return result_of(op, {x, x, x}).has_value();
+}
 
 TileTrace::TileTrace(const TileProgram& program, size_t first, size_t end) {
   std::map<int, Operand> made;
   for (const TileProgram::Action& action : std::span(program.actions).subspan(first, end - first)) {
-    std::vector<traced::Symbol> operands;
+    if (!action.formula) throw InternalError("an action has no formula to trace.");
+    std::vector<Symbol> operands;
     for (const int value : action.operands) {
       if (value == TileProgram::kNone) break;
       const Operand::Kind in_memory = program.is_scalar(value) ? Operand::Kind::Scalar : Operand::Kind::Tile;
       operands.emplace_back(this, made.contains(value) ? made.at(value) : Operand(in_memory, value));
     }
-    const Operand result = traced::result_of(action.formula.value(), std::move(operands)).operand;
+    const Operand result = result_of(*action.formula, std::move(operands)).operand;
     made.emplace(action.value, result);
     if (action.output != TileProgram::kNone || program.last_readers[action.value] >= end)
       instructions[result.number].stored_as = action.value;
   }
-  slots = traced::assign_slots(instructions);
+  slots = assign_slots(instructions);
 }
 
 }  // namespace bivy::cpu

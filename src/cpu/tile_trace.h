@@ -49,6 +49,10 @@ struct TileTrace {
     int slot = 0;
   };
 
+  /// Whether an op on floats has instructions.
+  static bool knows(Op op);
+
+  TileTrace() = default;
   /// Of the actions from `first` up to `end`.
   TileTrace(const TileProgram& program, size_t first, size_t end);
 

@@ -26,6 +26,7 @@ class RandomLoop {
     for (int value = static_cast<int>(step.inputs.size()); value < std::ssize(values_); ++value) {
       if (rounds(value) || !is_read_[value] || pick(8) == 0) add_output(value);
     }
+    if (pick(2) == 0) add_maxima(pick(pick(2) == 0 ? step.inputs.size() : values_.size()));
   }
 
   ::testing::AssertionResult runs_as_its_ops_would() {
@@ -37,9 +38,12 @@ class RandomLoop {
     kernel->run({buffers, {}, scratch.get()});
     for (size_t output = 0; output < step.outputs.size(); ++output) {
       const View& view = step.outputs[output];
-      const Floats got = view.narrow ? through(cpu::widening_function(), memory_[view.buffer]) : memory_[view.buffer];
-      const Floats& wanted = values_[loop().results[output].value];
-      const auto same = [](float a, float b) {
+      const Loop::Result& result = loop().results[output];
+      Floats got = view.narrow ? through(cpu::widening_function(), memory_[view.buffer]) : memory_[view.buffer];
+      got.resize(view.size());
+      const Floats wanted = result.reduction ? maxima_of(values_[result.value]) : values_[result.value];
+      const auto same = [&](float a, float b) {
+        if (result.reduction && a == b) return true;  // either zero may be the greater
         return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b) || (std::isnan(a) && std::isnan(b));
       };
       if (const auto [a, b] = std::ranges::mismatch(got, wanted, same); a != got.end()) {
@@ -68,9 +72,18 @@ class RandomLoop {
     return through(cpu::widening_function(), through(cpu::narrowing_function(), wide));
   }
 
+  static Floats maxima_of(const Floats& lanes) {
+    Floats maxima(kLoopColumns, -INFINITY);
+    for (int64_t i = 0; i < kLoopLength; ++i) {
+      float& greatest = maxima[i % kLoopColumns];
+      if (lanes[i] > greatest || std::isnan(lanes[i])) greatest = lanes[i];
+    }
+    return maxima;
+  }
+
   float number() {
     constexpr std::array kEdges = {0.F, -0.F, 1.F, -1.F, 1e-40F, 3e38F, -88.F, INFINITY, -INFINITY, NAN};
-    return pick(16) == 0 ? kEdges.at(pick(kEdges.size())) : static_cast<float>(pick(8000) - 3000) / 1000;
+    return pick(edges_one_in_) == 0 ? kEdges.at(pick(kEdges.size())) : static_cast<float>(pick(8000) - 3000) / 1000;
   }
 
   View add_buffer(const Extents& strides, bool narrow) {
@@ -132,7 +145,15 @@ class RandomLoop {
     loop().results.push_back({value, std::nullopt});
   }
 
+  // A fold has no machine code, and must still see an input that an output replaces.
+  void add_maxima(int value) {
+    step.outputs.push_back({.buffer = add_buffer({}, false).buffer, .shape = {kLoopColumns}, .strides = {1}});
+    loop().results.push_back({value, Op::Max, kLoopRows, kLoopColumns});
+  }
+
   std::mt19937 random_;
+  // Where they are common, every maximum is NaN.
+  int edges_one_in_ = pick(2) == 0 ? 16 : 2000;
   std::vector<Floats> memory_;
   std::vector<Floats> values_;
   std::vector<bool> is_read_;
