@@ -34,6 +34,7 @@ class RandomLoop {
     const std::unique_ptr<Kernel> kernel = cpu::loop_kernel(step, pool);
     const std::shared_ptr<std::byte> scratch = allocate_aligned(kernel->scratch_bytes());
     std::vector<std::byte*> buffers;
+    buffers.reserve(memory_.size());
     for (Floats& buffer : memory_) buffers.push_back(reinterpret_cast<std::byte*>(buffer.data()));
     kernel->run({buffers, {}, scratch.get()});
     for (size_t output = 0; output < step.outputs.size(); ++output) {
