@@ -16,6 +16,8 @@ KEYED = ("--set", "columns.user.encoding=keyed", "--set", "columns.item.encoding
 PLAIN = ("--set", "columns.user.min_count=1", "--set", "columns.item.min_count=1")
 CHURNING = ("--set", "columns.user.admit_after=2", "--set", "columns.user.evict_after=12")
 CHURNING += ("--set", "columns.item.max_megabytes=1", "--set", "model.dim=64")
+# With its usual eps, Adam magnifies the rounding in a new row's tiny gradient, by up to 10,000 times.
+CHURNING += ("--set", "optimizer.eps=1e-5")
 
 
 def clicks(rows, users=400, seed=0, first_user=0):
@@ -100,7 +102,7 @@ SPREADS = [
 def test_admission_and_eviction_do_not_depend_on_the_processes(bivy, job, log, churning, spread):
     run = bivy.train(*job, *CHURNING, "--steps", 90, *spread)
     assert run.losses() == pytest.approx(churning.losses(), abs=1e-4)
-    assert chances(bivy, run, log) == pytest.approx(chances(bivy, churning, log), abs=1e-3)
+    assert chances(bivy, run, log) == pytest.approx(chances(bivy, churning, log), abs=1e-4)
 
 
 def test_admission_and_eviction_forget_keys(bivy, job, churning):
@@ -114,7 +116,7 @@ def test_a_run_resumes_on_other_servers(bivy, job, log, churning):
         options = ("--steps", steps, "--servers", servers, "--checkpoint-every", 2, "--resume")
         run = bivy.train(*job, *CHURNING, *options)
     assert run.losses() == pytest.approx(churning.losses(), abs=1e-4)
-    assert chances(bivy, run, log) == pytest.approx(chances(bivy, churning, log), abs=1e-3)
+    assert chances(bivy, run, log) == pytest.approx(chances(bivy, churning, log), abs=1e-4)
 
 
 def test_a_killed_worker_and_then_a_killed_job_change_nothing(bivy, job):
